@@ -1,0 +1,1 @@
+"""The running service. Its commands, routes, headers and settings are public; its modules are not."""

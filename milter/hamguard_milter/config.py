@@ -1,0 +1,214 @@
+"""Settings: `hamguard.toml` in the state folder, overridden by HAMGUARD_SECTION__NAME variables."""
+
+import difflib
+import tomllib
+from collections.abc import Iterator, Mapping
+from ipaddress import ip_network
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    FilePath,
+    IPvAnyNetwork,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+
+from hamguard_learner.errors import HamguardError
+from hamguard_milter.home import Home
+
+MB = 1 << 20
+
+
+class Address(NamedTuple):
+    """Where to listen or connect: a host and port, or the path of a Unix socket with no port."""
+
+    host: str
+    port: int | None
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if text.startswith("unix:/"):
+            return cls(text.removeprefix("unix:"), None)
+        host, _, port = text.rpartition(":")
+        if not (port.isdecimal() and int(port) < 1 << 16):
+            raise ValueError(f"{text!r} is not HOST:PORT, PORT or unix:/PATH")
+        return cls(host.strip("[]") or "127.0.0.1", int(port))
+
+
+def _check_address(text: str) -> str:
+    Address.parse(text)
+    return text
+
+
+def _check_next_hop(url: str) -> str:
+    parts = urlsplit(url)
+    networked = parts.scheme in ("smtp", "lmtp") and (parts.port or (not parts.netloc and parts.path))
+    if not (networked or parts.scheme == "maildir"):
+        raise ValueError(f"{url!r} is not smtp://HOST:PORT, lmtp://HOST:PORT, lmtp:/SOCKET or maildir:DIR")
+    return url
+
+
+def _check_cron(expression: str) -> str:
+    from apscheduler.triggers.cron import CronTrigger
+
+    CronTrigger.from_crontab(expression)
+    return expression
+
+
+Listener = Annotated[str, AfterValidator(_check_address)]
+Budget = Annotated[float, Field(gt=0, le=0.5)]
+Mailbox = Annotated[str, AfterValidator(str.lower)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class Listen(Section):
+    smtp: Listener | None = None
+    submission: Listener | None = None
+    milter: Listener | None = None
+    spamd: Listener | None = None
+    http: Listener | None = None
+    networks: tuple[IPvAnyNetwork, ...] = (ip_network("127.0.0.0/8"), ip_network("::1/128"))
+    workers: int = Field(default=1, ge=1, le=256)
+    tls_certificate: FilePath | None = None
+    tls_key: FilePath | None = None
+
+
+class Relay(Section):
+    url: Annotated[str, AfterValidator(_check_next_hop)] = "maildir:"
+    """`maildir:` with no folder means `mail` in the state folder."""
+    junk: Literal["header", "address"] = "header"
+    tls: Literal["none", "may", "verify"] = "may"
+    tls_ca: FilePath | None = None
+    before_queue: bool = False
+    """The proxy's client holds no copy of the mail, so a refusal reaches the sender and not a bounce."""
+
+
+class Limits(Section):
+    message_bytes: PositiveInt = 64 * MB
+    scan_bytes: int = Field(default=MB, ge=1 << 14, le=8 * MB)
+    recipients: PositiveInt = 1000
+    connections: PositiveInt = 2000
+    idle_seconds: PositiveFloat = 300
+    data_seconds: PositiveFloat = 600
+    next_hop_seconds: PositiveFloat = 90
+
+
+class Policy(Section):
+    max_fpr: Budget = 0.002
+    reject_fpr: Budget | None = None
+    shadow: bool = False
+    on_error: Literal["pass", "defer"] = "pass"
+    authserv_id: str = ""
+
+    @model_validator(mode="after")
+    def _rejecting_is_stricter(self) -> Self:
+        if self.reject_fpr is not None and self.reject_fpr >= self.max_fpr:
+            raise ValueError("reject_fpr must be lower than max_fpr")
+        return self
+
+
+class Feedback(Section):
+    audit_rate: float = Field(default=0.01, ge=0, le=1)
+    audit_per_day: NonNegativeInt = 100
+    reporter_cap: PositiveInt = 50
+    spam_addresses: tuple[Mailbox, ...] = ()
+    ham_addresses: tuple[Mailbox, ...] = ()
+    traps: tuple[Mailbox, ...] = ()
+    spool: Path | None = None
+
+
+class Retrain(Section):
+    automatic: bool = True
+    every_hours: PositiveFloat = 24
+    cron: Annotated[str, AfterValidator(_check_cron)] | None = None
+    after_labels: PositiveInt = 500
+    jobs: PositiveInt = 1
+    dask: str | None = None
+    lease_seconds: float = Field(default=30, ge=1)
+
+
+class Store(Section):
+    url: str | None = None
+    verdict_days: PositiveFloat = 30
+    message_days: PositiveFloat = 365
+    label_days: PositiveFloat = 730
+    keep_models: int = Field(default=10, ge=2)
+
+
+class Sync(Section):
+    every_minutes: PositiveFloat = 15
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="HAMGUARD_", env_nested_delimiter="__", extra="forbid", frozen=True
+    )
+
+    listen: Listen = Listen()
+    relay: Relay = Relay()
+    limits: Limits = Limits()
+    policy: Policy = Policy()
+    feedback: Feedback = Feedback()
+    retrain: Retrain = Retrain()
+    store: Store = Store()
+    sync: Sync = Sync()
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+
+def load_settings(home: Home) -> Settings:
+    """Read and check the settings, naming every mistake at once."""
+    path = home.settings
+    try:
+        return Settings(**(tomllib.loads(path.read_text("utf-8-sig")) if path.exists() else {}))
+    except ValidationError as error:
+        raise HamguardError(f"Mistakes in {path} or the environment:\n{describe_mistakes(error)}") from None
+    except (OSError, ValueError) as error:
+        raise HamguardError(f"Cannot read {path}: {error}") from None
+
+
+def describe_mistakes(error: ValidationError) -> str:
+    return "\n".join(f"  {_describe(mistake)}" for mistake in error.errors())
+
+
+def _describe(mistake: Mapping[str, Any]) -> str:
+    name = ".".join(part for part in mistake["loc"] if isinstance(part, str))
+    if mistake["type"] != "extra_forbidden":
+        return f"{name}: {mistake['msg'].removeprefix('Value error, ')}"
+
+    def likeness(valid: str) -> float:
+        # The last parts count too: a right name under the wrong section is the commonest slip.
+        pairs = (name, valid), (name.rpartition(".")[2], valid.rpartition(".")[2])
+        return sum(difflib.SequenceMatcher(None, typed.lower(), known).ratio() for typed, known in pairs)
+
+    return f"{name}: no such setting. Did you mean {max(setting_names(), key=likeness)}?"
+
+
+def setting_names(model: type[BaseModel] = Settings, prefix: str = "") -> Iterator[str]:
+    for name, field in model.model_fields.items():
+        yield prefix + name
+        for kind in (field.annotation, *getattr(field.annotation, "__args__", ())):
+            if isinstance(kind, type) and issubclass(kind, BaseModel):
+                yield from setting_names(kind, f"{prefix}{name}.")

@@ -1,0 +1,39 @@
+"""The state folder and the names of what is in it."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        """The folder that HAMGUARD_HOME names, created on first use."""
+        path = Path(os.environ.get("HAMGUARD_HOME") or "~/.hamguard").expanduser().absolute()
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return cls(path)
+
+    @property
+    def settings(self) -> Path:
+        return self.path / "hamguard.toml"
+
+    @property
+    def database(self) -> Path:
+        return self.path / "hamguard.db"
+
+    @property
+    def live(self) -> Path:
+        """This machine's copy of all that scoring needs. It is rebuilt from the store if removed."""
+        return self.path / "live"
+
+    @property
+    def mail(self) -> Path:
+        return self.path / "mail"
+
+    @property
+    def spool(self) -> Path:
+        return self.path / "spool"

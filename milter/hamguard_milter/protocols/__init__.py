@@ -1,0 +1,1 @@
+"""Mail protocols: bytes in and out, no decisions."""

@@ -1,0 +1,82 @@
+"""What the protocols hand to the service, and what they get back."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal, Protocol
+
+Label = Literal["ham", "spam"]
+
+REQUIRED_SCORE = 5.0
+"""The junk threshold on the published scale. It is SpamAssassin's, so rules written for that keep working."""
+
+
+@dataclass(frozen=True, slots=True)
+class Envelope:
+    """What is known of a message besides its bytes. Empty means unknown."""
+
+    way_in: str = ""
+    sender: str = ""
+    recipients: tuple[str, ...] = ()
+    client_address: str = ""
+    helo: str = ""
+    login: str = ""
+    """Set only when the mail server vouches that one of its own users sent the message."""
+    queue_id: str = ""
+    may_reject: bool = False
+    """Whether the sender is still connected, so that a refusal makes no backscatter."""
+
+
+class Action(StrEnum):
+    DELIVER = "deliver"
+    JUNK = "junk"
+    REJECT = "reject"
+    DEFER = "defer"
+
+
+class Reason(StrEnum):
+    """Why a verdict was given. The values appear in X-Hamguard and the API, and are stable."""
+
+    MODEL = "model"
+    REPORTED = "reported"
+    ALLOWED = "allowed"
+    BLOCKED = "blocked"
+    REPLY = "reply"
+    CORRESPONDENT = "correspondent"
+    OUTGOING = "outgoing"
+    TRAP = "trap"
+    UNTRAINED = "untrained"
+    UNSCORED = "unscored"
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    id: str
+    action: Action
+    reason: Reason
+    score: float = 0.0
+    """REQUIRED_SCORE or more exactly when the message is judged spam."""
+    model: int | None = None
+    tests: tuple[str, ...] = ()
+    """Symbols for X-Spam-Status and spamd's SYMBOLS, such as HG_STAGE_2."""
+    detail: str = ""
+    """The reason as one ASCII sentence."""
+    shadow: bool = False
+    """The judgement is only recorded: the action is DELIVER, whatever the score."""
+
+    @property
+    def label(self) -> Label:
+        return "spam" if self.score >= REQUIRED_SCORE else "ham"
+
+
+class ReportError(Exception):
+    """A report was not stored, so it must not be acknowledged."""
+
+
+class Filter(Protocol):
+    """The service, as a protocol adapter sees it."""
+
+    async def check(self, message: bytes, envelope: Envelope) -> Verdict:
+        """Classify and log a message. A fault of ours comes back as an UNSCORED verdict, never raised."""
+
+    async def report(self, message: bytes, label: Label | None, reporter: str, channel: str) -> bool:
+        """Store a label, or withdraw the reporter's with None. True if that changed anything."""
