@@ -123,7 +123,7 @@ class Policy(Section):
 class Feedback(Section):
     audit_rate: float = Field(default=0.01, ge=0, le=1)
     audit_per_day: NonNegativeInt = 100
-    reporter_cap: PositiveInt = 50
+    reporter_cap: PositiveInt = 100
     spam_addresses: tuple[Mailbox, ...] = ()
     ham_addresses: tuple[Mailbox, ...] = ()
     traps: tuple[Mailbox, ...] = ()

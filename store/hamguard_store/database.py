@@ -1,0 +1,111 @@
+"""Connections and transactions. The queries are plain functions that take a connection."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, inspect, make_url, text
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
+
+SCHEMA_VERSION = "0001"
+WAIT_SECONDS = 15
+_MIGRATION_LOCK = int.from_bytes(b"hamguard")
+
+
+class StoreError(Exception):
+    """The database is absent, locked, full or otherwise unusable. Nothing was written."""
+
+
+class Store:
+    """A database that is reached, and migrated if need be, at first use."""
+
+    def __init__(self, url: str | URL, *, durable: bool = True) -> None:
+        try:
+            self.engine = _engine(make_url(url), durable)
+        except ImportError:
+            raise StoreError("PostgreSQL needs the extra: pip install '.[postgresql]'") from None
+        except (ArgumentError, ValueError):
+            raise StoreError("The store's URL must be sqlite:///PATH or postgresql://...") from None
+        self._migrated = False
+
+    def __str__(self) -> str:
+        return self.engine.url.set(query={}).render_as_string(hide_password=True)
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        self.migrate()
+        with self._transaction(write=False) as db:
+            yield db
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        self.migrate()
+        with self._transaction(write=True) as db:
+            yield db
+
+    def migrate(self) -> None:
+        """Bring the schema up to date in one transaction, so that a crash leaves the old one whole."""
+        if self._migrated:
+            return
+        with self._transaction(write=False) as db:
+            version = schema_version(db)
+        if version != SCHEMA_VERSION:
+            if version is not None and version > SCHEMA_VERSION:
+                raise StoreError(f"{self} was written by a newer hamguard (schema {version}); upgrade.")
+            from hamguard_store.migrations import upgrade  # Alembic takes half a second to import.
+
+            with self._transaction(write=True) as db:
+                if db.dialect.name == "postgresql":
+                    db.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
+                upgrade(db)
+        self._migrated = True
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def _transaction(self, *, write: bool) -> Iterator[Connection]:
+        try:
+            with self.engine.begin() as db:
+                if db.dialect.name == "sqlite":
+                    # A reader that later turns writer fails at once if the database is busy.
+                    db.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+                yield db
+        except SQLAlchemyError as error:
+            cause = error.orig if isinstance(error, DBAPIError) else error
+            raise StoreError(f"Cannot use {self}: {' '.join(str(cause).split())}") from error
+
+
+def schema_version(db: Connection) -> str | None:
+    if not inspect(db).has_table("alembic_version"):
+        return None
+    version: str | None = db.scalar(text("SELECT version_num FROM alembic_version"))
+    return version
+
+
+def upsert(db: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
+    """An INSERT with this database's ON CONFLICT clauses."""
+    return sqlite.insert(table) if db.dialect.name == "sqlite" else postgresql.insert(table)
+
+
+def _engine(url: URL, durable: bool) -> Engine:
+    if url.get_backend_name() in ("postgresql", "postgres"):
+        return create_engine(
+            url.set(drivername="postgresql+psycopg"),
+            pool_pre_ping=True,
+            connect_args={"connect_timeout": 5, "tcp_user_timeout": WAIT_SECONDS * 1000},
+        )
+    if url.get_backend_name() != "sqlite":
+        raise ValueError(url.drivername)
+    engine = create_engine(url, connect_args={"timeout": WAIT_SECONDS, "isolation_level": None})
+
+    @event.listens_for(engine, "connect")
+    def set_pragmas(connection: sqlite3.Connection, _: Any) -> None:
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("PRAGMA foreign_keys = ON")
+        connection.execute("PRAGMA secure_delete = ON")
+        connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
+
+    return engine

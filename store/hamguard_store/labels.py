@@ -1,0 +1,49 @@
+"""Label events: who said what of a sample, when, and through which channel."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, Row, bindparam, delete, distinct, func, insert, select, update
+
+from hamguard_store.tables import labels
+
+_OF_SAMPLE = select(labels).where(labels.c.sample == bindparam("key")).order_by(labels.c.id)
+_ADD = insert(labels).returning(labels)
+
+
+def of_sample(db: Connection, key: int) -> Sequence[Row[Any]]:
+    return db.execute(_OF_SAMPLE, {"key": key}).all()
+
+
+def add(db: Connection, event: Mapping[str, Any]) -> Row[Any]:
+    return db.execute(_ADD, event).one()
+
+
+def corrections(db: Connection, reporter: str, since: datetime) -> int:
+    """On how many messages a reporter has overruled the filter."""
+    query = select(func.count(distinct(labels.c.sample)))
+    query = query.where(labels.c.reporter == reporter, labels.c.correction, labels.c.at >= since)
+    return db.execute(query).scalar_one()
+
+
+def hold(db: Connection, reporter: str, since: datetime) -> set[int]:
+    """Stop counting a reporter's recent labels. Returns the samples affected."""
+    statement = update(labels).where(labels.c.reporter == reporter, labels.c.at >= since, ~labels.c.held)
+    return set(db.scalars(statement.values(held=True).returning(labels.c.sample)))
+
+
+def release(db: Connection, reporter: str) -> set[int]:
+    """Count a reporter's held labels again, and start their cap afresh. Returns the samples affected."""
+    statement = update(labels).where(labels.c.reporter == reporter, labels.c.held)
+    return set(db.scalars(statement.values(held=False, correction=False).returning(labels.c.sample)))
+
+
+def remove(db: Connection, reporter: str) -> set[int]:
+    """Delete all that a reporter said. Returns the samples affected."""
+    return set(db.scalars(delete(labels).where(labels.c.reporter == reporter).returning(labels.c.sample)))
+
+
+def held_counts(db: Connection) -> dict[str, int]:
+    query = select(labels.c.reporter, func.count(distinct(labels.c.sample))).where(labels.c.held)
+    return {reporter: n for reporter, n in db.execute(query.group_by(labels.c.reporter))}

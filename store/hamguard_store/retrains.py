@@ -1,0 +1,52 @@
+"""The record of retrains, and the lease that keeps them to one at a time."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, Row, delete, insert, select, update
+
+from hamguard_store.database import upsert
+from hamguard_store.tables import leases, retrains
+
+
+def start(db: Connection, now: datetime, cause: str, label_revision: int) -> int:
+    """Note a new run. The caller holds the lease, so any run still open has died."""
+    died = update(retrains).where(retrains.c.finished_at.is_(None))
+    db.execute(died.values(finished_at=now, error="Its process died."))
+    row = {"started_at": now, "cause": cause, "label_revision": label_revision, "step": "", "progress": 0}
+    run: int = db.execute(insert(retrains).returning(retrains.c.id), row).scalar_one()
+    return run
+
+
+def change(db: Connection, run: int, **values: Any) -> None:
+    db.execute(update(retrains).where(retrains.c.id == run).values(values))
+
+
+def latest(db: Connection) -> Row[Any] | None:
+    return db.execute(select(retrains).order_by(retrains.c.id.desc()).limit(1)).first()
+
+
+def take_lease(db: Connection, name: str, holder: str, now: datetime, until: datetime) -> bool:
+    """Take a lease that is free or has run out."""
+    values = {"holder": holder, "expires_at": until}
+    statement = (
+        upsert(db, leases)
+        .values(name=name, **values)
+        .on_conflict_do_update(index_elements=["name"], set_=values, where=leases.c.expires_at <= now)
+    )
+    return db.execute(statement.returning(leases.c.name)).first() is not None
+
+
+def renew_lease(db: Connection, name: str, holder: str, until: datetime) -> bool:
+    """False if somebody else has taken the lease meanwhile."""
+    statement = update(leases).where(leases.c.name == name, leases.c.holder == holder)
+    return db.execute(statement.values(expires_at=until)).rowcount == 1
+
+
+def release_lease(db: Connection, name: str, holder: str) -> None:
+    db.execute(delete(leases).where(leases.c.name == name, leases.c.holder == holder))
+
+
+def is_leased(db: Connection, name: str, now: datetime) -> bool:
+    query = select(leases.c.name).where(leases.c.name == name, leases.c.expires_at > now)
+    return db.execute(query).first() is not None

@@ -1,0 +1,28 @@
+"""The site's one row: the live model, the budget and the revision counters."""
+
+from typing import Any, Literal
+
+from sqlalchemy import Connection, Row, select, update
+
+from hamguard_store.tables import site
+
+_READ = select(site)
+
+
+def read(db: Connection) -> Row[Any]:
+    return db.execute(_READ).one()
+
+
+def lock(db: Connection) -> Row[Any]:
+    """Read the row and keep other writers of it waiting until this transaction ends."""
+    return db.execute(_READ.with_for_update()).one()
+
+
+def change(db: Connection, **values: Any) -> None:
+    db.execute(update(site), values)
+
+
+def advance(db: Connection, counter: Literal["label_revision", "rule_revision", "contact_revision"]) -> int:
+    column = site.c[counter]
+    revision: int = db.execute(update(site).values({column: column + 1}).returning(column)).scalar_one()
+    return revision

@@ -1,0 +1,198 @@
+"""The schema. Every change here needs a migration, and a test holds the two equal."""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
+
+from hamguard_store.columns import MailText, Moment, Serial
+
+metadata = MetaData(
+    naming_convention={
+        "ix": "ix_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "pk": "pk_%(table_name)s",
+    }
+)
+
+# One row. Nodes poll it to learn that something changed. The revisions are counted here and not by
+# sequences, because the row's lock makes them commit in order.
+site = Table(
+    "site",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("epoch", Text, nullable=False),  # new whenever the revisions may have run backwards
+    Column("label_revision", BigInteger, nullable=False),
+    Column("rule_revision", BigInteger, nullable=False),
+    Column("contact_revision", BigInteger, nullable=False),
+    Column("live_model", Integer),
+    Column("max_fpr", Double),
+    Column("max_fpr_setting", Double),  # the settings file's budget when max_fpr overrode it
+    Column("retrain_request", Text),
+)
+
+verdicts = Table(
+    "verdicts",
+    metadata,
+    Column("seq", Serial, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("at", Moment, nullable=False),
+    Column("digest", Text, nullable=False, index=True),
+    Column("way_in", Text, nullable=False),
+    Column("queue_id", MailText, nullable=False),
+    Column("client_address", MailText, nullable=False),
+    Column("helo", MailText, nullable=False),
+    Column("envelope_sender", MailText, nullable=False),
+    Column("recipients", MailText, nullable=False),  # one a line, in lower case, without +extensions
+    Column("sender", MailText, nullable=False),
+    Column("authenticated", Boolean, nullable=False),
+    Column("subject", MailText, nullable=False),
+    Column("message_id", MailText, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("detail", MailText, nullable=False),
+    Column("spam", Boolean),  # null if the message was not judged
+    Column("score", Double, nullable=False),
+    Column("raw_score", Double),
+    Column("model", Integer),
+    Column("shadow", Boolean, nullable=False),
+    Column("rival_spam", Boolean),  # what another filter's headers said
+    Index("ix_verdicts_at", "at", "spam"),
+)
+
+# Apart from the verdicts, so that searching and counting those reads little.
+verdict_features = Table(
+    "verdict_features",
+    metadata,
+    Column("seq", Serial, ForeignKey("verdicts.seq", ondelete="CASCADE"), primary_key=True),
+    Column("feature_version", Integer, nullable=False),
+    Column("features", LargeBinary, nullable=False),
+)
+
+# A message that is labelled or drawn for audit. The columns from `label` on sum up its label events.
+samples = Table(
+    "samples",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("digest", Text, unique=True),  # null once erased
+    Column("stored_at", Moment, nullable=False),
+    Column("arrived_at", Moment, nullable=False),
+    Column("verdict_id", Text),
+    Column("client_address", MailText, nullable=False),
+    Column("helo", MailText, nullable=False),
+    Column("recipients", MailText, nullable=False),
+    Column("sender", MailText, nullable=False),
+    Column("authenticated", Boolean, nullable=False),
+    Column("subject", MailText, nullable=False),
+    Column("judged_spam", Boolean),  # the verdict given before any label was known
+    Column("raw_score", Double),  # at delivery, by `model`
+    Column("model", Integer),
+    Column("audit", Boolean, nullable=False),
+    Column("suspicion", Double),
+    Column("label", Text),
+    Column("labelled_at", Moment),
+    Column("fair", Boolean, nullable=False, default=False),
+    Column("confirmed", Boolean, nullable=False, default=False),
+    Column("disputed", Boolean, nullable=False, default=False),
+    Column("reported", Boolean, nullable=False, default=False),
+    Column("revision", BigInteger, nullable=False, default=0, index=True),
+    Index("ix_samples_audit", "audit", "stored_at"),
+    Index("ix_samples_label", "label", "fair"),
+    sqlite_autoincrement=True,  # models name samples by id, so an id is never used twice
+)
+
+sample_contents = Table(
+    "sample_contents",
+    metadata,
+    Column("id", Serial, ForeignKey("samples.id", ondelete="CASCADE"), primary_key=True),
+    Column("feature_version", Integer, nullable=False),
+    Column("features", LargeBinary, nullable=False),
+    Column("message", LargeBinary),  # zlib; null if reported by id or past its retention
+)
+
+labels = Table(
+    "labels",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("sample", Serial, ForeignKey("samples.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("at", Moment, nullable=False),
+    Column("reporter", MailText, nullable=False),
+    Column("channel", Text, nullable=False),
+    Column("label", Text),  # null withdraws the reporter's earlier label
+    Column("fair", Boolean, nullable=False),
+    Column("reported", Boolean, nullable=False),  # given while a model was live
+    Column("correction", Boolean, nullable=False),  # counts towards the reporter's cap
+    Column("held", Boolean, nullable=False, index=True),
+    Index("ix_labels_reporter", "reporter", "correction", "at"),
+)
+
+models = Table(
+    "models",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("created_at", Moment, nullable=False),
+    Column("feature_version", Integer, nullable=False),
+    Column("label_revision", BigInteger, nullable=False),  # it trained on the labels up to here
+    Column("reason", Text, nullable=False),  # why it was promoted, or was not
+    Column("promoted_at", Moment),
+    Column("replaced", Integer),
+    Column("report", JSON, nullable=False),
+    Column("checksum", Text, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+retrains = Table(
+    "retrains",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("started_at", Moment, nullable=False),
+    Column("finished_at", Moment),
+    Column("cause", Text, nullable=False),
+    Column("label_revision", BigInteger, nullable=False),
+    Column("step", Text, nullable=False),
+    Column("progress", Double, nullable=False),
+    Column("model", Integer),
+    Column("error", MailText),
+)
+
+leases = Table(
+    "leases",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("holder", Text, nullable=False),
+    Column("expires_at", Moment, nullable=False),
+)
+
+rules = Table(
+    "rules",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("created_at", Moment, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("sender", MailText, nullable=False),
+    Column("recipient", MailText, nullable=False),  # empty for the whole site
+    Index("ix_rules_sender", "sender", "recipient", unique=True),
+    sqlite_autoincrement=True,
+)
+
+# Hashes of the Message-IDs that users sent, and of whom they wrote to or rescued.
+contacts = Table(
+    "contacts",
+    metadata,
+    Column("key", BigInteger, primary_key=True, autoincrement=False),
+    Column("owner", MailText, nullable=False, index=True),
+    Column("expires_at", Moment, nullable=False),
+    Column("revision", BigInteger, nullable=False, index=True),
+)
