@@ -1,0 +1,30 @@
+"""Registered domains, by the Public Suffix List."""
+
+import re
+from functools import cache, lru_cache
+from pathlib import Path
+
+from publicsuffixlist import PSLFILE, PublicSuffixList
+
+
+@lru_cache(maxsize=4096)
+def registered_domain(host: str) -> str:
+    """`example.co.uk` for `mail.example.co.uk`; the host itself if it is no more than a suffix."""
+    host = host.lower().strip(".")
+    return str(_suffixes().privatesuffix(host) or host) if host.count(".") > 1 else host
+
+
+@cache
+def _suffixes() -> PublicSuffixList:
+    # Building the whole list takes 80 ms, mostly for comments, single labels (which are suffixes anyway)
+    # and punycode, which only the few hundred non-ASCII rules need.
+    rules = re.findall(r"\n([^/\s.]++\.\S++)", Path(PSLFILE).read_text(encoding="utf-8"))
+    encoded = [_punycode(rule) for rule in rules if not rule.isascii()]
+    return PublicSuffixList(rules + encoded, accept_encoded_idn=False)
+
+
+def _punycode(rule: str) -> str:
+    labels = rule.split(".")
+    return ".".join(
+        label if label.isascii() else "xn--" + label.encode("punycode").decode() for label in labels
+    )

@@ -1,0 +1,163 @@
+"""Cut text into words and 4-grams and hash them, all in arrays."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hamguard_learner.features import DIMENSION, SKETCH_SIZE
+
+Hashes = NDArray[np.uint32]
+Offsets = NDArray[np.intp]
+Passage = tuple[str, str]
+"""A label such as `subject word`, and the text that it applies to."""
+
+MAX_CHARACTERS = 1 << 15
+GRAM = 4
+
+_BASE = 0x9E3779B1
+_MIX = np.uint32(0x85EBCA6B)
+_SHIFT = np.uint32(33 - DIMENSION.bit_length())
+_PERMUTATIONS = np.array([[zlib.crc32(b"%d sketch" % n) | 1] for n in range(SKETCH_SIZE)], np.uint32)
+_SEPARATOR, _LETTER, _SYLLABLE = range(3)
+
+
+@dataclass(frozen=True, slots=True)
+class Tokens:
+    """Spans of a text and the hash of each."""
+
+    text: str
+    starts: Offsets
+    ends: Offsets
+    hashes: Hashes
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """Everything about a message that becomes a feature."""
+
+    facts: list[str]
+    """Each is one feature, and its own name."""
+    worded: list[Passage]
+    """Each word is a feature."""
+    spelled: list[Passage]
+    """Each run of GRAM characters is a feature."""
+
+    def indices(self) -> Hashes:
+        hashes = [_hash_facts(self.facts), _labelled_words(self.worded)[0].hashes]
+        indices = np.sort(_index(np.concatenate(hashes + [_grams(*passage) for passage in self.spelled])))
+        return indices[np.concatenate(([True], indices[1:] != indices[:-1]))]
+
+    def names(self) -> dict[int, str]:
+        """Where two features share an index, a fact is named before a word and a word before a 4-gram."""
+        return {index: name for hashes, names in self._named() for index, name in _pairs(hashes, names)}
+
+    def _named(self) -> Iterator[tuple[Hashes, list[str]]]:
+        for label, text in self.spelled:
+            yield (
+                _grams(label, text),
+                [f'{label} "{text[at : at + GRAM]}"' for at in range(len(text) - GRAM + 1)],
+            )
+        tokens, passages = _labelled_words(self.worded)
+        spans = zip(passages, tokens.starts, tokens.ends, strict=True)
+        yield tokens.hashes, [f'{self.worded[n][0]} "{tokens.text[start:end]}"' for n, start, end in spans]
+        yield _hash_facts(self.facts), self.facts
+
+
+def words(text: str) -> Tokens:
+    """Runs of letters and digits. In scripts written without spaces, each character and each pair."""
+    text = text[:MAX_CHARACTERS]
+    points = _code_points(f" {text} ")
+    kinds = _kinds().take(points, mode="clip")
+    letters = kinds == _LETTER
+    edges = (letters[1:] != letters[:-1]).nonzero()[0]
+    starts, ends = edges[::2], edges[1::2]
+    if not text.isascii():
+        syllables = kinds[1:] == _SYLLABLE
+        singles, pairs = syllables.nonzero()[0], (syllables[1:] & syllables[:-1]).nonzero()[0]
+        starts, ends = (
+            np.concatenate((starts, singles, pairs)),
+            np.concatenate((ends, singles + 1, pairs + 2)),
+        )
+    # A polynomial hash of any span is a difference of two prefix sums, moved back to position zero.
+    powers, inverses = _powers()
+    sums = np.cumsum(points * powers[: len(points)], dtype=np.uint32)
+    return Tokens(text, starts, ends, (sums[ends] - sums[starts]) * inverses[starts])
+
+
+def min_hash(shingles: Hashes) -> Hashes:
+    return np.asarray((_PERMUTATIONS * _scramble(shingles)).min(axis=1))
+
+
+def _labelled_words(passages: list[Passage]) -> tuple[Tokens, Offsets]:
+    """The words of all passages, hashed with their labels, and the passage that each is from."""
+    tokens = words("\n".join([text for _, text in passages]))
+    limits = np.cumsum([len(text) + 1 for _, text in passages])
+    owners = limits.searchsorted(tokens.starts, side="right")
+    seeds = np.array([_seed(label) for label, _ in passages], np.uint32)
+    return Tokens(tokens.text, tokens.starts, tokens.ends, tokens.hashes + seeds[owners]), owners
+
+
+def _grams(label: str, text: str) -> Hashes:
+    points = _code_points(text)
+    pairs = points[:-1] * np.uint32(_BASE) + points[1:]
+    return pairs[:-2] * np.uint32(_BASE**2 % 2**32) + pairs[2:] + np.uint32(_seed(label))
+
+
+def _hash_facts(facts: list[str]) -> Hashes:
+    return np.array([zlib.crc32(fact.encode("utf-8", "replace")) for fact in facts], np.uint32)
+
+
+def _scramble(hashes: Hashes) -> Hashes:
+    hashes = hashes * _MIX
+    return (hashes ^ (hashes >> np.uint32(15))) * np.uint32(_BASE)
+
+
+def _index(hashes: Hashes) -> Hashes:
+    return _scramble(hashes) >> _SHIFT
+
+
+def _pairs(hashes: Hashes, names: list[str]) -> Iterator[tuple[int, str]]:
+    for index, name in zip(_index(hashes).tolist(), names, strict=True):
+        yield index, "".join(character if character.isprintable() else " " for character in name)
+
+
+def _code_points(text: str) -> Hashes:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+
+
+@lru_cache(maxsize=256)
+def _seed(label: str) -> int:
+    return zlib.crc32(label.encode())
+
+
+@cache
+def _powers() -> tuple[Hashes, Hashes]:
+    bases = np.array([[_BASE], [pow(_BASE, -1, 2**32)]], np.uint32)
+    powers, inverses = np.cumprod(bases.repeat(MAX_CHARACTERS + 2, axis=1), axis=1, dtype=np.uint32)
+    return powers, inverses
+
+
+@cache
+def _kinds() -> NDArray[np.uint8]:
+    """The kind of each code point. The last entry stands for all beyond it: emoji and rare Han."""
+    kinds = np.full(0x10000, _LETTER, np.uint8)
+    kinds[:0xC0] = [
+        _LETTER if chr(point).isalnum() or chr(point) in "$£'" else _SEPARATOR for point in range(0xC0)
+    ]
+    kinds[0x2000:0x2070] = kinds[0x3000:0x3040] = _SEPARATOR
+    thai_lao_tibetan_myanmar, khmer, symbols = (0x0E00, 0x10A0), (0x1780, 0x1800), (0x2190, 0x2C00)
+    kana_han, hangul_and_undecoded_bytes, specials = (0x3040, 0xA000), (0xAC00, 0xFB00), (0xFFF0, 0x10000)
+    for start, end in (
+        thai_lao_tibetan_myanmar,
+        khmer,
+        symbols,
+        kana_han,
+        hangul_and_undecoded_bytes,
+        specials,
+    ):
+        kinds[start:end] = _SYLLABLE
+    return kinds

@@ -1,0 +1,43 @@
+"""Ways to fit content into a budget without letting padding push the real text out of it."""
+
+from collections.abc import Sequence
+from typing import AnyStr
+
+_BLOCK_SIZES = (1 << 16, 1 << 12, 1 << 9)
+_MAX_BLOCKS = 1 << 13
+
+
+def clip(content: AnyStr, budget: int) -> AnyStr:
+    """The head and the tail: two thirds of the budget and one third."""
+    if len(content) <= budget:
+        return content
+    tail = budget // 3
+    return content[: budget - tail] + content[len(content) - tail :]
+
+
+def squeeze(content: bytes, budget: int) -> bytes:
+    """Shorten blank and repeating stretches, wherever they are, until the content fits or none is left."""
+    for size in _BLOCK_SIZES:
+        if len(content) <= budget or len(content) > size * _MAX_BLOCKS:
+            break
+        content = b"".join(_without_repeats(content[at : at + size]) for at in range(0, len(content), size))
+    return content
+
+
+def shares(sizes: Sequence[int], budget: int) -> list[int]:
+    """Divide a budget evenly; what a small claim leaves over goes to the larger ones."""
+    granted = [0] * len(sizes)
+    for served, index in enumerate(sorted(range(len(sizes)), key=sizes.__getitem__)):
+        granted[index] = min(sizes[index], budget // (len(sizes) - served))
+        budget -= granted[index]
+    return granted
+
+
+def _without_repeats(block: bytes) -> bytes:
+    if block.isspace():
+        return b"\n\n"
+    period = block.find(block[: len(block) // 4], 1)
+    if period > 0 and block.endswith(block[:-period]):
+        # Only whole periods go, so that tags, quoted-printable and base64 stay in step.
+        return block[: len(block) % (4 * period)]
+    return block
