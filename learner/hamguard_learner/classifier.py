@@ -1,0 +1,92 @@
+"""The three shapes of classifier that can be served. Every learner folds into their weight vectors."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hamguard_learner.rules import in_risk_area, risk_area_score, two_stage_score
+
+Indices = NDArray[np.uint32] | NDArray[np.intp]
+Weights = NDArray[np.float32]
+
+
+def feature_value(count: int) -> float:
+    """What each feature of a message with this many is worth. Long and short messages get one length."""
+    return 1 / math.sqrt(max(count, 1))
+
+
+def dot(weights: Weights, indices: Indices) -> float:
+    return float(weights.take(indices).sum()) * feature_value(len(indices))
+
+
+class Decision(NamedTuple):
+    raw: float
+    stage: str
+    margin: float
+    """The linear score behind `raw`, on the scale of log odds."""
+    weights: Weights
+    """The weights that gave that score."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Linear:
+    weights: Weights
+    bias: float
+
+    def score(self, indices: Indices) -> float:
+        return dot(self.weights, indices) + self.bias
+
+    def decide(self, indices: Indices, shift: float = 0) -> Decision:
+        """Judge a message. `shift` is what online learning adds to every linear score."""
+        margin = self.score(indices) + shift
+        return Decision(margin, "stage 1", margin, self.weights)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class TwoStage:
+    first: Linear
+    second: Linear
+    gate: float
+    """The first-stage score from which the second stage decides."""
+
+    def decide(self, indices: Indices, shift: float = 0) -> Decision:
+        first = self.first.score(indices) + shift
+        if first < self.gate:
+            return Decision(two_stage_score(first, 0.0, self.gate), "stage 1", first, self.first.weights)
+        second = self.second.score(indices) + shift
+        return Decision(two_stage_score(first, second, self.gate), "stage 2", second, self.second.weights)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class RiskArea:
+    """A linear SVM whose doubtful verdicts need the unanimous vote of the nearest support vectors."""
+
+    svm: Linear
+    width: float
+    votes: int
+    keys: NDArray[np.int64]
+    spam: NDArray[np.bool_]
+    offsets: NDArray[np.int64]
+    """Where each support vector starts in `features`, and where the last one ends. None is empty."""
+    features: NDArray[np.uint32]
+
+    def decide(self, indices: Indices, shift: float = 0) -> Decision:
+        margin = self.svm.score(indices) + shift
+        if not in_risk_area(margin, self.width, two_sided=True):
+            return Decision(margin, "svm", margin, self.svm.weights)
+        unanimous = bool(self.spam[self.nearest(indices)].all())
+        raw = risk_area_score(margin, unanimous, self.width, two_sided=True)
+        return Decision(raw, "risk area", margin, self.svm.weights)
+
+    def nearest(self, indices: Indices) -> NDArray[np.intp]:
+        """The voters, nearest first. Messages have unit length, so the nearest have the largest cosine."""
+        present = np.zeros(len(self.svm.weights), np.uint8)
+        present[indices] = 1
+        shared = np.add.reduceat(present.take(self.features), self.offsets[:-1], dtype=np.int32)
+        return np.argsort(-shared / np.sqrt(np.diff(self.offsets)), kind="stable")[: self.votes]
+
+
+Classifier = Linear | TwoStage | RiskArea

@@ -1,0 +1,74 @@
+"""Which labels are wrong, judged from held-out scores.
+
+With clean labels, the share labelled spam is a sigmoid of the score (Platt scaling). Careless labelling
+lifts both its ends off 0 and 1, because it strikes obvious mail as often as doubtful mail. Hard ham, by
+contrast, thins out as the score rises. Fitting the two floors therefore tells how many labels are wrong,
+and which, without throwing the hard ham away.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hamguard_learner.example import MIN_LABELS
+
+Floats = NDArray[np.float64]
+
+MAX_NOISE = 0.15
+"""Beyond this share of a class, disagreement is taken as the model's fault and not the labels'."""
+_EVIDENCE = 5.0
+"""The gain in log-likelihood at which a floor is believed: about one clean set in a thousand reaches it."""
+_BINS = 128
+_ITERATIONS = 25
+_SLOPE_PENALTY = 0.005
+"""Keeps the sigmoid finite when the classes do not overlap."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Fit:
+    wrong: Floats
+    """By label (ham, spam) and bin, the probability that the label is wrong."""
+    log_likelihood: float
+
+
+def wrong_label_probabilities(scores: Floats, spam: NDArray[np.bool_]) -> Floats:
+    """For each ham label the probability that it is wrong, and 0 for each spam label.
+
+    All are 0 unless a likelihood-ratio test shows noise. Mirror both arguments to judge spam labels.
+    """
+    none = np.zeros(len(scores))
+    if min(np.count_nonzero(spam), np.count_nonzero(~spam)) < MIN_LABELS:
+        return none
+    low, high = np.median(scores[~spam]), np.median(scores[spam])
+    if high <= low:
+        return none
+    edges = np.linspace(-2, 2, _BINS)
+    position = np.clip((2 * scores - low - high) / (high - low), -2, 2)
+    bins = np.rint((position + 2) / 4 * (_BINS - 1)).astype(np.intp)
+    counts = np.bincount(bins + _BINS * spam, minlength=2 * _BINS).reshape(2, _BINS).astype(np.float64)
+    noisy, clean = _fit(edges, counts, ham_floor=0.02), _fit(edges, counts, ham_floor=0)
+    if noisy.log_likelihood - clean.log_likelihood < _EVIDENCE:
+        return none
+    return np.where(spam, 0, noisy.wrong[0, bins])
+
+
+def _fit(position: Floats, counts: Floats, ham_floor: float) -> _Fit:
+    """Expectation-maximisation from a starting share of spam labelled ham. A share of 0 stays 0."""
+    design = np.stack([position, np.ones_like(position)])
+    totals = counts.sum(axis=0)
+    penalty = np.diag([_SLOPE_PENALTY, _SLOPE_PENALTY])
+    line, spam_floor = np.array([4.0, 0.0]), 0.02
+    for _ in range(_ITERATIONS):
+        truly_spam = 1 / (1 + np.exp(-np.clip(line @ design, -30, 30)))
+        flipped = np.array([truly_spam * ham_floor, (1 - truly_spam) * spam_floor])
+        labelled = flipped + np.array([(1 - truly_spam) * (1 - spam_floor), truly_spam * (1 - ham_floor)])
+        wrong = flipped / labelled
+        wrong_ham, wrong_spam = counts * wrong
+        expected_spam = wrong_ham + counts[1] - wrong_spam
+        ham_floor = min(wrong_ham.sum() / (expected_spam.sum() + 1), MAX_NOISE)
+        spam_floor = min(wrong_spam.sum() / ((totals - expected_spam).sum() + 1), MAX_NOISE)
+        gradient = design @ (expected_spam - totals * truly_spam) - penalty @ line
+        curvature = (design * (totals * truly_spam * (1 - truly_spam))) @ design.T + penalty
+        line = line + np.clip(np.linalg.solve(curvature, gradient), -2, 2)
+    return _Fit(wrong, float((counts * np.log(labelled)).sum()))

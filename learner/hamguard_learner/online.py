@@ -1,0 +1,119 @@
+"""Learning from labels one at a time, between retrains."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+from river import drift, optim
+
+from hamguard_learner.calibration import MAX_HELD_OUT, HeldOut, calibrate, held_out, latest
+from hamguard_learner.classifier import Classifier, Decision, Indices, dot, feature_value
+from hamguard_learner.example import Example
+from hamguard_learner.memory import Memory
+from hamguard_learner.model import Model
+from hamguard_learner.scorer import Layer
+
+MARGIN = 3.0
+"""A label teaches nothing once the log odds agree with it by this much."""
+MAX_STEP = 4.0
+"""The most that one label moves its message's log odds, which limits what a wrong label can do."""
+RARITY = 0.5
+
+
+class Corrections:
+    """Passive-aggressive weights on top of a frozen classifier.
+
+    There is no intercept, and a step goes mostly to features that few messages have had, in training or
+    since. A run of one-sided reports therefore moves those messages and their like, and not all mail.
+    """
+
+    def __init__(self, classifier: Classifier, frequencies: NDArray[np.uint16]) -> None:
+        self.weights = np.zeros(len(frequencies), np.float32)
+        self._classifier = classifier
+        self._frequencies = frequencies.astype(np.float32)
+        self._optimizer = optim.SGD(1.0)
+
+    def decide(self, indices: Indices) -> Decision:
+        return self._classifier.decide(indices, dot(self.weights, indices))
+
+    def learn(self, indices: Indices, spam: bool, margin: float) -> bool:
+        """Learn the label of a message that now has this margin, and say whether the weights changed."""
+        sign = 1 if spam else -1
+        self._frequencies[indices] += 1
+        if not (len(indices) and math.isfinite(margin) and sign * margin < MARGIN):
+            return False
+        rarity = self._frequencies[indices] ** -RARITY
+        step = sign * min(MARGIN - sign * margin, MAX_STEP)
+        gradient = -step * rarity / (rarity.sum() * feature_value(len(indices)))
+        self.weights[indices] = self._optimizer.step(self.weights[indices], gradient)
+        return True
+
+
+class OnlineLearner:
+    """Turns the labels given since a model was trained into the layer that is served with it.
+
+    The same labels in the same order give the same layer, so a label is undone by starting again without it.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.drifting = False
+        """Errors on fair labels have risen since training, so an early retrain is due."""
+        self._corrections = Corrections(model.classifier, model.frequencies)
+        self._published = self._corrections.weights.copy()
+        self._changed = False
+        self._memory = Memory()
+        self._reports: list[Example] = []
+        self._held_out = model.held_out
+        self._scored: dict[int, tuple[Example, float]] = {}
+        self._discarded: set[int] = set()
+        self._trained_scores = dict(zip(*(model.held_out[f].tolist() for f in ("key", "score")), strict=True))
+        self._detector = drift.binary.HDDMA(two_sided_test=False)
+
+    def learn(self, example: Example) -> None:
+        """Take a label given since the model was trained."""
+        indices = example.features.indices.astype(np.intp)
+        decision = self._corrections.decide(indices)
+        self._record(example, decision)
+        self._changed |= self._corrections.learn(indices, example.spam, decision.margin)
+        if example.reported:
+            self.remember(example)
+
+    def remember(self, example: Example) -> None:
+        """Make this message and its near copies follow its label, without learning from it."""
+        self._reports.append(example)
+
+    def discard(self, key: int) -> None:
+        """Stop a withdrawn label from setting the threshold."""
+        self._scored.pop(key, None)
+        self._discarded.add(key)
+
+    def layer(self, max_fpr: float, reject_fpr: float | None = None) -> Layer:
+        if self._changed:
+            self._published, self._changed = self._corrections.weights.copy(), False
+        if self._reports:
+            self._memory, self._reports = self._memory.extended(self._reports), []
+        rows = self._current_rows()
+        calibration = calibrate(rows, max_fpr)
+        reject_threshold = None
+        if reject_fpr is not None and (strict := calibrate(rows, reject_fpr)).bound <= reject_fpr:
+            reject_threshold = max(strict.threshold, calibration.threshold)
+        return Layer(self._published, self._memory, calibration, reject_threshold)
+
+    def _record(self, example: Example, decision: Decision) -> None:
+        # The model has seen a relabelled message, so only its score from before training is honest.
+        score = self._trained_scores.get(example.key, example.served_score)
+        if score is None or not math.isfinite(score):
+            score = decision.raw
+        if math.isfinite(score):
+            self._discarded.add(example.key)
+            self._scored[example.key] = example, score
+        if example.fair:
+            self._detector.update((score > 0) != example.spam)
+            self.drifting |= self._detector.drift_detected
+
+    def _current_rows(self) -> HeldOut:
+        if self._discarded:
+            kept = self._held_out.compress(~np.isin(self._held_out["key"], list(self._discarded)))
+            self._held_out = latest(np.concatenate([kept, held_out(self._scored.values())]), MAX_HELD_OUT)
+            self._scored, self._discarded = {}, set()
+        return self._held_out

@@ -1,0 +1,129 @@
+"""Logistic regression, naive Bayes and the linear SVM, each folded into one weight vector.
+
+Mail is turned into a matrix one chunk at a time, so memory does not grow with the number of labels.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+from sklearn.linear_model import SGDClassifier
+
+from hamguard_learner.classifier import Classifier, Indices, Linear, Weights
+from hamguard_learner.features import DIMENSION
+from hamguard_learner.noise import Floats
+from hamguard_learner.training.timeline import Rows, Timeline
+
+Learner = Literal["logistic", "bayes", "svm"]
+
+CHUNK = 6000
+EPOCHS = 8
+SMOOTHING = 1.0
+RATE = 1.0
+PENALTY = 1e-6
+TYPICAL_MARGIN = 7.0
+"""The log odds of a typical message under logistic regression. Other learners are scaled to match."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """What a learner sees of labelled mail."""
+
+    keys: NDArray[np.int64]
+    features: list[Indices]
+    spam: NDArray[np.bool_]
+    weights: Floats
+    width: int = DIMENSION
+
+    @classmethod
+    def of(cls, timeline: Timeline) -> Self:
+        keys = np.array([example.key for example in timeline.examples], np.int64)
+        features: list[Indices] = [example.features.indices for example in timeline.examples]
+        return cls(keys, features, timeline.spam, np.ones(len(keys)))
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def take(self, rows: Rows) -> Self:
+        features = [self.features[row] for row in rows.tolist()]
+        return type(self)(self.keys[rows], features, self.spam[rows], self.weights[rows], self.width)
+
+    def compacted(self) -> Self:
+        """With only the columns that occur, which makes fits cheaper but not servable."""
+        seen = self.counts.any(axis=0)
+        columns = (np.cumsum(seen) - 1).astype(np.uint32)
+        return replace(self, features=[columns[row] for row in self.features], width=max(int(seen.sum()), 1))
+
+    @cached_property
+    def counts(self) -> NDArray[np.float32]:
+        """For ham and for spam, the weight of the messages that have each feature."""
+        counts = np.zeros((2, self.width), np.float32)
+        for row, spam, weight in zip(self.features, self.spam.tolist(), self.weights.tolist(), strict=True):
+            np.add.at(counts[int(spam)], row, np.float32(weight))
+        return counts
+
+    def scores(self, classifier: Classifier) -> Floats:
+        return np.array([classifier.decide(row).raw for row in self.features])
+
+
+def fit_linear(learner: Learner, sample: Sample, utility: float = 1) -> Linear:
+    """One stage, in which each ham weighs `utility` times as much as a spam."""
+    if sample.spam.all() or not sample.spam.any():
+        return Linear(np.zeros(sample.width, np.float32), 0.0)
+    if learner == "bayes":
+        return _standardised(Linear(_log_ratios(sample, utility), 0.0), sample)
+    linear = _descend("log_loss" if learner == "logistic" else "hinge", sample, utility)
+    return linear if learner == "logistic" else _standardised(linear, sample)
+
+
+def _log_ratios(sample: Sample, utility: float = 1) -> Weights:
+    """Multinomial naive Bayes: how much likelier each feature is in spam. 0 for those never seen."""
+    seen = sample.counts.any(axis=0)
+    ham, spam = sample.counts * np.array([[utility], [1]], np.float32) + np.float32(SMOOTHING) * seen
+    ratios = np.ones(sample.width, np.float32)
+    np.divide(spam * ham.sum(), ham * spam.sum(), out=ratios, where=seen)
+    return np.log(ratios)
+
+
+def _descend(loss: str, sample: Sample, utility: float) -> Linear:
+    """Stochastic gradient descent on features scaled by their naive Bayes log-ratios (Wang and Manning)."""
+    scale = _log_ratios(sample)
+    weights = sample.weights * np.where(sample.spam, 1, utility)
+    descent = SGDClassifier(
+        loss, alpha=PENALTY, learning_rate="constant", eta0=RATE, max_iter=EPOCHS, tol=None, random_state=0
+    )
+    if len(sample) <= CHUNK:
+        descent.fit(_matrix(sample, scale), sample.spam, sample_weight=weights)
+    else:
+        for rows in _shuffled_chunks(len(sample)):
+            chunk = sample.take(rows)
+            descent.partial_fit(_matrix(chunk, scale), chunk.spam, [False, True], weights[rows])
+    return Linear((descent.coef_[0] * scale).astype(np.float32), float(descent.intercept_[0]))
+
+
+def _shuffled_chunks(size: int) -> Iterator[Rows]:
+    random = np.random.default_rng(0)
+    for _ in range(EPOCHS):
+        yield from np.array_split(random.permutation(size), math.ceil(size / CHUNK))
+
+
+def _matrix(sample: Sample, scale: Weights) -> csr_array:
+    lengths = np.array([len(row) for row in sample.features])
+    columns = np.concatenate(sample.features, dtype=np.int32)
+    values = scale.take(columns)
+    values /= np.repeat(np.sqrt(lengths, dtype=np.float32), lengths)
+    offsets = np.append(0, np.cumsum(lengths)).astype(np.int32)
+    return csr_array((values, columns, offsets), shape=(len(sample), sample.width))
+
+
+def _standardised(linear: Linear, sample: Sample) -> Linear:
+    """On logistic regression's scale, so that one online margin suits all and folds can be pooled."""
+    scores = sample.scores(linear)
+    ham, spam = float(np.median(scores[~sample.spam])), float(np.median(scores[sample.spam]))
+    factor = 2 * TYPICAL_MARGIN / (spam - ham) if spam > ham else 1.0
+    return Linear(linear.weights * factor, (linear.bias - (ham + spam) / 2) * factor)

@@ -1,0 +1,112 @@
+"""Whether a candidate may replace the live model."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from hamguard_learner.budget import interval
+from hamguard_learner.calibration import Calibration, HeldOut, window
+from hamguard_learner.example import MIN_LABELS
+from hamguard_learner.metrics import auc_error
+from hamguard_learner.model import Model
+from hamguard_learner.noise import Floats
+from hamguard_learner.training.candidates import Candidate
+from hamguard_learner.training.chaining import fit_rows, serve
+from hamguard_learner.training.learners import Sample
+from hamguard_learner.training.selection import low_fpr_loss, resampled_gains
+from hamguard_learner.training.timeline import Rows, Timeline
+
+_MAX_COMPARED = 10_000
+_PROBE_EVERY = 5
+_TOLERANCE = 0.02
+"""A loss this much higher is still no worse: models differ by as much from one seed to the next."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Challenger:
+    candidate: Candidate
+    calibration: Calibration
+    held_out: HeldOut
+    timeline: Timeline
+    scores: Floats
+    """For each row, a score from before its label was learned, or NaN."""
+
+
+def decide(challenger: Challenger, live: Model | None, fresh: Collection[int]) -> tuple[bool, str]:
+    if not _beats_chance(challenger.held_out):
+        return (
+            False,
+            "It is no better than chance on held-out mail; check that ham and spam are not mixed up.",
+        )
+    if live is None:
+        return True, "There is no live model."
+    is_fresh = np.isin([example.key for example in challenger.timeline.examples], list(fresh))
+    if is_fresh.any() and (harm := _harm_to_older_mail(challenger, live, np.flatnonzero(~is_fresh))):
+        return False, f"The new labels contradict the older ones: {harm}."
+    rows = np.flatnonzero(is_fresh & np.isfinite(challenger.scores))[-_MAX_COMPARED:]
+    if challenger.timeline.has_both(rows):
+        return _compare_on_fresh_mail(challenger, live, rows)
+    max_fpr = challenger.calibration.max_fpr
+    new, old = _validation_error(challenger.held_out, max_fpr), _validation_error(live.held_out, max_fpr)
+    return not _far_worse(new, old), (
+        f"Too little new mail to compare the models on ({MIN_LABELS} ham and {MIN_LABELS} spam are needed), "
+        f"so their validation results decide: 1-AUC {new:.3%} against the live model's {old:.3%}."
+    )
+
+
+def _beats_chance(rows: HeldOut) -> bool:
+    """A one-sided Mann-Whitney test at about 1%."""
+    spam = int(rows["spam"].sum())
+    ham = len(rows) - spam
+    if not (ham and spam):
+        return False
+    spread = ((ham + spam + 1) / (12 * ham * spam)) ** 0.5
+    return bool(auc_error(rows["score"], rows["spam"]) < 0.5 - 2.33 * spread)
+
+
+def _harm_to_older_mail(challenger: Challenger, live: Model, older: Rows) -> str | None:
+    """Refit without a sample of the older mail and score that sample.
+
+    A flood of wrong labels agrees with itself, so it wins any comparison on fresh mail. It cannot win this.
+    """
+    timeline, calibration = challenger.timeline, challenger.calibration
+    groups = np.unique(timeline.groups[older], return_inverse=True)[1]
+    probe = older[groups % _PROBE_EVERY == 0][-_MAX_COMPARED:]
+    if not timeline.has_both(probe):
+        return None
+    rest = np.delete(np.arange(len(timeline)), probe)
+    classifier, _ = fit_rows(challenger.candidate, timeline, rest, challenger.scores)
+    scores, spam = Sample.of(timeline).take(probe).scores(classifier), timeline.spam[probe]
+    junked, ham = int(np.sum(scores[~spam] > calibration.threshold)), int(np.sum(~spam))
+    if (
+        interval(junked, ham)[0]
+        > calibration.max_fpr + calibration.discounted / max(calibration.ham, 1) + _TOLERANCE
+    ):
+        return f"after learning them it would junk {junked} of {ham} older ham"
+    new, old = auc_error(scores, spam), _validation_error(live.held_out, calibration.max_fpr)
+    if _far_worse(new, old):
+        return f"after learning them its 1-AUC on older mail is {new:.3%}, and the live model's was {old:.3%}"
+    return None
+
+
+def _compare_on_fresh_mail(challenger: Challenger, live: Model, rows: Rows) -> tuple[bool, str]:
+    """Both score each message before learning it, and the live model too learns online."""
+    spam = challenger.timeline.spam[rows]
+    new, old = challenger.scores[rows], serve(live.classifier, live.frequencies, challenger.timeline, rows)
+    worse = bool(np.quantile(resampled_gains(old, new, spam), 0.975) < -_TOLERANCE)
+    return not worse, (
+        f"It is {'worse' if worse else 'no worse'} than the live model on {len(rows):,} messages that neither "
+        f"had learned: at low false-positive rates it misses {low_fpr_loss(new, spam):.1%} of the spam "
+        f"against {low_fpr_loss(old, spam):.1%}."
+    )
+
+
+def _validation_error(rows: HeldOut, max_fpr: float) -> float:
+    rows = window(rows, max_fpr)
+    return auc_error(rows["score"], rows["spam"])
+
+
+def _far_worse(new: float, old: float) -> bool:
+    """For errors on different mail, where only a gross gap means anything."""
+    return new > 2 * old + 0.05

@@ -1,0 +1,73 @@
+"""Choosing a candidate by cross-validation."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from joblib import Parallel, delayed
+from numpy.typing import NDArray
+
+from hamguard_learner.metrics import ham_above_each_spam
+from hamguard_learner.noise import Floats
+from hamguard_learner.training.candidates import CANDIDATES, PLAIN, Candidate, complete, first_stages, outside
+from hamguard_learner.training.learners import Sample
+from hamguard_learner.training.timeline import Rows
+
+_LOW_FPR = 0.01
+_RESAMPLES = 200
+_CONFIDENCE = 0.99
+_MIN_GAIN = 0.005
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Trial:
+    candidate: Candidate
+    scores: Floats
+    """The out-of-fold score of each message."""
+
+
+def cross_validate(sample: Sample, folds: list[Rows], jobs: int) -> Iterator[list[Trial]]:
+    """Try every candidate. Those that share a first stage are one task, and come back together."""
+    families = defaultdict(list)
+    for candidate in CANDIDATES:
+        families[candidate.learner, candidate.utility].append(candidate)
+    compact = sample.compacted()
+    tasks = (delayed(_try_family)(family, compact, folds) for family in families.values())
+    yield from Parallel(jobs, return_as="generator")(tasks)
+
+
+def choose(trials: list[Trial], spam: NDArray[np.bool_], trusted: NDArray[np.bool_]) -> Trial:
+    """Plain logistic regression, unless another is better by more than luck would explain."""
+    plain = next(trial for trial in trials if trial.candidate == PLAIN)
+    spam = spam[trusted]
+    best = min(trials, key=lambda trial: low_fpr_loss(trial.scores[trusted], spam))
+    gains = resampled_gains(plain.scores[trusted], best.scores[trusted], spam)
+    return best if np.quantile(gains, 1 - _CONFIDENCE) > _MIN_GAIN else plain
+
+
+def low_fpr_loss(scores: Floats, spam: NDArray[np.bool_]) -> float:
+    """The share of spam missed, averaged over budgets around 1%: steadier than any single point."""
+    return float(np.mean(1 - np.exp(-ham_above_each_spam(scores, spam) / _LOW_FPR)))
+
+
+def resampled_gains(before: Floats, after: Floats, spam: NDArray[np.bool_]) -> Floats:
+    """A paired bootstrap of how far the loss falls from one scoring of the same mail to another."""
+    random = np.random.default_rng(0)
+    classes = np.flatnonzero(spam), np.flatnonzero(~spam)
+    draws = (np.concatenate([random.choice(c, len(c)) for c in classes]) for _ in range(_RESAMPLES))
+    return np.array([low_fpr_loss(before[r], spam[r]) - low_fpr_loss(after[r], spam[r]) for r in draws])
+
+
+def _try_family(family: list[Candidate], sample: Sample, folds: list[Rows]) -> list[Trial]:
+    stages = first_stages(family[0], sample, folds)
+    first_scores = np.zeros(len(sample))
+    for rows, first in zip(folds, stages, strict=True):
+        first_scores[rows] = sample.take(rows).scores(first)
+    trials = [Trial(candidate, np.zeros(len(sample))) for candidate in family]
+    for rows, first in zip(folds, stages, strict=True):
+        rest = outside(rows, sample)
+        for trial in trials:
+            classifier = complete(trial.candidate, first, sample.take(rest), first_scores[rest])
+            trial.scores[rows] = sample.take(rows).scores(classifier)
+    return trials

@@ -1,0 +1,105 @@
+"""Putting labelled mail in the order in which validation meets it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from hamguard_learner.example import MIN_LABELS, Example
+from hamguard_learner.memory import NEAR, band_hashes
+
+Rows = NDArray[np.intp]
+
+_STRETCHES = 8
+_MIN_SHARE = 0.2
+"""The classes count as mixed if each stretch of time holds this much of its even share of both."""
+_MAX_GROUP = 0.05
+"""The share of a class beyond which a group of near copies is split, so that folds can still be made."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Timeline:
+    """Examples from oldest to newest, where near copies stand together at the place of the first."""
+
+    examples: list[Example]
+    spam: NDArray[np.bool_]
+    groups: Rows
+    """For each example, the row of the first of its near copies."""
+    known: Rows
+    """For each example, how many rows have been scored when its label arrives."""
+    mixed: bool
+    """Ham and spam are on one clock. Otherwise each class is in its own order, spread evenly."""
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    def take(self, rows: Rows) -> list[Example]:
+        return [self.examples[row] for row in rows.tolist()]
+
+    def has_both(self, rows: Rows, least: int = MIN_LABELS) -> bool:
+        """Whether these rows hold enough ham and enough spam."""
+        return bool(np.bincount(self.spam[rows], minlength=2).min() >= least)
+
+    def blocks(self, start: int, stop: int, count: int) -> list[Rows]:
+        """Up to `count` runs of about equal size that part no near copies."""
+        cuts = [self.cut(row) for row in np.linspace(start, stop, count + 1).astype(int).tolist()]
+        return [np.arange(a, b) for a, b in pairwise(cuts) if a < b]
+
+    def cut(self, row: int) -> int:
+        """The nearest place at or before this row that parts no near copies."""
+        return int(self.groups[row]) if row < len(self) else len(self)
+
+    def folds(self, rows: Rows, count: int) -> list[Rows]:
+        """Parts of these rows for cross-validation: each a stretch of ham and a stretch of spam."""
+        fold = np.zeros(len(rows), np.intp)
+        for members in (self.spam[rows], ~self.spam[rows]):
+            fold[members] = np.arange(members.sum()) * count // max(members.sum(), 1)
+        fold = fold[np.searchsorted(self.groups[rows], self.groups[rows])]
+        return [rows[fold == number] for number in np.unique(fold)]
+
+
+def arrange(examples: Sequence[Example]) -> Timeline:
+    # Ties go by digest, which shuffles mail that has no dates and makes the caller's order irrelevant.
+    ordered = sorted(examples, key=lambda e: (e.time, e.digest, e.key))
+    spam = np.array([e.spam for e in ordered])
+    times, delays = np.array([(e.time, max(e.delay, 0)) for e in ordered], np.float64).T
+    mixed = _is_mixed(spam)
+    arrival, labelled = np.empty(len(spam)), np.empty(len(spam))
+    for members in [np.ones_like(spam)] if mixed else [spam, ~spam]:
+        clock, rank = times[members], np.arange(members.sum())
+        waited = np.maximum(np.searchsorted(clock, clock + delays[members]) - 1, rank)
+        arrival[members], labelled[members] = (rank + 0.5) / len(clock), (waited + 0.5) / len(clock)
+    by_arrival = np.argsort(arrival, kind="stable")
+    sketches = np.array([ordered[row].features.sketch for row in by_arrival.tolist()])
+    firsts = _first_copies(sketches, max(2, int(_MAX_GROUP * min(spam.sum(), (~spam).sum()))))
+    order, firsts = by_arrival[np.argsort(firsts, kind="stable")], np.sort(firsts)
+    known = np.searchsorted(arrival[by_arrival][firsts], labelled[order], "right")
+    groups = np.searchsorted(firsts, firsts)
+    return Timeline([ordered[row] for row in order.tolist()], spam[order], groups, known, mixed)
+
+
+def _is_mixed(spam: NDArray[np.bool_]) -> bool:
+    counts = np.array([(part.sum(), (~part).sum()) for part in np.array_split(spam, _STRETCHES)])
+    return bool((counts >= _MIN_SHARE * counts.mean(axis=0)).all())
+
+
+def _first_copies(sketches: NDArray[np.uint32], limit: int) -> Rows:
+    """For each sketch, the first of its group of near copies. A group holds at most `limit`."""
+    size = len(sketches)
+    links = []
+    for hashes in band_hashes(sketches).T:
+        order = np.argsort(hashes, kind="stable")
+        pairs = np.array([order[:-1], order[1:]])[:, np.diff(hashes[order]) == 0]
+        links.append(pairs[:, (sketches[pairs[0]] == sketches[pairs[1]]).sum(axis=1) >= NEAR])
+    pairs = np.concatenate(links, axis=1)
+    graph = coo_array((np.ones(pairs.shape[1], bool), tuple(pairs)), shape=(size, size))
+    components = connected_components(graph, directed=False)[1]
+    order = np.argsort(components, kind="stable")
+    place = np.arange(size) - np.searchsorted(components[order], components[order])
+    firsts = np.empty(size, np.intp)
+    firsts[order] = order[np.arange(size) - place % limit]
+    return firsts
