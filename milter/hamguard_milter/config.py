@@ -62,6 +62,9 @@ def _check_cron(expression: str) -> str:
     from apscheduler.triggers.cron import CronTrigger
 
     CronTrigger.from_crontab(expression)
+    if any(character.isdigit() for character in expression.split()[-1]):
+        # APScheduler counts weekdays from Monday, and cron from Sunday.
+        raise ValueError("write the day of the week as a name, such as sun or mon-fri")
     return expression
 
 
@@ -104,6 +107,7 @@ class Limits(Section):
     idle_seconds: PositiveFloat = 300
     data_seconds: PositiveFloat = 600
     next_hop_seconds: PositiveFloat = 90
+    drain_seconds: PositiveFloat = 20
 
 
 class Policy(Section):

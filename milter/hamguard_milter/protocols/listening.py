@@ -1,0 +1,196 @@
+"""Listening sockets, who may connect to them, and an orderly end."""
+
+import asyncio
+import errno
+import logging
+import resource
+import socket
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from ipaddress import ip_address
+from pathlib import Path
+
+from hamguard_learner.errors import HamguardError
+from hamguard_milter.config import Address, Settings
+from hamguard_milter.home import Home
+from hamguard_milter.protocols import milter, smtp, spamd
+from hamguard_milter.protocols.delivery import DeliveryError
+from hamguard_milter.protocols.gateway import Gateway, destination
+from hamguard_milter.protocols.maildir import make_folder
+from hamguard_milter.protocols.smtp_client import Client
+from hamguard_milter.protocols.stream import HangupError, Stream
+from hamguard_milter.protocols.tls import client_context, server_context
+from hamguard_milter.service.verdict import Filter
+
+log = logging.getLogger(__name__)
+
+_BACKLOG = 4096
+_SPARE_FILES = 256
+_PROTOCOLS = {
+    "smtp": smtp.converse,
+    "submission": smtp.converse,
+    "milter": milter.converse,
+    "spamd": spamd.converse,
+}
+# Always temporary: a mistake in listen.networks must not bounce mail.
+_REFUSALS = {
+    "smtp": "421 4.7.0 {}\r\n",
+    "submission": "421 4.7.0 {}\r\n",
+    "spamd": "SPAMD/1.0 75 EX_TEMPFAIL {}\r\n",
+}
+
+
+def listen(address: Address) -> socket.socket:
+    """A bound and listening socket, which several processes may share."""
+    host, port = address
+    try:
+        if port is None:
+            return _listen_on_path(Path(host))
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server(
+            (host, port), family=family, backlog=_BACKLOG, dualstack_ipv6=host == "::"
+        )
+    except (OSError, ValueError, TypeError) as error:
+        where = f"unix:{host}" if port is None else f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        cause = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
+        raise HamguardError(f"Cannot listen on {where}: {cause}") from None
+
+
+def _listen_on_path(path: Path) -> socket.socket:
+    if path.is_socket():
+        with socket.socket(socket.AF_UNIX) as probe:
+            probe.setblocking(False)
+            if probe.connect_ex(str(path)) == errno.ECONNREFUSED:
+                path.unlink()
+    listener = socket.socket(socket.AF_UNIX)
+    try:
+        listener.bind(str(path))
+        # The mail server is another user. As with its own sockets, the folder decides who gets in.
+        path.chmod(0o666)
+        listener.listen(_BACKLOG)
+    except OSError:
+        listener.close()
+        raise
+    return listener
+
+
+def check_tls(settings: Settings) -> None:
+    """Raise HamguardError if a certificate or key that the settings name cannot be used."""
+    server_context(settings.listen)
+    client_context(settings.relay)
+
+
+async def check_next_hop(settings: Settings, home: Home) -> None:
+    """Raise HamguardError if the proxy could not deliver now. No mail is sent."""
+    target = destination(settings, home)
+    try:
+        if isinstance(target, Path):
+            make_folder(target)
+            with tempfile.TemporaryFile(dir=target, buffering=0) as probe:
+                probe.write(b"\n")
+        else:
+            await (await Client.connect(target)).close()
+    except OSError as error:
+        raise HamguardError(f"Cannot write mail under {target}: {error.strerror}") from None
+    except DeliveryError as error:
+        raise HamguardError(str(error)) from None
+
+
+async def serve(
+    sockets: Mapping[str, socket.socket], filter: Filter, settings: Settings, home: Home, stop: asyncio.Event
+) -> None:
+    """Serve until `stop`, then close the sockets and let the messages under way finish."""
+    gateway = Gateway.open(filter, settings, home)
+    if "milter" in sockets and settings.relay.junk == "address" and isinstance(gateway.destination, Path):
+        log.warning(
+            "The milter cannot use +Junk addresses until relay.url names a server that can confirm them"
+        )
+    _allow_open_files(2 * settings.limits.connections + _SPARE_FILES)
+    loop = asyncio.get_running_loop()
+    connections = Connections(gateway)
+    for way_in, listener in sockets.items():
+        listener.setblocking(False)
+        connections.watch(listener, way_in)
+    try:
+        await stop.wait()
+    finally:
+        for listener in sockets.values():
+            loop.remove_reader(listener.fileno())
+            listener.close()
+        await connections.drain()
+
+
+def _allow_open_files(count: int) -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = count if hard == resource.RLIM_INFINITY else min(count, hard)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+class Connections:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._limits = gateway.settings.limits
+        self._loop = asyncio.get_running_loop()
+        self._open: dict[asyncio.Task[None], Stream] = {}
+
+    def watch(self, listener: socket.socket, way_in: str) -> None:
+        if listener.fileno() >= 0:
+            self._loop.add_reader(listener.fileno(), self._accept, listener, way_in)
+
+    async def drain(self) -> None:
+        for stream in self._open.values():
+            stream.stop_when_idle()
+        if self._open:
+            _, late = await asyncio.wait(self._open, timeout=self._limits.drain_seconds)
+            for task in late:
+                task.cancel()
+            await asyncio.gather(*late, return_exceptions=True)
+
+    def _accept(self, listener: socket.socket, way_in: str) -> None:
+        """Take one connection at a time, which leaves the next to whichever process is free."""
+        try:
+            connection, peer = listener.accept()
+        except (BlockingIOError, ConnectionError):
+            return
+        except OSError as error:
+            log.error("Cannot accept connections: %s", error)
+            self._loop.remove_reader(listener.fileno())
+            self._loop.call_later(1, self.watch, listener, way_in)
+            return
+        host = peer[0] if isinstance(peer, tuple) else None
+        if objection := self._objection(host):
+            log.warning("Refused a connection to %s from %s: %s", way_in, host or "this machine", objection)
+            with connection, suppress(OSError):
+                connection.send(_REFUSALS.get(way_in, "").format(objection).encode(), socket.MSG_DONTWAIT)
+            return
+        stream = Stream(self._limits.idle_seconds)
+        task = self._loop.create_task(self._converse(connection, stream, way_in))
+        self._open[task] = stream
+        task.add_done_callback(self._open.pop)
+
+    def _objection(self, host: str | None) -> str:
+        if host is not None:
+            address = ip_address(host)
+            address = getattr(address, "ipv4_mapped", None) or address
+            if not any(address in network for network in self._gateway.settings.listen.networks):
+                return "Client is not in listen.networks"
+        return "Too many connections" if len(self._open) >= self._limits.connections else ""
+
+    async def _converse(self, connection: socket.socket, stream: Stream, way_in: str) -> None:
+        try:
+            await self._loop.connect_accepted_socket(lambda: stream, connection)
+        except OSError:
+            connection.close()
+            return
+        try:
+            await _PROTOCOLS[way_in](stream, self._gateway, way_in)
+        except HangupError as reason:
+            log.debug("A connection to %s ended: %s", way_in, reason)
+        except asyncio.CancelledError:
+            stream.transport.abort()
+            raise
+        except Exception:
+            log.exception("A fault closed a connection to %s", way_in)
+        await stream.close()

@@ -1,0 +1,106 @@
+"""Delivery to a Maildir for each recipient, with spam in its .Junk folder."""
+
+import asyncio
+import hashlib
+import os
+import secrets
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import quote
+
+from hamguard_milter.protocols.delivery import DeliveryError
+from hamguard_milter.protocols.smtp_codec import OK, MailPath, Reply
+
+JUNK = ".Junk"
+_LONGEST_NAME = 180
+
+
+def mailbox_name(recipient: MailPath) -> str:
+    """One plain path component. Two addresses share it only if they differ in nothing but ASCII case."""
+    address = recipient.address.encode(errors="surrogateescape").lower()
+    name = quote(address, safe="@+=")
+    if name.startswith("."):
+        name = "%2E" + name[1:]
+    if len(name) > _LONGEST_NAME:
+        name = f"{name[:_LONGEST_NAME]}#{hashlib.sha256(address).hexdigest()}"
+    return name
+
+
+class Maildirs:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._names: set[str] = set()
+
+    async def begin(self, sender: MailPath, forwarded: Mapping[str, str]) -> Reply:
+        self._names = set()
+        return OK
+
+    async def add(self, recipient: MailPath) -> Reply:
+        self._names.add(mailbox_name(recipient))
+        return OK
+
+    async def commit(self, message: bytes, stamped: bytes, junk: bool) -> Reply:
+        mailboxes = [self._root / name for name in sorted(self._names)]
+        try:
+            await asyncio.to_thread(_deliver, stamped, mailboxes, junk)
+        except OSError as error:
+            raise DeliveryError(f"Cannot write mail under {self._root}: {error}") from error
+        return OK
+
+    async def close(self) -> None:
+        """Nothing stays open between messages."""
+
+
+def _deliver(message: bytes, mailboxes: Iterable[Path], junk: bool) -> None:
+    """Write every copy before showing any, so that a full disk delivers to nobody."""
+    name = f"{time.time():.6f}".replace(".", ".M") + f"P{os.getpid()}R{secrets.token_hex(8)}.hamguard"
+    folders = [_folder(mailbox, junk) for mailbox in mailboxes]
+    try:
+        for folder in folders:
+            _write(folder / "tmp" / name, message)
+        for folder in folders:
+            (folder / "tmp" / name).rename(folder / "new" / name)
+            _sync(folder / "new")
+    except OSError:
+        for folder in folders:
+            with suppress(OSError):
+                (folder / "tmp" / name).unlink()
+        raise
+
+
+def _folder(mailbox: Path, junk: bool) -> Path:
+    folder = mailbox / JUNK if junk else mailbox
+    # tmp is made last, so that its presence shows that the rest is there.
+    if not ((folder / "tmp").is_dir() and (folder / "new").is_dir()):
+        if junk:
+            _folder(mailbox, junk=False)
+            make_folder(folder)
+            (folder / "maildirfolder").touch(0o600)
+        for part in ("cur", "new", "tmp"):
+            make_folder(folder / part)
+    return folder
+
+
+def make_folder(path: Path) -> None:
+    """Make a private folder and its parents, durably."""
+    if not path.is_dir():
+        make_folder(path.parent)
+        path.mkdir(0o700, exist_ok=True)
+        _sync(path.parent)
+
+
+def _write(path: Path, message: bytes) -> None:
+    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        file.write(message)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _sync(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,175 @@
+"""The milter: collects a message from the mail server's steps, and answers its end with edits."""
+
+import logging
+from collections import Counter
+
+from hamguard_milter.protocols import milter_codec as codec
+from hamguard_milter.protocols.gateway import Gateway
+from hamguard_milter.protocols.milter_codec import Command, MilterError, Options
+from hamguard_milter.protocols.relay import with_junk_address
+from hamguard_milter.protocols.smtp_client import NextHop
+from hamguard_milter.protocols.smtp_codec import SPAM, TOO_LARGE, MailPath, MessageBuffer, bare_address
+from hamguard_milter.protocols.stream import LONGEST_LINE, Stream
+from hamguard_milter.service.headers import ALL_NAMES, replaced_names, verdict_headers
+from hamguard_milter.service.verdict import Action, Envelope, Verdict
+
+log = logging.getLogger(__name__)
+
+_MOST_RECIPIENTS = 100_000
+
+
+async def converse(stream: Stream, gateway: Gateway, way_in: str) -> None:
+    packets = codec.PacketReader()
+    session: Session | None = None
+    try:
+        while data := await stream.read():
+            for command, payload in packets.feed(data):
+                if command == Command.QUIT:
+                    return
+                if command == Command.NEGOTIATE:
+                    session = Session(Options.agree(payload), gateway, way_in)
+                    await stream.send(bytes(session.options))
+                    # The mail server is silent for as long as its own client takes to send a message.
+                    stream.patience = (
+                        gateway.settings.limits.idle_seconds + gateway.settings.limits.data_seconds
+                    )
+                elif session is None:
+                    raise MilterError("options must be negotiated first")
+                elif command == Command.END_OF_MESSAGE:
+                    await stream.send(await session.end_message(payload))
+                elif session.step(command, payload):
+                    await stream.send(codec.CONTINUE)
+            stream.busy = session is not None and session.draft.begun
+    except MilterError as error:
+        log.warning("Closed a milter connection: %s", error)
+
+
+class Draft:
+    """A message as far as it has come, put together as it would have arrived over SMTP."""
+
+    def __init__(self, limit: int) -> None:
+        self.begun = False
+        self.sender = MailPath("")
+        self.recipients: list[MailPath] = []
+        self.macros: dict[bytes, bytes] = {}
+        self.content = MessageBuffer(limit)
+        self.verdict_fields: Counter[str] = Counter()
+        self._in_body = False
+
+    def add_field(self, name: bytes, value: bytes) -> None:
+        if (key := name.decode("latin-1").rstrip(" \t").lower()) in ALL_NAMES:
+            self.verdict_fields[key] += 1
+        # Mail servers hand over a folded field with bare line feeds.
+        self.content.add(b"%b:%b\r\n" % (name, value.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")))
+
+    def add_body(self, chunk: bytes) -> None:
+        if not self._in_body:
+            self._in_body = True
+            self.content.add(b"\r\n")
+        self.content.add(chunk)
+
+
+class Session:
+    def __init__(self, options: Options, gateway: Gateway, way_in: str) -> None:
+        self.options = options
+        self._gateway = gateway
+        self._way_in = way_in
+        self._client = self._helo = b""
+        self._keeps_leading_space = bool(options.steps & codec.LEADING_SPACE)
+        self._forget_message()
+
+    def step(self, command: bytes, payload: bytes) -> bool:
+        """Take in any command but the end of a message. True if the mail server waits for an answer."""
+        match command:
+            case Command.CONNECT:
+                self._client, self._helo = codec.client_address(payload), b""
+            case Command.HELO:
+                self._helo = codec.strings(payload)[0]
+            case Command.MACROS:
+                values = codec.macros(payload)
+                self.draft.macros |= {name: values[name] for name in (b"i", b"auth_authen") if name in values}
+            case Command.ABORT:
+                self._forget_message()
+            case Command.NEXT_CONNECTION:
+                self._client = self._helo = b""
+                self._forget_message()
+            case Command.DATA | Command.END_OF_HEADER | Command.UNKNOWN:
+                pass
+            case _:
+                self._extend_message(command, payload)
+        return command in codec.NO_REPLY and not self.options.steps & codec.NO_REPLY[command]
+
+    async def end_message(self, last_chunk: bytes) -> bytes:
+        draft = self.draft
+        self._forget_message()
+        draft.add_body(last_chunk)
+        if draft.content.overflowed:
+            return codec.refuse(str(TOO_LARGE))
+        try:
+            verdict = await self._gateway.filter.check(draft.content.message, self._envelope(draft))
+        except Exception:
+            log.exception("A fault in the milter deferred a message")
+            return codec.TEMPFAIL
+        if verdict.action is Action.DEFER:
+            return codec.TEMPFAIL
+        if verdict.action is Action.REJECT:
+            return codec.refuse(str(SPAM))
+        rerouting = await self._reroute(draft) if verdict.action is Action.JUNK else b""
+        return self._restamp(draft, verdict) + rerouting + codec.CONTINUE
+
+    def _forget_message(self) -> None:
+        self.draft = Draft(self._gateway.settings.limits.message_bytes)
+
+    def _extend_message(self, command: bytes, payload: bytes) -> None:
+        draft = self.draft
+        draft.begun = True
+        match command:
+            case Command.HEADER:
+                name, value, *_ = codec.strings(payload, at_least=2)
+                draft.add_field(name, value if self._keeps_leading_space else b" " + value)
+            case Command.BODY:
+                draft.add_body(payload)
+            case Command.MAIL:
+                draft.sender = _path(payload)
+            case Command.RCPT if len(draft.recipients) < _MOST_RECIPIENTS:
+                draft.recipients.append(_path(payload))
+            case _:
+                raise MilterError(f"command {command!r} is unknown, or came too often")
+
+    def _envelope(self, draft: Draft) -> Envelope:
+        return Envelope(
+            way_in=self._way_in,
+            sender=draft.sender.mailbox,
+            recipients=tuple(recipient.mailbox for recipient in draft.recipients),
+            client_address=bare_address(self._client.decode(errors="replace")),
+            helo=self._helo.decode(errors="replace"),
+            login=draft.macros.get(b"auth_authen", b"").decode(errors="replace"),
+            queue_id=draft.macros.get(b"i", b"").decode(errors="replace"),
+            may_reject=True,
+        )
+
+    def _restamp(self, draft: Draft, verdict: Verdict) -> bytes:
+        # Last first: some mail servers renumber the fields after each deletion, and some do not.
+        deletions = [
+            codec.delete_header(name.title(), occurrence)
+            for name in replaced_names(verdict)
+            for occurrence in range(draft.verdict_fields[name], 0, -1)
+        ]
+        space = " " if self._keeps_leading_space else ""
+        insertions = [codec.prepend_header(name, space + value) for name, value in verdict_headers(verdict)]
+        return b"".join([*deletions, *reversed(insertions)])
+
+    async def _reroute(self, draft: Draft) -> bytes:
+        """The mail server takes a milter's new recipient unchecked, and bounces later. So we ask first."""
+        hop = self._gateway.destination
+        allowed = self.options.edits & codec.RECIPIENT_EDITS == codec.RECIPIENT_EDITS
+        if not (self._gateway.settings.relay.junk == "address" and allowed and isinstance(hop, NextHop)):
+            return b""
+        movable = await with_junk_address(hop, draft.recipients)
+        return b"".join(codec.replace_recipient(each.address, each.at_junk().address) for each in movable)
+
+
+def _path(payload: bytes) -> MailPath:
+    """The address of MAIL or RCPT. The mail server has accepted it, so an odd one is no reason to fail."""
+    text = codec.strings(payload)[0][:LONGEST_LINE].decode(errors="surrogateescape")
+    return MailPath.parse(text, "") or MailPath("")

@@ -1,0 +1,133 @@
+"""The spamd server, for spamc and Exim's spam condition."""
+
+import logging
+
+from hamguard_milter.protocols.gateway import Gateway
+from hamguard_milter.protocols.spamd_codec import (
+    PONG,
+    Request,
+    RequestReader,
+    SpamdError,
+    Status,
+    response_head,
+)
+from hamguard_milter.protocols.stream import PIECE, Stream
+from hamguard_milter.service.headers import header_end, printed_score, stamp
+from hamguard_milter.service.verdict import (
+    REQUIRED_SCORE,
+    Action,
+    Envelope,
+    Filter,
+    Label,
+    ReportError,
+    Verdict,
+)
+
+log = logging.getLogger(__name__)
+
+_LINGER_SECONDS = 5
+_LABELS: dict[str, Label] = {"ham": "ham", "spam": "spam"}
+
+
+async def converse(stream: Stream, gateway: Gateway, way_in: str) -> None:
+    limits = gateway.settings.limits
+    reader = RequestReader(limits.message_bytes)
+    data = await stream.read()
+    if not data:
+        return
+    stream.busy = True
+    deadline = stream.deadline(limits.data_seconds)
+    try:
+        while (request := reader.feed(data)) is None:
+            data = await stream.read(deadline)
+        head, body = await _answer(request, gateway.filter, way_in)
+    except SpamdError as error:
+        log.warning("Refused a spamd request: %s", error)
+        await _refuse(stream, error)
+        return
+    for part in (head, body) if len(body) > PIECE else (head + body,):
+        await stream.send(part)
+
+
+async def _refuse(stream: Stream, error: SpamdError) -> None:
+    """Closing on unread input would reset the connection, and the client would never see the reason."""
+    await stream.send(bytes(error))
+    stream.transport.write_eof()
+    stream.busy = False
+    deadline = stream.deadline(_LINGER_SECONDS)
+    while await stream.read(deadline):
+        pass
+
+
+async def _answer(request: Request, filter: Filter, way_in: str) -> tuple[bytes, bytes]:
+    try:
+        match request.verb:
+            case "PING":
+                return PONG, b""
+            case "SKIP":
+                return b"", b""
+            case "TELL":
+                return await _tell(request, filter), b""
+            case _:
+                return await _check(request, filter, way_in)
+    except SpamdError:
+        raise
+    except ReportError as error:
+        log.warning("A report was not stored: %s", error)
+    except Exception:
+        log.exception("A fault in the spamd server deferred a message")
+    raise SpamdError("Try again later", Status.EX_TEMPFAIL)
+
+
+async def _check(request: Request, filter: Filter, way_in: str) -> tuple[bytes, bytes]:
+    user = request.fields.get("user")
+    verdict = await filter.check(request.message, Envelope(way_in, recipients=(user,) if user else ()))
+    if verdict.action is Action.DEFER:
+        raise SpamdError("Try again later", Status.EX_TEMPFAIL)
+    # Clients act on this line, so in shadow mode it must not show the judgement.
+    score = 0.0 if verdict.shadow else verdict.score
+    spam = score >= REQUIRED_SCORE
+    fields = [f"Spam: {spam} ; {printed_score(score)} / {REQUIRED_SCORE:.1f}"]
+    body = b"" if request.verb == "REPORT_IFSPAM" and not spam else _body(request, verdict)
+    # Exim asks in version 1.2 and reads the answer with a fixed pattern that has no room for a length.
+    if request.verb in ("PROCESS", "HEADERS") or (request.verb != "CHECK" and request.version >= (1, 3)):
+        fields.insert(0, f"Content-length: {len(body)}")
+    return response_head(*fields), body
+
+
+def _body(request: Request, verdict: Verdict) -> bytes:
+    match request.verb:
+        case "CHECK":
+            return b""
+        case "SYMBOLS":
+            return ",".join(verdict.tests).encode()
+        case "PROCESS":
+            return stamp(request.message, verdict)
+        case "HEADERS":
+            # The client appends what follows the first empty line of its own copy.
+            message = request.message
+            return stamp(message[: message.find(b"\n", header_end(message)) + 1 or None], verdict)
+        case _:
+            return _report(verdict)
+
+
+def _report(verdict: Verdict) -> bytes:
+    lines = (
+        f"hamguard judged this message {verdict.label}: score {printed_score(verdict.score)},"
+        f" {REQUIRED_SCORE:.1f} required.",
+        verdict.detail,
+        f"Tests: {', '.join(verdict.tests) or 'none'}",
+        f"For the evidence, run: hamguard explain {verdict.id}",
+    )
+    return "".join(f"{line}\n" for line in lines if line).encode()
+
+
+async def _tell(request: Request, filter: Filter) -> bytes:
+    learn, forget = request.names_local("set"), request.names_local("remove")
+    label = _LABELS.get(request.fields.get("message-class", "").lower()) if learn else None
+    if learn and (forget or label is None):
+        raise SpamdError("Set needs a Message-class of ham or spam, and no Remove")
+    reporter = request.fields.get("user") or "spamd"
+    if (learn or forget) and await filter.report(request.message, label, reporter, "spamd"):
+        return response_head("DidSet: local" if learn else "DidRemove: local")
+    return response_head()
