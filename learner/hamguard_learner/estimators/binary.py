@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.model_selection import StratifiedGroupKFold, check_cv
-from sklearn.utils import assert_all_finite, check_scalar, column_or_1d
+from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 Floats = NDArray[np.float64]
@@ -91,11 +91,13 @@ def has_both_classes(positive: Flags) -> bool:
 
 
 def check_rate(value: float, name: str) -> None:
-    check_scalar(value, name, Real, min_val=0, max_val=1, include_boundaries="right")
+    if not (isinstance(value, Real) and 0 < value <= 1):
+        raise ValueError(f"{name} must be a rate above 0 and at most 1; got {value!r}.")
 
 
 def check_positive(value: float, name: str) -> None:
-    check_scalar(value, name, Real, min_val=0, max_val=np.inf, include_boundaries="neither")
+    if not (isinstance(value, Real) and 0 < value < np.inf):
+        raise ValueError(f"{name} must be a positive number; got {value!r}.")
 
 
 def check_choice(value: str, name: str, choices: Collection[str]) -> None:

@@ -25,6 +25,9 @@ def np_score(y_true: Any, y_pred: Any, alpha: float = 0.05) -> float:
 
 def np_cost(positive: Flags, predicted: Flags, alpha: float) -> tuple[float, float]:
     """The NP score, then the false-positive rate: the order in which settings are preferred."""
-    fpr = np.count_nonzero(predicted & ~positive) / max(np.count_nonzero(~positive), 1)
-    fnr = np.count_nonzero(positive & ~predicted) / max(np.count_nonzero(positive), 1)
-    return float(max(fpr - alpha, 0) / alpha + fnr), float(fpr)
+    fpr, fnr = _share(predicted[~positive]), _share(~predicted[positive])
+    return max(fpr - alpha, 0) / alpha + fnr, fpr
+
+
+def _share(flags: Flags) -> float:
+    return int(np.count_nonzero(flags)) / max(len(flags), 1)
