@@ -6,12 +6,69 @@ from email.utils import format_datetime
 from textwrap import fill
 
 START = datetime(2024, 3, 4, 8, tzinfo=UTC)
-NAMES = (
-    "Ada Bram Chiara Dmitri Esi Farid Greta Hiro Ines Jonas Kavya Lars Mina Noor Otto Priya Rui Sana".split()
-)
-SURNAMES = "Abara Berg Costa Duval Eze Fischer Gupta Holm Ito Jansen Kaya Lind Moreau Novak Okafor".split()
-EVERYDAY = """today tomorrow soon again here still really also perhaps now finally anyway first meanwhile
-    Monday Tuesday Wednesday Thursday Friday tonight later already simply indeed""".split()
+NAMES = [
+    "Ada",
+    "Bram",
+    "Chiara",
+    "Dmitri",
+    "Esi",
+    "Farid",
+    "Greta",
+    "Hiro",
+    "Ines",
+    "Jonas",
+    "Kavya",
+    "Lars",
+    "Mina",
+    "Noor",
+    "Otto",
+    "Priya",
+    "Rui",
+    "Sana",
+]
+SURNAMES = [
+    "Abara",
+    "Berg",
+    "Costa",
+    "Duval",
+    "Eze",
+    "Fischer",
+    "Gupta",
+    "Holm",
+    "Ito",
+    "Jansen",
+    "Kaya",
+    "Lind",
+    "Moreau",
+    "Novak",
+    "Okafor",
+]
+EVERYDAY = [
+    "today",
+    "tomorrow",
+    "soon",
+    "again",
+    "here",
+    "still",
+    "really",
+    "also",
+    "perhaps",
+    "now",
+    "finally",
+    "anyway",
+    "first",
+    "meanwhile",
+    "Monday",
+    "Tuesday",
+    "Wednesday",
+    "Thursday",
+    "Friday",
+    "tonight",
+    "later",
+    "already",
+    "simply",
+    "indeed",
+]
 
 WORDS = {
     "ham": {

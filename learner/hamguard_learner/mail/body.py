@@ -1,20 +1,23 @@
-"""The text, links and markup of a message's body, within fixed budgets."""
+"""The text and markup of a message's body, within fixed budgets."""
 
 import re
 import unicodedata
 from dataclasses import dataclass, field
 
-from hamguard_learner.mail.markup import read_html
+from hamguard_learner.mail.markup import read_html, shorten
 from hamguard_learner.mail.mime import Part, to_text
 from hamguard_learner.mail.padding import clip, shares, squeeze
 
-MAX_TEXT = 6000
+MAX_TEXT = 4000
 """Characters of visible text that become features, shared between the parts."""
+SQUEEZE_ABOVE = 1 << 14
 
-_ZERO_WIDTH = re.compile(
+_INVISIBLE = (
     "[\x00\xad\u034f\u061c\u115f\u1160\u180e\u200b-\u200f\u202a-\u202e\u2060-\u206f\u3164\ufe00-\ufe0f\ufeff"
-    "\U000e0000-\U000e01ef]+"
+    "\U000e0000-\U000e01ef]"
 )
+_ZERO_WIDTH = re.compile(_INVISIBLE)
+_SPLIT_WORD = re.compile(f"[a-zA-Z]{_INVISIBLE}++[a-zA-Z]")
 
 
 @dataclass(slots=True)
@@ -26,74 +29,76 @@ class Body:
 
 
 def read_body(parts: list[Part], scan_bytes: int) -> Body:
+    """Read what a mail client would show. Other text is a place to hide words, so it is the last resort."""
     body = Body()
-    chosen = _choose(_readable(parts))
-    contents = [part.content() for part in chosen]
-    budgets = shares([len(content) for content in contents], scan_bytes)
-    alternatives = []
-    for part, content, budget in zip(chosen, contents, budgets, strict=True):
-        text = _read_part(part, content, budget, body)
-        if part.container == "multipart/alternative" and part.media_type == "text/plain":
-            alternatives.append(text)
-        elif text:
-            body.texts.append(text)
-    # Mail clients show the HTML, so its plain alternative is one more place to hide words.
-    if not body.texts or not body.tags:
-        body.texts[:0] = filter(None, alternatives)
+    readable = [part for part in parts if part.is_text and part.body and not part.body.isspace()]
+    has_html = any(part.media_type == "text/html" and not part.is_attachment for part in readable)
+    shown: list[Part] = []
+    others: list[Part] = []
+    for part in readable:
+        replaced = has_html and part.container == "multipart/alternative" and part.media_type != "text/html"
+        (others if replaced or part.is_attachment else shown).append(part)
+    for group in (shown, others):
+        chosen = _choose(group)
+        for part, budget in zip(chosen, shares([len(part.body) for part in chosen], scan_bytes), strict=True):
+            if text := _read_part(part, budget, body):
+                body.texts.append(text)
+        if body.texts:
+            break
     return body
 
 
 def excerpt(texts: list[str], budget: int) -> str:
     """The head and tail of each text, within one budget."""
+    if len(texts) == 1:
+        return clip(texts[0], budget)
     return "\n".join(map(clip, texts, shares([len(text) for text in texts], budget)))
 
 
 def visible(text: str, oddities: set[str]) -> str:
-    """The text without zero-width characters, and with styled letters made plain."""
+    """The text without zero-width characters."""
     if text.isascii() and "\0" not in text:
         return text
-    text, removed = _ZERO_WIDTH.subn("", text)
-    if removed > 2:
+    shown = _ZERO_WIDTH.sub("", text)
+    if len(shown) < len(text):
         oddities.add("zero-width characters")
-    return text
+        if _SPLIT_WORD.search(text):
+            oddities.add("words split by zero-width characters")
+    return shown
 
 
-def _read_part(part: Part, content: bytes, budget: int, body: Body) -> str:
+def plain_letters(text: str) -> str:
+    """Full-width, bold and other styled letters as ordinary ones."""
+    return unicodedata.normalize("NFKC", text)
+
+
+def _read_part(part: Part, budget: int, body: Body) -> str:
+    content = part.content()
     if len(content) > budget:
         body.oddities.add("more text than is scanned")
-    text = to_text(clip(squeeze(content, min(budget, 1 << 16)), budget), part.charset)
-    if part.media_type == "text/html" or (not part.charset and "<html" in text[:200].lower()):
-        page = read_html(text)
+    content = squeeze(content, min(budget, SQUEEZE_ABOVE))
+    if part.media_type == "text/html" or (not part.fields and b"<html" in content[:200].lower()):
+        page = read_html(to_text(shorten(content, budget), part.charset))
         text = page.text
         body.tags += page.tags
         if page.hidden_characters:
             body.oddities.add("hidden text")
         if page.hidden_characters > 300:
             body.oddities.add("much hidden text")
+    else:
+        text = to_text(clip(content, budget), part.charset)
     lines = dict.fromkeys(map(str.strip, visible(text, body.oddities).split("\n")))
-    text = clip("\n".join(filter(None, lines)), 1 << 18)
-    if "   " in text or len(text) > MAX_TEXT:
-        text = _SPACES.sub("  ", text)
-    return unicodedata.normalize("NFKC", clip(text, MAX_TEXT))
-
-
-_SPACES = re.compile(r"[^\S\n]{3,}")
-
-
-def _readable(parts: list[Part]) -> list[Part]:
-    """The text parts. A container that turned out to have no children is read as text too."""
-    containers = {part.container for part in parts}
-    return [
-        part
-        for part in parts
-        if part.media_type in ("text/plain", "text/html", "text/enriched")
-        or (part.media_type.startswith("multipart/") and part.media_type not in containers)
-    ]
+    text = "\n".join(filter(None, lines))
+    if len(text) > MAX_TEXT and ("    " in text or "\t\t" in text or not text.isascii()):
+        text = "\n".join([" ".join(line.split()) for line in lines if line])
+    return plain_letters(clip(text, MAX_TEXT))
 
 
 def _choose(parts: list[Part]) -> list[Part]:
-    """Of many parts, the first two, the last two and the four longest that are not blank or repeated."""
-    parts = list({part.body: part for part in parts if part.body and not part.body.isspace()}.values())
+    """Of many parts, the first two, the last two and the four longest, leaving out repeats."""
+    if len(parts) < 2:
+        return parts
+    parts = list({part.body: part for part in parts}.values())
     order = range(len(parts))
     longest = sorted(order[2:-2], key=lambda index: -len(parts[index].body))[:4]
     return [parts[index] for index in sorted({*order[:2], *order[-2:], *longest})]

@@ -2,49 +2,74 @@
 
 import re
 import string
-from collections.abc import Iterator
-from itertools import pairwise
+from functools import lru_cache
 
 from fast_mail_parser import PyMailMetadata
 
-from hamguard_learner.mail.body import MAX_TEXT, Body, excerpt, visible
+from hamguard_learner.mail.body import MAX_TEXT, Body, excerpt, plain_letters, visible
 from hamguard_learner.mail.domains import registered_domain
 from hamguard_learner.mail.hashing import Evidence, Passage
 from hamguard_learner.mail.headers import Fields, first
-from hamguard_learner.mail.markup import unescape
 from hamguard_learner.mail.mime import Part
-from hamguard_learner.mail.padding import clip
+from hamguard_learner.mail.padding import clip, ends
 
 MAX_SPELLED = 1200
+MAX_SUBJECT = 200
+MAX_VALUE = 80
+MAX_MARKUP = 1000
 MAX_LINKS = 30
+MAX_PARTS = 20
 
 # Only headers that the sender's side writes. Anything else may have been added after we gave our verdict,
 # and would teach the model where a report came from instead of what the message is.
-_WORDED = """reply-to sender to cc x-mailer user-agent organization list-id precedence x-priority
-    x-msmail-priority importance x-mimeole mime-version content-language auto-submitted"""
-_PRESENT = """from subject date message-id in-reply-to references content-type content-transfer-encoding
-    content-disposition list-unsubscribe list-unsubscribe-post list-post errors-to thread-index thread-topic
-    mail-followup-to dkim-signature feedback-id x-accept-language x-originating-ip disposition-notification-to"""
-_WORDED_HEADERS = {name.encode(): f"{name.title()} word" for name in _WORDED.split()}
-_SENDER_HEADERS = {name.encode(): name.title() for name in (_WORDED + " " + _PRESENT).split()}
+_SENDER_HEADERS = {
+    name.lower().encode(): name
+    for name in re.findall(
+        r"\S+",
+        """From Sender Reply-To To Cc Subject Date Message-ID In-Reply-To References Organization
+        MIME-Version Content-Type Content-Transfer-Encoding Content-Disposition Content-Language
+        List-Id List-Post List-Unsubscribe List-Unsubscribe-Post Precedence Errors-To Mail-Followup-To
+        Auto-Submitted Feedback-ID Disposition-Notification-To Importance Thread-Index Thread-Topic
+        User-Agent X-Mailer X-MimeOLE X-Priority X-MSMail-Priority X-Accept-Language""",
+    )
+}
+_SPELLED = (b"from", b"reply-to", b"to", b"message-id", b"x-mailer", b"content-type")
+_SHAPED = (*_SPELLED, b"subject", b"date")
+_WORDED = (b"list-id", b"user-agent", b"x-priority", b"precedence")
+_COMPARED = (b"message-id", b"reply-to", b"to", b"sender")
 
+_DIGITS = bytes.maketrans(string.digits.encode(), b"9" * 10)
 _SHAPES = bytes.maketrans(
-    (string.ascii_lowercase + string.ascii_uppercase + string.digits).encode(),
-    b"a" * 26 + b"A" * 26 + b"9" * 10,
+    f"{string.ascii_letters}{string.digits}".encode(), b"a" * 26 + b"A" * 26 + b"9" * 10
 )
-_RUNS = re.compile(rb"[aA9]{2,}")
-_LINK = re.compile(r"://([^\s/?#\"'<>()\\]{1,255}+)([^\s\"'<>]{0,80})")
+_LINK = re.compile(r"://([^\s/?#\"'<>()\\]{1,255}+)([^\s\"'<>]{0,40})")
 
 
 def gather(
     fields: Fields, decoded: PyMailMetadata, parts: list[Part], body: Body, facts: list[str]
 ) -> Evidence:
-    subject = clip(" ".join(visible(decoded.subject, body.oddities).split(" ")), 300)
-    text = excerpt(body.texts, MAX_TEXT)
-    markup = clip(" ".join(body.tags), 1 << 15).lower()
-    links = list(dict.fromkeys(_LINK.findall(f"{text.lower()} {markup}")))
-    links = links[: MAX_LINKS // 2] + links[MAX_LINKS // 2 :][-MAX_LINKS // 2 :]
-    parts = parts[:10] + parts[10:][-10:]
+    subject = plain_letters(clip(" ".join(visible(decoded.subject, body.oddities).split()), MAX_SUBJECT))
+    subject = subject[:MAX_SUBJECT].lower()
+    text = excerpt(body.texts, MAX_TEXT).lower()
+    markup = clip(" ".join(body.tags), 1 << 16)
+    links = ends(list(dict.fromkeys(_LINK.findall(f"{text} {markup}"))), MAX_LINKS)
+    parts = ends(parts, MAX_PARTS)
+    author = decoded.from_
+    worded = [
+        ("subject word", subject),
+        ("sender word", f"{author.display_name or ''} {author.address}"[:200].lower() if author else ""),
+        *_passages(fields, _WORDED, "word", None),
+        ("file name word", " ".join([part.filename[-MAX_VALUE:] for part in parts]).lower()),
+        ("link word", " ".join([path for _, path in links]).lower()),
+        ("HTML word", clip(markup, MAX_MARKUP).lower()),
+        ("word", text),
+    ]
+    spelled = [
+        *_passages(fields, _SPELLED, "text", _DIGITS),
+        *_passages(fields, _SHAPED, "pattern", _SHAPES),
+        ("subject text", subject),
+        ("text", excerpt(body.texts, MAX_SPELLED).lower().replace("\n", " ")),
+    ]
     facts = [
         *facts,
         *body.oddities,
@@ -52,63 +77,74 @@ def gather(
         *_part_facts(parts),
         *_link_facts(links),
     ]
-    worded = [
-        ("subject word", subject.lower()),
-        *_header_words(fields, decoded),
-        ("file name word", " ".join(part.filename[-80:] for part in parts).lower()),
-        ("link word", " ".join(unescape(path) for _, path in links)),
-        ("HTML word", clip(markup, 1500)),
-        ("word", text.lower()),
-    ]
-    spelled = [("subject text", subject), ("text", " ".join(excerpt(body.texts, MAX_SPELLED).split()))]
     return Evidence(facts, worded, spelled)
 
 
-def _header_words(fields: Fields, decoded: PyMailMetadata) -> Iterator[Passage]:
+def _passages(fields: Fields, names: tuple[bytes, ...], kind: str, table: bytes | None) -> list[Passage]:
+    # Servers and mail stores may fold a header again, which must not change its features.
+    values = [(name, b" ".join(fields[name][0][: 4 * MAX_VALUE].split())) for name in names if name in fields]
+    return [
+        (f"{_SENDER_HEADERS[name]} {kind}", value[:MAX_VALUE].translate(table).decode("latin-1"))
+        for name, value in values
+    ]
+
+
+def _header_facts(fields: Fields, decoded: PyMailMetadata) -> list[str]:
+    zone = first(fields, b"date").rpartition(b":")[2][2:20].strip().decode("latin-1")
+    facts = [
+        *_layout_facts(tuple(filter(None, map(_SENDER_HEADERS.get, fields)))),
+        f"recipients: {_magnitude(len(decoded.to) + len(decoded.cc))}",
+        f"time zone {zone or 'not given'}",
+    ]
     if author := decoded.from_:
-        yield "From word", f"{author.display_name or ''} {author.address}"[:200].lower()
-    for name, label in _WORDED_HEADERS.items():
-        if name in fields:
-            yield label, fields[name][0][:200].decode("latin-1").lower()
+        domain = registered_domain(author.address.rpartition("@")[2][:255])
+        facts += [f"from {author.address[:255].lower()}", f"from domain {domain}"]
+        for name in _COMPARED:
+            if name in fields:
+                relation = "in" if domain.encode() in fields[name][0].lower() else "outside"
+                facts.append(f"{_SENDER_HEADERS[name]} {relation} the sender's domain")
+    return facts
 
 
-def _header_facts(fields: Fields, decoded: PyMailMetadata) -> Iterator[str]:
-    names = [_SENDER_HEADERS[name] for name in fields if name in _SENDER_HEADERS]
-    yield from (f"has a {name} header" for name in names)
-    yield from (f"header {later} follows {name}" for name, later in pairwise(names))
-    yield f"about {_magnitude(len(decoded.to) + len(decoded.cc))} recipients"
-    if author := decoded.from_:
-        yield f"from {author.address[:255].lower()}"
-        yield f"from domain {registered_domain(author.address.rpartition('@')[2][:255])}"
-    for name in (b"message-id", b"date", b"from", b"to"):
-        shape = first(fields, name)[:60].translate(_SHAPES)
-        yield f"{_SENDER_HEADERS[name]} shaped like {_RUNS.sub(b'w', shape).decode('latin-1')}"
+@lru_cache(maxsize=512)
+def _layout_facts(names: tuple[str, ...]) -> tuple[str, ...]:
+    """Which headers there are, and in what order: the handwriting of the sending program."""
+    orders = [", ".join(names[at : at + size]) for size in (2, 3) for at in range(len(names) - size + 1)]
+    return (*(f"has the header {name}" for name in names), *(f"header order {order}" for order in orders))
 
 
-def _part_facts(parts: list[Part]) -> Iterator[str]:
+def _part_facts(parts: list[Part]) -> list[str]:
+    facts = []
     for part in parts:
-        yield f"{part.media_type} part" + (f" in {part.container}" if part.container else "")
-        yield f"{part.media_type} encoded as {part.encoding or 'nothing'}"
-        yield f"charset {part.charset or 'not given'}"
+        facts += [
+            f"{part.media_type} part in {part.container}" if part.container else f"{part.media_type} message",
+            f"{part.media_type} encoded as {part.encoding or 'nothing'}",
+            f"charset {part.charset or 'not given'}",
+        ]
+        if part.is_attachment:
+            facts.append(f"{part.media_type} attachment")
+        if part.is_text and part.media_type.startswith("multipart/"):
+            facts.append("broken MIME structure")
+    return facts
 
 
-def _link_facts(links: list[tuple[str, str]]) -> Iterator[str]:
-    yield f"about {_magnitude(len(links))} links"
+def _link_facts(links: list[tuple[str, str]]) -> list[str]:
+    facts = [f"links: {_magnitude(len(links))}"]
     for authority in {authority for authority, _ in links}:
-        user, _, address = authority.rpartition("@")
-        host, _, port = address.partition(":")
+        user, _, address = authority.lower().rpartition("@")
+        host, _, port = address.rstrip(".,;:").partition(":")
         if user:
-            yield "link with a user name"
+            facts.append("link with a user name")
         if port:
-            yield "link with a port"
+            facts.append("link with a port")
         if host.replace(".", "").isdigit():
-            yield "link to an IP address"
-            yield f"link to {host}"
+            facts += ["link to an IP address", f"link to {host}"]
         else:
-            domain = registered_domain(host.rstrip(".,;"))
-            yield f"link to {domain}"
-            yield f"link to a .{domain.rpartition('.')[2]} domain"
+            domain = registered_domain(host)
+            facts += [f"link to {domain}", f"link to a .{domain.rpartition('.')[2]} domain"]
+    return facts
 
 
-def _magnitude(count: int) -> int:
-    return 1 << count.bit_length() >> 1
+def _magnitude(count: int) -> str:
+    low = 1 << count.bit_length() >> 1
+    return f"{low} to {2 * low - 1}" if count > 1 else str(count)

@@ -1,9 +1,8 @@
 """Cut text into words and 4-grams and hash them, all in arrays."""
 
 import zlib
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +14,10 @@ Offsets = NDArray[np.intp]
 Passage = tuple[str, str]
 """A label such as `subject word`, and the text that it applies to."""
 
-MAX_CHARACTERS = 1 << 15
+MAX_CHARACTERS = 1 << 14
 GRAM = 4
 
+_EDGE = "|" * (GRAM - 1)
 _BASE = 0x9E3779B1
 _MIX = np.uint32(0x85EBCA6B)
 _SHIFT = np.uint32(33 - DIMENSION.bit_length())
@@ -47,24 +47,26 @@ class Evidence:
     """Each run of GRAM characters is a feature."""
 
     def indices(self) -> Hashes:
-        hashes = [_hash_facts(self.facts), _labelled_words(self.worded)[0].hashes]
-        indices = np.sort(_index(np.concatenate(hashes + [_grams(*passage) for passage in self.spelled])))
-        return indices[np.concatenate(([True], indices[1:] != indices[:-1]))]
+        hashes = (_hash_facts(self.facts), _labelled_words(self.worded)[1], _labelled_grams(self.spelled)[1])
+        indices = _index(np.concatenate(hashes))
+        indices.sort()
+        return np.concatenate((indices[:1], indices[1:][indices[1:] != indices[:-1]]))
 
     def names(self) -> dict[int, str]:
         """Where two features share an index, a fact is named before a word and a word before a 4-gram."""
-        return {index: name for hashes, names in self._named() for index, name in _pairs(hashes, names)}
-
-    def _named(self) -> Iterator[tuple[Hashes, list[str]]]:
-        for label, text in self.spelled:
-            yield (
-                _grams(label, text),
-                [f'{label} "{text[at : at + GRAM]}"' for at in range(len(text) - GRAM + 1)],
-            )
-        tokens, passages = _labelled_words(self.worded)
-        spans = zip(passages, tokens.starts, tokens.ends, strict=True)
-        yield tokens.hashes, [f'{self.worded[n][0]} "{tokens.text[start:end]}"' for n, start, end in spans]
-        yield _hash_facts(self.facts), self.facts
+        text, gram_hashes = _labelled_grams(self.spelled)
+        labels = [label for label, passage in self.spelled for _ in _EDGE + passage]
+        grams = [f'{labels[at]} "{text[at : at + GRAM]}"' for at in range(len(gram_hashes))]
+        tokens, word_hashes = _labelled_words(self.worded)
+        labels = [label for label, passage in self.worded for _ in f"{passage} "]
+        spans = zip(tokens.starts, tokens.ends, strict=True)
+        names = [
+            *grams,
+            *(f'{labels[start]} "{tokens.text[start:end]}"' for start, end in spans),
+            *self.facts,
+        ]
+        indices = _index(np.concatenate((gram_hashes, word_hashes, _hash_facts(self.facts))))
+        return dict(zip(indices.tolist(), map(_printable, names), strict=True))
 
 
 def words(text: str) -> Tokens:
@@ -84,7 +86,7 @@ def words(text: str) -> Tokens:
         )
     # A polynomial hash of any span is a difference of two prefix sums, moved back to position zero.
     powers, inverses = _powers()
-    sums = np.cumsum(points * powers[: len(points)], dtype=np.uint32)
+    sums = (points * powers[: len(points)]).cumsum(dtype=np.uint32)
     return Tokens(text, starts, ends, (sums[ends] - sums[starts]) * inverses[starts])
 
 
@@ -92,19 +94,24 @@ def min_hash(shingles: Hashes) -> Hashes:
     return np.asarray((_PERMUTATIONS * _scramble(shingles)).min(axis=1))
 
 
-def _labelled_words(passages: list[Passage]) -> tuple[Tokens, Offsets]:
-    """The words of all passages, hashed with their labels, and the passage that each is from."""
-    tokens = words("\n".join([text for _, text in passages]))
-    limits = np.cumsum([len(text) + 1 for _, text in passages])
-    owners = limits.searchsorted(tokens.starts, side="right")
-    seeds = np.array([_seed(label) for label, _ in passages], np.uint32)
-    return Tokens(tokens.text, tokens.starts, tokens.ends, tokens.hashes + seeds[owners]), owners
+def _labelled_words(passages: list[Passage]) -> tuple[Tokens, Hashes]:
+    """The words of all passages, and their hashes with the labels mixed in."""
+    tokens = words(" ".join([text for _, text in passages]))
+    return tokens, tokens.hashes + _seeds(passages, 1)[tokens.starts]
 
 
-def _grams(label: str, text: str) -> Hashes:
+def _labelled_grams(passages: list[Passage]) -> tuple[str, Hashes]:
+    """The passages joined so that no 4-gram spans two, and the hash of the 4-gram at each offset."""
+    text = _EDGE.join(["", *[text for _, text in passages], ""])
     points = _code_points(text)
     pairs = points[:-1] * np.uint32(_BASE) + points[1:]
-    return pairs[:-2] * np.uint32(_BASE**2 % 2**32) + pairs[2:] + np.uint32(_seed(label))
+    return text, pairs[:-2] * np.uint32(_BASE**2 % 2**32) + pairs[2:] + _seeds(passages, len(_EDGE))
+
+
+def _seeds(passages: list[Passage], gap: int) -> Hashes:
+    """For each character, a number that stands for its passage's label."""
+    seeds = np.array([zlib.crc32(label.encode()) for label, _ in passages], np.uint32)
+    return seeds.repeat([len(text) + gap for _, text in passages])
 
 
 def _hash_facts(facts: list[str]) -> Hashes:
@@ -120,18 +127,12 @@ def _index(hashes: Hashes) -> Hashes:
     return _scramble(hashes) >> _SHIFT
 
 
-def _pairs(hashes: Hashes, names: list[str]) -> Iterator[tuple[int, str]]:
-    for index, name in zip(_index(hashes).tolist(), names, strict=True):
-        yield index, "".join(character if character.isprintable() else " " for character in name)
+def _printable(name: str) -> str:
+    return "".join(character if character.isprintable() else "?" for character in name)
 
 
 def _code_points(text: str) -> Hashes:
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
-
-
-@lru_cache(maxsize=256)
-def _seed(label: str) -> int:
-    return zlib.crc32(label.encode())
 
 
 @cache

@@ -6,11 +6,16 @@ from dataclasses import dataclass
 
 from fast_mail_parser import PyMailMetadata, parse_email
 
+from hamguard_learner.mail.padding import clip
+
 Fields = dict[bytes, list[bytes]]
 """Undecoded values by lower-case name. Names and values are in the order of the message."""
 
 MAX_HEADER = 1 << 16
 MAX_VALUE = 1 << 13
+MAX_SEARCHED = 1 << 23
+OVERSIZED = b": oversized"
+"""Among the fields when the header is longer than MAX_HEADER. No real field can have this name."""
 
 _NAME = rb"[!-9;-~]{1,100}+"
 _VALUE = rb"[^\n]*+(?:\n[ \t][^\n]*+)*+"
@@ -24,9 +29,7 @@ _ESSENTIAL = (*_IDENTITY, b"content-type", b"content-transfer-encoding")
 
 
 @dataclass(frozen=True, slots=True)
-class Entity:
-    """A message or a MIME part."""
-
+class Message:
     fields: Fields
     body: bytes
 
@@ -39,20 +42,31 @@ def canonical(raw: bytes) -> bytes:
     return _ESCAPED_FROM.sub(b"\nFrom ", text, count=10_000) if b">From " in text else text
 
 
-def split_header(text: bytes, start: int, end: int) -> tuple[Fields, int]:
-    """The fields of the entity in text[start:end], and the offset of its body."""
-    if not _FIELD_START.match(text, start, end):
-        return {}, start
-    stop = text.find(b"\n\n", start, end)
-    if stop < 0:
-        section = _SECTION.match(text, start, min(end, start + MAX_HEADER))
-        stop = section.end() if section else start
-    return _fields(b"\n" + text[start:stop]), stop + text[stop : stop + 2].count(b"\n")
+def split_message(text: bytes) -> Message:
+    """Split a message in canonical form into header and body."""
+    if not _FIELD_START.match(text):
+        return Message({}, text)
+    blank = text.find(b"\n\n")
+    stop = blank if blank >= 0 else len(text)
+    fields = _fields(b"\n" + text[:stop])
+    if blank < 0 or b"from" not in fields:
+        # Loose text, such as a Subject line with the body right below it.
+        section = _SECTION.match(text, 0, MAX_HEADER)
+        if section and section.end() < min(stop, MAX_HEADER - MAX_VALUE):
+            return Message(_fields(b"\n" + section[0]), text[section.end() :])
+    return Message(fields, text[stop + 2 :])
 
 
-def read_entity(text: bytes) -> Entity:
-    fields, body_start = split_header(text, 0, len(text))
-    return Entity(fields, text[body_start:])
+def find_fields(section: bytes, names: tuple[bytes, ...]) -> Fields:
+    """The first of each named field, however much junk surrounds it. The section starts with a line end."""
+    section = clip(section, MAX_SEARCHED)
+    lowered = section.lower()
+    fields: Fields = {}
+    for name in names:
+        at = lowered.find(b"\n%s:" % name)
+        if at >= 0 and (field := _FIELD.match(section, at, at + MAX_SEARCHED // 16)):
+            fields[name] = [_shorten(field[2])]
+    return fields
 
 
 def first(fields: Fields, name: bytes) -> bytes:
@@ -60,7 +74,7 @@ def first(fields: Fields, name: bytes) -> bytes:
     return values[0] if values else b""
 
 
-def digest(message: Entity) -> str:
+def digest(message: Message) -> str:
     """The identity of a message: what its author wrote, and nothing that delivery adds."""
     state = hashlib.sha256()
     for name in _IDENTITY:
@@ -70,7 +84,7 @@ def digest(message: Entity) -> str:
 
 
 def decode(fields: Fields, names: tuple[bytes, ...]) -> PyMailMetadata:
-    """The named fields with encoded words, addresses and file names decoded; blank if they defeat the parser."""
+    """Decode the encoded words, addresses and file names in the named fields; blank if that fails."""
     lines = [b"%s: %s\n" % (name, fields[name][0]) for name in names if name in fields]
     try:
         return parse_email(b"".join(lines) + b"X: \n\n", mode="metadata")
@@ -85,21 +99,11 @@ def _fields(section: bytes) -> Fields:
     for name, value in _FIELD.findall(section, 0, MAX_HEADER):
         fields.setdefault(name.lower(), []).append(value if len(value) < MAX_VALUE else _shorten(value))
     if len(section) > MAX_HEADER:
-        _add_essential(fields, section)
+        for name, values in find_fields(section, _ESSENTIAL).items():
+            fields[name] = values + fields.get(name, [])[1:]
+        fields[OVERSIZED] = []
     return fields
 
 
-def _add_essential(fields: Fields, section: bytes) -> None:
-    """Find the fields that junk has pushed past MAX_HEADER."""
-    lowered = section.lower()
-    for name in _ESSENTIAL:
-        at = lowered.find(b"\n%s:" % name, MAX_HEADER - MAX_VALUE)
-        if at >= 0 and (field := _FIELD.match(section, at, at + MAX_HEADER)):
-            value = _shorten(field[2])
-            earlier = [seen for seen in fields.get(name, ()) if not value.startswith(seen)]
-            fields[name] = [*earlier, value]
-
-
 def _shorten(value: bytes) -> bytes:
-    value = b" ".join(value.split())
-    return value if len(value) < MAX_VALUE else value[: MAX_VALUE // 2] + value[-MAX_VALUE // 2 :]
+    return value if len(value) < MAX_VALUE else clip(b" ".join(value.split()), MAX_VALUE)

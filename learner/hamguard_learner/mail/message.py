@@ -11,8 +11,8 @@ from hamguard_learner.mail import headers
 from hamguard_learner.mail.body import excerpt, read_body
 from hamguard_learner.mail.evidence import gather
 from hamguard_learner.mail.hashing import Evidence
-from hamguard_learner.mail.headers import Entity, Fields, first
-from hamguard_learner.mail.mime import read_parts
+from hamguard_learner.mail.headers import Fields, Message, first
+from hamguard_learner.mail.mime import MESSAGE_TYPES, read_parts
 from hamguard_learner.mail.origin import Origin, client_facts, is_authenticated, read_checks
 from hamguard_learner.mail.sketch import MAX_TEXT, sketch
 
@@ -54,9 +54,10 @@ def read_mail(raw: bytes, origin: Origin = _NO_ORIGIN, scan_bytes: int = SCAN_BY
     sender = _sender(fields, decoded)
     evidence, texts, authenticated = _examine(message, decoded, sender, origin, scan_bytes)
     digest = headers.digest(message)
+    text = excerpt(texts, MAX_TEXT)
     recipients = (decoded.to + decoded.cc)[:MAX_RECIPIENTS]
     return Mail(
-        features=Features(evidence.indices(), sketch(excerpt(texts, MAX_TEXT), digest)),
+        features=Features(evidence.indices(), sketch(text, f"{sender} {subject}" if text else digest)),
         digest=digest,
         subject=subject,
         sender=sender,
@@ -77,24 +78,21 @@ def name_features(raw: bytes, origin: Origin = _NO_ORIGIN, scan_bytes: int = SCA
 
 def attached_messages(raw: bytes) -> list[bytes]:
     """The messages forwarded as attachments, but not those attached to them in turn."""
-    parts = read_parts(headers.read_entity(headers.canonical(raw)), enter_messages=False)
+    parts = read_parts(headers.split_message(headers.canonical(raw)), enter_messages=False)
     return [
         part.content()
         for part in parts
-        if part.body.strip()
-        and (
-            part.media_type in ("message/rfc822", "message/global") or part.filename.lower().endswith(".eml")
-        )
+        if part.body.strip() and (part.media_type in MESSAGE_TYPES or part.filename.lower().endswith(".eml"))
     ]
 
 
-def _open(raw: bytes) -> tuple[Entity, PyMailMetadata]:
-    message = headers.read_entity(headers.canonical(raw))
+def _open(raw: bytes) -> tuple[Message, PyMailMetadata]:
+    message = headers.split_message(headers.canonical(raw))
     return message, headers.decode(message.fields, (b"subject", b"from", b"to", b"cc"))
 
 
 def _examine(
-    message: Entity, decoded: PyMailMetadata, sender: str, origin: Origin, scan_bytes: int
+    message: Message, decoded: PyMailMetadata, sender: str, origin: Origin, scan_bytes: int
 ) -> tuple[Evidence, list[str], bool]:
     """The evidence, the visible texts, and whether the sender is authenticated."""
     checks = read_checks(message.fields, origin.authserv_id)
@@ -102,6 +100,8 @@ def _examine(
     facts = [f"{check.method.upper()} {check.result}" for check in checks]
     if authenticated:
         facts += ["authenticated sender", f"authenticated mail from {sender.rpartition('@')[2]}"]
+    if headers.OVERSIZED in message.fields:
+        facts.append("oversized header")
     if origin.client_address:
         facts += client_facts(origin)
     parts = read_parts(message)
@@ -111,7 +111,7 @@ def _examine(
 
 def _sender(fields: Fields, decoded: PyMailMetadata) -> str:
     values = fields.get(b"from", ())
-    if len(values) != 1 or not decoded.from_:
+    if len(values) != 1 or not decoded.from_ or headers.OVERSIZED in fields:  # A second From may hide there.
         return ""
     if values[0].count(b"@") > 1 and len(headers.decode({b"to": [values[0]]}, (b"to",)).to) != 1:
         return ""

@@ -12,14 +12,16 @@ from dataclasses import dataclass
 
 import webencodings
 
-from hamguard_learner.mail.headers import Entity, Fields, decode, first, split_header
+from hamguard_learner.mail.headers import Fields, Message, decode, find_fields, first
 from hamguard_learner.mail.padding import clip, squeeze
 
 MAX_DELIMITERS = 25_000
-MAX_HEADER_BYTES = 1 << 20
-"""Once the parts' headers add up to this, only the fields that say how to decode a part are read."""
+MESSAGE_TYPES = ("message/rfc822", "message/global")
 
 _DELIMITER = re.compile(rb"\n--([^\n]*+)")
+_HEADER_END = re.compile(rb"\n(?:\n|--)")
+_CONTENT_FIELDS = (b"content-type", b"content-transfer-encoding", b"content-disposition")
+_TEXT_TYPES = ("text/plain", "text/html", "text/enriched")
 _MEDIA_TYPE = re.compile(rb"[a-z0-9.+-]{1,40}/[a-z0-9.+-]{1,80}")
 _BOUNDARY = re.compile(rb'boundary\s*+=\s*+(?:"([^"]++)"|([^\s;"]++))', re.IGNORECASE)
 _CHARSET = re.compile(rb"""charset\s*+=\s*+["']?([\w.:-]{1,40})""")
@@ -34,6 +36,16 @@ class Part:
     """Still transfer-encoded. Of a container, only what precedes its first child."""
     container: str
     """The media type of the enclosing part; empty for the message itself."""
+    has_children: bool = False
+
+    @property
+    def is_text(self) -> bool:
+        """A multipart whose boundary never comes is text too."""
+        return self.media_type in _TEXT_TYPES or (not self.has_children and "multipart/" in self.media_type)
+
+    @property
+    def is_attachment(self) -> bool:
+        return first(self.fields, b"content-disposition")[:10].lower() == b"attachment"
 
     @property
     def charset(self) -> str:
@@ -46,10 +58,9 @@ class Part:
 
     @property
     def filename(self) -> str:
-        names = (b"content-type", b"content-disposition")
-        if not any(b"name" in first(self.fields, name).lower() for name in names):
+        if b"content-disposition" not in self.fields and self.media_type in _TEXT_TYPES:
             return ""
-        attachments = decode(self.fields, names).attachments
+        attachments = decode(self.fields, (b"content-type", b"content-disposition")).attachments
         return attachments[0].filename if attachments else ""
 
     def content(self) -> bytes:
@@ -67,48 +78,58 @@ def to_text(content: bytes, charset: str) -> str:
     return str(webencodings.decode(content, encoding)[0])
 
 
-def read_parts(message: Entity, *, enter_messages: bool = True) -> list[Part]:
+def read_parts(message: Message, *, enter_messages: bool = True) -> list[Part]:
     """The message itself and then every part, containers included, in order."""
-    parts = [Part(_media_type(message.fields), message.fields, message.body, "")]
-    if parts[0].media_type.startswith("multipart/") or (enter_messages and _is_message(parts[0])):
+    whole = Part(_media_type(message.fields), message.fields, message.body, "")
+    if whole.media_type.startswith("multipart/") or (enter_messages and _is_message(whole)):
         return list(_walk(message.fields, _with_bounded_delimiters(b"\n" + message.body), enter_messages))
-    return parts
+    return [whole]
 
 
 def _walk(fields: Fields, text: bytes, enter_messages: bool) -> Iterator[Part]:
+    """`start` is always the offset of the line end just before a header or a body."""
     containers: dict[bytes, str] = {}
     start, container = 0, ""
     for _ in range(MAX_DELIMITERS):
         media_type = _media_type(fields, container)
-        if media_type.startswith("multipart/") and (name := _BOUNDARY.search(first(fields, b"content-type"))):
-            containers[(name[1] or name[2]).rstrip()] = media_type
-        if enter_messages and _is_message(part := Part(media_type, fields, b"", container)):
-            yield part
-            start, container = start + text.startswith(b"\n", start), media_type
+        if media_type in MESSAGE_TYPES and enter_messages and _is_message(Part(media_type, fields, b"", "")):
+            yield Part(media_type, fields, b"", container, has_children=True)
+            container = media_type
         else:
-            end, following, parent = _next_delimiter(text, start - 1, containers)
-            yield Part(media_type, fields, text[start:end], container)
-            if following >= len(text):
+            own = _boundary(fields) if media_type.startswith("multipart/") else b""
+            if own:
+                containers[own] = media_type
+            end, following, boundary = _next_delimiter(text, start, containers)
+            yield Part(media_type, fields, text[start + 1 : end], container, bool(own) and boundary == own)
+            if not boundary:
                 return
-            start, container = following, parent
+            start, container = following, containers[boundary]
         fields, start = _part_header(text, start)
+    yield Part("text/plain", {}, text[start:], container)
 
 
 def _part_header(text: bytes, start: int) -> tuple[Fields, int]:
-    delimiter = text.find(b"\n--", start - 1)
-    return split_header(text, start, len(text) if delimiter < 0 else delimiter + 1)
+    end = _HEADER_END.search(text, start)
+    if not end or end[0] != b"\n\n":
+        return {}, start
+    return find_fields(text[start : end.start()], _CONTENT_FIELDS), end.start() + 1
 
 
-def _next_delimiter(text: bytes, start: int, containers: dict[bytes, str]) -> tuple[int, int, str]:
-    """Where this part ends, where the next one starts, and the type of the next one's container."""
+def _next_delimiter(text: bytes, start: int, containers: dict[bytes, str]) -> tuple[int, int, bytes]:
+    """Where this part ends, where the next one starts, and the boundary that opens it."""
     end = len(text)
-    for line in _DELIMITER.finditer(text, max(start, 0)):
+    for line in _DELIMITER.finditer(text, start):
         name = line[1].rstrip()
         if name in containers:
-            return min(end, line.start()), line.end() + 1, containers[name]
+            return min(end, line.start()), line.end(), name
         if name.endswith(b"--") and name[:-2] in containers:
             end = min(end, line.start())
-    return end, len(text), ""
+    return end, len(text), b""
+
+
+def _boundary(fields: Fields) -> bytes:
+    parameter = _BOUNDARY.search(first(fields, b"content-type"))
+    return (parameter[1] or parameter[2]).rstrip() if parameter else b""
 
 
 def _with_bounded_delimiters(text: bytes) -> bytes:
@@ -127,4 +148,4 @@ def _media_type(fields: Fields, container: str = "") -> str:
 
 
 def _is_message(part: Part) -> bool:
-    return part.media_type in ("message/rfc822", "message/global") and part.encoding != "base64"
+    return part.media_type in MESSAGE_TYPES and part.encoding not in ("base64", "quoted-printable")

@@ -1,7 +1,9 @@
 """Ways to fit content into a budget without letting padding push the real text out of it."""
 
 from collections.abc import Sequence
-from typing import AnyStr
+from typing import AnyStr, TypeVar
+
+Item = TypeVar("Item")
 
 _BLOCK_SIZES = (1 << 16, 1 << 12, 1 << 9)
 _MAX_BLOCKS = 1 << 13
@@ -13,6 +15,11 @@ def clip(content: AnyStr, budget: int) -> AnyStr:
         return content
     tail = budget // 3
     return content[: budget - tail] + content[len(content) - tail :]
+
+
+def ends(items: list[Item], limit: int) -> list[Item]:
+    """The first and the last items, up to the limit."""
+    return items if len(items) <= limit else items[: limit // 2] + items[-(limit // 2) :]
 
 
 def squeeze(content: bytes, budget: int) -> bytes:
@@ -38,6 +45,6 @@ def _without_repeats(block: bytes) -> bytes:
         return b"\n\n"
     period = block.find(block[: len(block) // 4], 1)
     if period > 0 and block.endswith(block[:-period]):
-        # Only whole periods go, so that tags, quoted-printable and base64 stay in step.
-        return block[: len(block) % (4 * period)]
+        # Only whole periods go, so that tags and delimiters stay in step.
+        return block[: len(block) % period]
     return block

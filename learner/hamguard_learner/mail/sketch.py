@@ -1,27 +1,28 @@
 """A min-hash of what a message says, by which the copies of one mailing find each other."""
 
 import re
+import zlib
 
 import numpy as np
 
 from hamguard_learner.mail.hashing import Hashes, min_hash, words
 
-MAX_TEXT = 2000
+MAX_TEXT = 1800
+MAX_FOOTER = 1000
 MIN_WORDS = 12
 
-_FOOTER = re.compile(r"\n(?:--\n|[-_=*~]{12})")
+_FOOTER = re.compile(r"\n(?:--+\n|[-_=*~]{12})")
 _QUOTED = re.compile(r"\n>[^\n]*+")
-_PERSONAL = frozenset("0123456789@/")
+# Numbers, addresses and links are what differs between the copies of a mailing.
+_PERSONAL = re.compile(r"[0-9@/][!-~]*+")
 
 
 def sketch(text: str, envelope: str) -> Hashes:
-    """`envelope` tells messages apart when they say too little for their words to do so."""
-    text = _QUOTED.sub("", "\n" + text[:MAX_TEXT].lower())
-    footer = _FOOTER.search(text, 2)
-    if footer and len(text) - footer.start() < 1000:
-        text = text[: footer.start()]
-    # Addresses, links and numbers are what differs between the copies of a mailing.
-    hashes = words(" ".join(filter(_PERSONAL.isdisjoint, text.split()))).hashes
+    """Min-hash the pairs of words. A text with too few words matches only itself in the same envelope."""
+    own = _QUOTED.sub("", f"\n{text}")
+    if footer := _FOOTER.search(own, max(2, len(own) - MAX_FOOTER)):
+        own = own[: footer.start()]
+    hashes = words(_PERSONAL.sub("", own)).hashes
     if len(hashes) < MIN_WORDS:
-        return min_hash(words(f"{envelope} {text} .0").hashes.sum(dtype=np.uint32, keepdims=True))
+        return min_hash(np.array([zlib.crc32(f"{envelope}\n{text}".encode("utf-8", "replace"))], np.uint32))
     return min_hash(hashes[:-1] * np.uint32(31) + hashes[1:])

@@ -1,20 +1,31 @@
 """Enough of CSS to tell the text that a reader sees from the text that only a filter would."""
 
 import re
-from collections import Counter
+from collections.abc import Iterable
+from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
-MAY_HIDE = re.compile(r"none|hidden|opacity|color|font|-\d{3}")
+BLOCKS = frozenset(
+    re.findall(r"\w+", "blockquote center dd div dt h1 h2 h3 h4 h5 h6 hr li ol p pre table td th tr ul")
+)
+NOT_ELEMENTS = frozenset(["!--", "!", "?", "script", "style", "title"])
+MAX_STYLESHEET = 1 << 16
+MAX_STYLED = 5000
+MAX_ATTRIBUTES = 2000
 
 Colour = tuple[int, ...]
 
 _DECLARATION = re.compile(r"""(?<![\w-])([a-z-]++)\s*+[:=][\s"']*+((?:rgba?\([^()]*+\)|[^\s;"'!]*+))""")
 _STYLE_PREFIX = re.compile(r"""style\s*+=[\s"']*+""")
-_HIDDEN_ATTRIBUTE = re.compile(r"""\shidden(?:\s*+(?:=|/?$)|\s[^"']*+(?:$|(?<==)))""")
+_QUOTED = re.compile(r"""'[^']*+'|"[^"]*+\"""")
 _SELECTORS = re.compile(r"""\b(class|id)\s*+=\s*+["']?([\w -]{1,200})""")
 _MEDIA_QUERY = re.compile(r"@media[^{}@]*+\{(?:[^{}]*+\{[^{}]*+\})*+")
 _NUMBER = re.compile(r"(-?\d{0,9}\.?\d{1,9})([a-z%]*)")
-_VOID = frozenset(["area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "wbr"])
+_STYLED = re.compile(r"style|color|hidden|background|size|text")
+_VOID = NOT_ELEMENTS | {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "wbr"}
+# The end tags that HTML lets an author leave out, and the start tags that imply them.
+_CLOSED_BY = {"p": BLOCKS, "li": {"li"}, "td": {"td", "th", "tr"}, "th": {"td", "th", "tr"}, "tr": {"tr"}}
 _PIXELS = {"em": 16.0, "rem": 16.0, "%": 0.16, "pt": 1.3, "in": 96.0, "cm": 38.0, "mm": 3.8}
 _NAMED: dict[str, Colour] = {"white": (255, 255, 255), "black": (0, 0, 0), "snow": (255, 250, 250)}
 _TRANSPARENT: Colour = (-1,)
@@ -31,74 +42,108 @@ class _Look(NamedTuple):
     background: Colour | None = None
 
 
-def drop_hidden(texts: list[str], names: list[str], attributes: list[str], stylesheet: str) -> int:
+_DEFAULT = _Look(False, False, False, _NAMED["black"], _NAMED["white"])
+
+
+def drop_hidden(
+    texts: list[str], names: list[str], attributes: list[str], distinct: Iterable[str], css: str
+) -> int:
     """Blank the texts that cannot be seen and count their characters. Tag i lies before texts[i + 1]."""
-    rules = _rules(stylesheet)
-    effects = {rest: _effect(rest.lower(), rules) for rest in set(attributes)}
-    if not any(_may_hide(effect) for effect in effects.values() if effect):
+    effects = _effects(distinct, _rules(css.lower()) if css else {})
+    if not _may_hide(set(effects.values())):
         return 0
-    look, hidden, dropped = _Look(False, False, False, _NAMED["black"], _NAMED["white"]), False, 0
-    stack: list[tuple[str, _Look, bool]] = []
-    depths: Counter[str] = Counter()
-    for index, (name, rest) in enumerate(zip(map(str.lower, names), attributes, strict=True), 1):
+    look, hidden, dropped = _DEFAULT, False, 0
+    stack, depths = [("", look, hidden)], dict.fromkeys(names, 0)
+    for index, name in enumerate(names, 1):
         if name[0] == "/":
-            while depths[name[1:]]:
+            closed, opened = name[1:], ""
+            while opened != closed and depths.get(closed):
                 opened, look, hidden = stack.pop()
                 depths[opened] -= 1
-                if opened == name[1:]:
-                    break
         elif name not in _VOID:
+            while name in _CLOSED_BY.get(stack[-1][0], ()):
+                opened, look, hidden = stack.pop()
+                depths[opened] -= 1
             stack.append((name, look, hidden))
             depths[name] += 1
-            if effect := effects[rest]:
-                look = _Look(*[old if new is None else new for old, new in zip(look, effect, strict=True)])
-                hidden = _is_hidden(look)
-        if hidden:
-            dropped += len(texts[index].replace("&nbsp;", "").strip())
-            texts[index] = " " if texts[index].isspace() else ""
+            if effect := effects.get(attributes[index - 1]):
+                look, hidden = _apply(look, effect)
+        if hidden and (length := len(texts[index].replace("&nbsp;", "").strip())):
+            dropped += length
+            texts[index] = ""
     return dropped
 
 
-def _may_hide(effect: _Look) -> bool:
-    light_text = bool(effect.colour) and (effect.colour == _TRANSPARENT or min(effect.colour or ()) > 200)
-    return bool(effect.removed or effect.invisible or effect.tiny or light_text or effect.background)
+def _effects(distinct: Iterable[str], rules: dict[str, str]) -> dict[str, _Look]:
+    """What each attribute string changes, for those that change anything."""
+    styles = ((rest, _with_rules(rest[:MAX_ATTRIBUTES].lower(), rules)) for rest in distinct)
+    styled = islice(((rest, style) for rest, style in styles if _STYLED.search(style)), MAX_STYLED)
+    return {rest: effect for rest, style in styled if (effect := _effect(style)) != _Look()}
 
 
-def _is_hidden(look: _Look) -> bool:
-    if look.removed or look.invisible or look.tiny or look.colour == _TRANSPARENT:
+def _may_hide(effects: set[_Look]) -> bool:
+    if any(e.removed or e.invisible or e.tiny or e.colour == _TRANSPARENT for e in effects):
         return True
-    if not look.colour or not look.background:
+    inks = {effect.colour for effect in (*effects, _DEFAULT)}
+    papers = {effect.background for effect in (*effects, _DEFAULT)}
+    return len(inks) * len(papers) > 100 or any(_alike(ink, paper) for ink in inks for paper in papers)
+
+
+@lru_cache(maxsize=1024)
+def _apply(look: _Look, effect: _Look) -> tuple[_Look, bool]:
+    """The look inside a tag, and whether it hides text."""
+    look = _Look._make([old if new is None else new for old, new in zip(look, effect, strict=True)])
+    unseen = look.removed or look.invisible or look.tiny or look.colour == _TRANSPARENT
+    return look, unseen or _alike(look.colour, look.background)
+
+
+def _alike(ink: Colour | None, paper: Colour | None) -> bool:
+    if not ink or not paper or ink == _TRANSPARENT:
         return False
-    return sum(abs(ink - paper) for ink, paper in zip(look.colour, look.background, strict=True)) < 40
+    return abs(ink[0] - paper[0]) + abs(ink[1] - paper[1]) + abs(ink[2] - paper[2]) < 40
 
 
 def _rules(stylesheet: str) -> dict[str, str]:
     """Declarations by selector, leaving out those that hold only on some screens."""
     rules: dict[str, str] = {}
-    for rule in _MEDIA_QUERY.sub("", stylesheet).split("}"):
+    for rule in _MEDIA_QUERY.sub("", stylesheet[:MAX_STYLESHEET]).split("}"):
         selectors, _, declarations = rule.partition("{")
         for selector in selectors.split(",", 20):
             rules[selector.strip().removeprefix("div").removeprefix("span")] = declarations[:300]
     return rules
 
 
-def _effect(attributes: str, rules: dict[str, str]) -> _Look | None:
-    if len(rules) > 1:
-        for kind, values in _SELECTORS.findall(attributes)[:2]:
-            mark = "." if kind == "class" else "#"
-            attributes = ";".join([*(rules.get(mark + name, "") for name in values.split()[:4]), attributes])
-    if not MAY_HIDE.search(attributes) and "background" not in attributes and "size" not in attributes:
-        return None
+def _with_rules(attributes: str, rules: dict[str, str]) -> str:
+    """The attributes, preceded by the declarations that their classes and id select."""
+    if not rules or not ("class" in attributes or "id" in attributes):
+        return attributes
+    selectors = [
+        ("." if kind == "class" else "#") + name
+        for kind, values in _SELECTORS.findall(attributes)[:2]
+        for name in values.split()[:4]
+    ]
+    selected = [rules[selector] for selector in selectors if selector in rules]
+    return f" style={';'.join(selected)};{attributes}"[:MAX_ATTRIBUTES] if selected else attributes
+
+
+@lru_cache(maxsize=2048)
+def _effect(attributes: str) -> _Look:
     style = dict(_DECLARATION.findall(_STYLE_PREFIX.sub(" ", attributes)))
     size = _pixels(style.get("font-size") or style.get("font"))
     paper = style.get("background-color") or style.get("background") or style.get("bgcolor")
     background = _UNKNOWN if "background-image" in style else _colour(paper)
     return _Look(
-        removed=_is_removed(style) or bool(_HIDDEN_ATTRIBUTE.search(attributes)) or None,
+        removed=_is_removed(style) or _has_hidden_attribute(attributes) or None,
         invisible=style["visibility"] != "visible" if "visibility" in style else None,
         tiny=(False if "size" in style else None) if size is None else size < 3,
         colour=_colour(style.get("color") or style.get("text")),
         background=None if background == _TRANSPARENT else background,
+    )
+
+
+def _has_hidden_attribute(attributes: str) -> bool:
+    return "hidden" in attributes and any(
+        word.partition("=")[0] == "hidden" for word in _QUOTED.sub(" ", attributes).split()
     )
 
 
