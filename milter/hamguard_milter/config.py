@@ -193,6 +193,18 @@ def load_settings(home: Home) -> Settings:
         raise HamguardError(f"Cannot read {path}: {error}") from None
 
 
+def with_overrides(settings: Settings, **sections: Mapping[str, object]) -> Settings:
+    """Apply command-line options, which are checked as settings are and outrank them."""
+    changed = {}
+    for name, values in sections.items():
+        section = getattr(settings, name)
+        try:
+            changed[name] = section.model_validate({**dict(section), **values})
+        except ValidationError as error:
+            raise HamguardError(f"Mistakes in the options:\n{describe_mistakes(error)}") from None
+    return settings.model_copy(update=changed)
+
+
 def describe_mistakes(error: ValidationError) -> str:
     return "\n".join(f"  {_describe(mistake)}" for mistake in error.errors())
 

@@ -1,5 +1,6 @@
 """The state folder and the names of what is in it."""
 
+import hashlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,14 @@ class Home:
         path = Path(os.environ.get("HAMGUARD_HOME") or "~/.hamguard").expanduser().absolute()
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
         return cls(path)
+
+    def settings_fingerprint(self) -> str:
+        """Changes whenever the settings may have, and is far cheaper than reading them."""
+        written = self.settings.read_bytes() if self.settings.exists() else b""
+        names = sorted(name for name in os.environ if name.upper().startswith("HAMGUARD_") and "__" in name)
+        return hashlib.sha256(
+            written + ascii([(name, os.environ[name]) for name in names]).encode()
+        ).hexdigest()
 
     @property
     def settings(self) -> Path:

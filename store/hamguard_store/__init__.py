@@ -1,1 +1,5 @@
 """Tables, migrations and queries. Models and features are opaque bytes here. Not a public interface."""
+
+
+class StoreError(Exception):
+    """The database is absent, locked, full or otherwise unusable. Nothing was written."""

@@ -9,13 +9,11 @@ from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, ins
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
+from hamguard_store import StoreError
+
 SCHEMA_VERSION = "0001"
 WAIT_SECONDS = 15
 _MIGRATION_LOCK = int.from_bytes(b"hamguard")
-
-
-class StoreError(Exception):
-    """The database is absent, locked, full or otherwise unusable. Nothing was written."""
 
 
 class Store:

@@ -46,4 +46,4 @@ def remove(db: Connection, reporter: str) -> set[int]:
 
 def held_counts(db: Connection) -> dict[str, int]:
     query = select(labels.c.reporter, func.count(distinct(labels.c.sample))).where(labels.c.held)
-    return {reporter: n for reporter, n in db.execute(query.group_by(labels.c.reporter))}
+    return dict(db.execute(query.group_by(labels.c.reporter)).all())

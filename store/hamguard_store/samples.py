@@ -82,9 +82,16 @@ def latest_reports(db: Connection, until: int, limit: int) -> Sequence[Row[Any]]
     return db.execute(query.order_by(samples.c.revision.desc()).limit(limit)).all()[::-1]
 
 
+def recent_features(db: Connection, feature_version: int, limit: int) -> Iterator[tuple[int, bytes]]:
+    """The id and features of the newest samples."""
+    query = select(sample_contents.c.id, sample_contents.c.features).order_by(sample_contents.c.id.desc())
+    with db.execute(query.where(sample_contents.c.feature_version == feature_version).limit(limit)) as rows:
+        yield from rows
+
+
 def label_counts(db: Connection) -> dict[str, int]:
     query = select(samples.c.label, func.count()).where(samples.c.label.is_not(None))
-    return {"ham": 0, "spam": 0} | {label: n for label, n in db.execute(query.group_by(samples.c.label))}
+    return {"ham": 0, "spam": 0} | dict(db.execute(query.group_by(samples.c.label)).all())
 
 
 def outcomes(db: Connection, since: datetime) -> dict[tuple[str, bool], int]:

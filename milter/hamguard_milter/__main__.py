@@ -1,0 +1,3 @@
+from hamguard_milter.cli import main
+
+main()

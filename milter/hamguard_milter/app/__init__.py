@@ -1,0 +1,1 @@
+"""The processes of `hamguard serve`, and how they are wired together."""

@@ -1,0 +1,26 @@
+"""A worker: answers the mail protocols on the sockets that all workers share."""
+
+import asyncio
+import signal
+import socket
+from collections.abc import Mapping
+
+import uvloop
+
+from hamguard_milter.protocols.listening import serve
+from hamguard_milter.service.gateway import Gateway
+from hamguard_milter.service.site import Site
+
+
+def run_worker(site: Site, sockets: Mapping[str, socket.socket]) -> None:
+    async def work() -> None:
+        stop = asyncio.Event()
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
+        await serve(sockets, gateway, site.settings, site.home, stop)
+
+    gateway = Gateway(site)
+    try:
+        uvloop.run(work())
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        gateway.close()

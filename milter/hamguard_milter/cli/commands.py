@@ -1,0 +1,44 @@
+"""The list of commands.
+
+Each command imports the service inside its function. `hamguard score` may run once for every message, and
+SQLAlchemy, pydantic and scikit-learn each take longer to import than it takes to run.
+"""
+
+from typing import Annotated
+
+import typer
+
+from hamguard_milter.cli import config, explain, labels, models, rules, score, serve, status
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("hamguard", version("hamguard"))
+        raise typer.Exit
+
+
+@app.callback()
+def _hamguard(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """A spam filter that keeps to a false-positive budget. HAMGUARD_HOME names its state folder."""
+
+
+app.command()(serve.serve)
+app.command("filter")(serve.filter_message)
+app.command()(labels.learn)
+app.command()(models.retrain)
+app.command()(score.score)
+app.command()(explain.explain)
+app.command()(status.status)
+app.command()(labels.review)
+app.command()(labels.forget)
+app.add_typer(models.app, name="models")
+app.add_typer(rules.app, name="rules")
+app.add_typer(config.app, name="config")

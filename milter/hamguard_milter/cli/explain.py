@@ -1,0 +1,62 @@
+"""`hamguard explain`."""
+
+import os
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hamguard_learner.errors import HamguardError
+from hamguard_milter.cli.terminal import AsJson, open_site, say, say_json, say_table
+
+if TYPE_CHECKING:
+    from hamguard_milter.service.explain import Explained, Relative
+
+
+def explain(
+    what: Annotated[
+        str, typer.Argument(metavar="PATH|ID", help="A message, or the id in its X-Hamguard header.")
+    ],
+    recipient: Annotated[list[str] | None, typer.Option(help="Whose rules apply to a PATH.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say what decided a verdict, and on which evidence."""
+    from hamguard_learner.sources import read_path
+    from hamguard_milter.service.explain import explain_message, explain_verdict
+    from hamguard_milter.service.verdict import Envelope
+
+    site, show = open_site(), say_json if as_json else _describe
+    if what.isalnum() and not os.path.lexists(what):
+        show(explain_verdict(site, what))
+        return
+    for entry in read_path(what, None, site.settings.limits.message_bytes):
+        if entry.raw is None:
+            raise HamguardError(f"{entry.name}: {entry.problem}")
+        if not as_json and entry.name != what:
+            say()
+            say(entry.name)
+        show(explain_message(site, entry.raw, Envelope("explain", recipients=tuple(recipient or ()))))
+
+
+def _describe(found: "Explained") -> None:
+    rows = [
+        ("Verdict", f"{found.verdict}, score {found.score:.2f} (junk from 5), model {found.model or 'none'}"),
+        ("Reason", f"{found.reason}. {found.detail}"),
+    ]
+    if found.stage:
+        rows.append(("Model now", f"{found.current_model}: {found.stage} gives it {found.current_score:.2f}"))
+    if found.report:
+        rows.append(("Report", _relative(found.report)))
+    rows += [("Neighbour", _relative(neighbour)) for neighbour in found.neighbours]
+    say_table((), rows)
+    if found.evidence:
+        say()
+        say_table(
+            ("Points", "Towards", "Strongest evidence"),
+            [(f"{e.points:+.2f}", "spam" if e.points > 0 else "ham", e.feature) for e in found.evidence],
+        )
+    if found.unnamed_points:
+        say(f"{found.unnamed_points:+.2f} from text that is not kept. Explain the message's file to see it.")
+
+
+def _relative(relative: "Relative") -> str:
+    return f"sample {relative.sample}, {relative.label}, from {relative.sender}: {relative.subject}"

@@ -1,0 +1,159 @@
+"""`hamguard learn`, `review` and `forget`."""
+
+from collections.abc import Iterable
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hamguard_learner.errors import HamguardError
+from hamguard_milter.cli.terminal import (
+    AsJson,
+    complain,
+    open_site,
+    progress_bar,
+    say,
+    say_json,
+    say_table,
+    when,
+)
+
+if TYPE_CHECKING:
+    from hamguard_milter.service.site import Site
+
+PROGRESS_EVERY = 1000
+
+
+def learn(
+    ham: Annotated[list[str] | None, typer.Option(metavar="PATH", help="Good mail. May be repeated.")] = None,
+    spam: Annotated[list[str] | None, typer.Option(metavar="PATH", help="Spam. May be repeated.")] = None,
+    index: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Lines of `ham|spam PATH`, oldest first.")
+    ] = None,
+    reporter: Annotated[str, typer.Option(metavar="NAME", help="The name that `forget` takes.")] = "admin",
+) -> None:
+    """Record labels. A PATH is a message, an mbox, a Maildir, a folder of messages, or -."""
+    from hamguard_learner.sources import Entry, read_index, read_path
+    from hamguard_milter.service.feedback import Outcome
+    from hamguard_milter.service.importing import Tally, import_labels
+    from hamguard_milter.service.publish import publish
+
+    if not (ham or spam or index):
+        raise HamguardError("Name something to learn: --ham PATH, --spam PATH or --index FILE.")
+    site, tally = open_site(), Tally()
+    limit = site.settings.limits.message_bytes
+    indexed = read_index(index, limit) if index else ()
+    # Ham last: a message that is in both lists is then kept.
+    named: list[Iterable[Entry]] = [read_path(path, "spam", limit) for path in spam or ()]
+    named += [read_path(path, "ham", limit) for path in ham or ()]
+    with progress_bar() as bar:
+        task = bar.add_task("Learning", total=None if named else len(indexed))
+
+        def seen(entry: Entry) -> None:
+            bar.advance(task)
+            if entry.raw is None:
+                complain(f"Skipped {entry.name}: {entry.problem}")
+            if bar.disable and (count := int(bar.tasks[0].completed)) % PROGRESS_EVERY == 0:
+                complain(f"Read {count:,} messages")
+
+        try:
+            import_labels(site, indexed, tally, reporter=reporter, in_order=True, seen=seen)
+            import_labels(site, chain(*named), tally, reporter=reporter, in_order=False, seen=seen)
+        finally:
+            live = publish(site)
+    counts = [f"{tally.outcomes[kind]} {kind}" for kind in (Outcome.NEW, Outcome.CHANGED, Outcome.REPEATED)]
+    say(f"{', '.join(counts)}, {tally.unreadable} unreadable")
+    if live.lacking:
+        say(live.lacking)
+    if not tally.outcomes:
+        raise HamguardError("No readable message was found.")
+
+
+def review(
+    ham: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Confirm a sample or verdict as ham.")
+    ] = None,
+    spam: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Confirm a sample or verdict as spam.")
+    ] = None,
+    show: Annotated[int | None, typer.Option(metavar="SAMPLE", help="Print a sample's message.")] = None,
+    trust: Annotated[
+        str | None, typer.Option(metavar="REPORTER", help="Count a reporter's held labels.")
+    ] = None,
+    limit: Annotated[int, typer.Option(min=1, max=100_000, help="Rows of each list.")] = 50,
+    as_json: AsJson = False,
+) -> None:
+    """List suspect labels, disputed messages and the audit sample, or settle them."""
+    from hamguard_milter.service import reporters
+    from hamguard_milter.service.publish import publish
+
+    site = open_site()
+    if show is not None:
+        _show(site, show)
+    elif ham or spam or trust:
+        if trust:
+            say(f"Counting {trust}'s labels on {reporters.trust(site, trust)} more messages.")
+        if ham or spam:
+            _confirm(site, ham or [], spam or [])
+        publish(site)
+    else:
+        _list_waiting(site, limit, as_json)
+
+
+def forget(
+    name: Annotated[str, typer.Argument(help="A reporter's name, or a user's address.")],
+    erase: Annotated[
+        bool, typer.Option("--erase", help="Also erase all stored mail to or from this user.")
+    ] = False,
+) -> None:
+    """Withdraw all of a reporter's labels."""
+    from hamguard_milter.service import reporters
+    from hamguard_milter.service.publish import publish
+
+    site = open_site()
+    gone = reporters.forget(site, name, erase_mail=erase)
+    trained = publish(site).model_id is not None
+    say(f"Withdrew labels on {gone.labels} messages.")
+    if erase:
+        say(f"Erased {gone.verdicts} verdicts and {gone.samples} stored messages.")
+    if trained and (gone.labels or gone.samples):
+        say("A running server now retrains without them; otherwise run hamguard retrain.")
+
+
+def _confirm(site: "Site", ham: list[str], spam: list[str]) -> None:
+    from hamguard_milter.service.feedback import Report, record
+    from hamguard_milter.service.standing import Channel
+
+    def about(name: str) -> int | str:
+        return int(name) if name.isdecimal() and len(name) < 19 else name
+
+    reports = [Report(about(name), "spam", channel=Channel.REVIEW) for name in spam]
+    reports += [Report(about(name), "ham", channel=Channel.REVIEW) for name in ham]
+    say(f"Confirmed {len(record(site, reports))} labels.")
+
+
+def _show(site: "Site", key: int) -> None:
+    from hamguard_milter.service.review import stored_message
+
+    for line in stored_message(site, key).decode(errors="replace").expandtabs().splitlines():
+        say(line)
+
+
+def _list_waiting(site: "Site", limit: int, as_json: bool) -> None:
+    from hamguard_milter.service.review import QUEUES, waiting
+
+    rows = [row for queue in QUEUES for row in waiting(site, queue, limit)]
+    if as_json:
+        say_json(rows)
+    elif rows:
+        say_table(
+            ("List", "Sample", "Arrived", "Label", "Sender", "Subject"),
+            [
+                (r.queue, r.sample, when(r.arrived_at), r.label or "?", r.sender[:40], r.subject[:60])
+                for r in rows
+            ],
+        )
+        say("Read one with --show SAMPLE, and settle it with --ham SAMPLE or --spam SAMPLE.")
+    else:
+        say("Nothing waits for review.")

@@ -1,0 +1,79 @@
+"""`hamguard score`."""
+
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hamguard_learner.errors import HamguardError
+from hamguard_milter.cli.terminal import AsJson, complain, open_site, say, say_json
+from hamguard_milter.home import Home
+
+if TYPE_CHECKING:
+    from hamguard_learner.sources import Entry
+    from hamguard_milter.service.live import LiveFolder
+
+
+def score(
+    paths: Annotated[
+        list[str] | None, typer.Argument(metavar="PATH...", help="A message, mbox, Maildir, folder or -.")
+    ] = None,
+    index: Annotated[Path | None, typer.Option(metavar="FILE", help="Lines of `ham|spam PATH`.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print one verdict a message, in input order. Nothing is logged or learned."""
+    from hamguard_milter.service.classify import classify
+    from hamguard_milter.service.live import Options
+    from hamguard_milter.service.verdict import Envelope
+
+    folder = _live_folder()
+    live, senders = folder.current(), folder.senders()
+    if live is None:
+        raise HamguardError(f"Nothing could be published to {folder.path}.")
+    options = Options(**live.stamp["options"])
+    if live.lacking:
+        complain(live.lacking)
+    unreadable = False
+    for entry in _entries(paths or ([] if index else ["-"]), index, options.message_bytes):
+        if entry.raw is None:
+            complain(f"{entry.name}: {entry.problem}")
+            unreadable = True
+            continue
+        verdict = classify(entry.raw, Envelope("score"), live, senders, options).verdict
+        if as_json:
+            say_json(
+                {"path": entry.name, "score": verdict.score, "verdict": verdict.label, "model": verdict.model}
+            )
+        else:
+            say(f"{verdict.label:4} {verdict.score:7.2f}  {entry.name}")
+    raise typer.Exit(unreadable)
+
+
+def _entries(paths: list[str], index: Path | None, max_bytes: int) -> Iterator["Entry"]:
+    from hamguard_learner.sources import read_index, read_path
+
+    sources = [read_path(path, None, max_bytes) for path in paths]
+    return chain(*sources, read_index(index, max_bytes) if index else ())
+
+
+def _live_folder() -> "LiveFolder":
+    """Open the store only if the live folder may be behind it. With SQLite, whoever writes also publishes."""
+    from hamguard_milter.service.live import LiveFolder
+    from hamguard_store import StoreError
+
+    home = Home.from_environment()
+    folder = LiveFolder(home.live)
+    scoring, senders = folder.stamps()
+    if scoring and senders and scoring["settings"] == home.settings_fingerprint():
+        return folder
+    from hamguard_milter.service.publish import publish
+
+    try:
+        publish(open_site())
+    except StoreError as error:
+        if scoring is None:
+            raise
+        complain(f"Using the last published model. {error}")
+    return folder

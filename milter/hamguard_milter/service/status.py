@@ -1,0 +1,160 @@
+"""Is it working? The budget, what the data supports, what has been observed, and what to do about it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import Row
+
+from hamguard_learner.budget import ham_needed, interval
+from hamguard_learner.scorer import Calibration
+from hamguard_milter.service.live import Live
+from hamguard_milter.service.models import RETRAIN_LEASE
+from hamguard_milter.service.publish import publish
+from hamguard_milter.service.schedule import next_retrain
+from hamguard_milter.service.site import Site
+from hamguard_store import labels, models, retrains, samples, state
+
+OBSERVED_DAYS = 30
+
+
+@dataclass(frozen=True)
+class Rate:
+    """An observed rate and its 95% interval."""
+
+    count: int
+    of: int
+    rate: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class RetrainRun:
+    started_at: datetime
+    finished_at: datetime | None
+    running: bool
+    cause: str
+    step: str
+    progress: float
+    model: int | None
+    error: str | None
+
+
+@dataclass(frozen=True)
+class Concern:
+    code: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Status:
+    model: int | None
+    """The model that is being served."""
+    winner: str | None
+    labels: dict[str, int]
+    max_fpr: float
+    calibration: Calibration | None
+    false_positives: Rate | None
+    caught: Rate | None
+    shadow: bool
+    last_retrain: RetrainRun | None
+    next_retrain: datetime | None
+    retrain_requested: bool
+    review: dict[str, int]
+    held: dict[str, int]
+    """Reporters over their cap, and on how many messages their labels are held."""
+    warnings: tuple[Concern, ...] = ()
+
+
+def read_status(site: Site) -> Status:
+    live = publish(site)
+    with site.store.reading() as db:
+        current, last = state.read(db), retrains.latest(db)
+        version = models.by_id(db, live.model_id)
+        outcomes = samples.outcomes(db, site.now() - timedelta(OBSERVED_DAYS))
+        status = Status(
+            model=live.model_id,
+            winner=version.report["winner"] if version else None,
+            labels=samples.label_counts(db),
+            max_fpr=site.budget(current),
+            calibration=live.layer.calibration if live.layer else None,
+            false_positives=_junked(outcomes, "ham"),
+            caught=_junked(outcomes, "spam"),
+            shadow=site.settings.policy.shadow,
+            last_retrain=_run(last, retrains.is_leased(db, RETRAIN_LEASE, site.now())) if last else None,
+            next_retrain=next_retrain(site, last),
+            retrain_requested=current.retrain_request is not None,
+            review=samples.queue_lengths(db),
+            held=labels.held_counts(db),
+        )
+    concerns = *_model_concerns(site, status, live, current.live_model), *_feedback_concerns(status)
+    return replace(status, warnings=concerns)
+
+
+def rate(count: int, of: int) -> Rate | None:
+    return Rate(count, of, count / of, *interval(count, of)) if of else None
+
+
+def percent(value: float) -> str:
+    return f"{value * 100:.3g}%"
+
+
+def _junked(outcomes: dict[tuple[str, bool], int], label: str) -> Rate | None:
+    junked = outcomes.get((label, True), 0)
+    return rate(junked, junked + outcomes.get((label, False), 0))
+
+
+def _run(row: Row[Any], leased: bool) -> RetrainRun:
+    unfinished = row.finished_at is None
+    error = "Its process died." if unfinished and not leased else row.error
+    return RetrainRun(
+        row.started_at,
+        row.finished_at,
+        unfinished and leased,
+        row.cause,
+        row.step,
+        row.progress,
+        row.model,
+        error,
+    )
+
+
+def _model_concerns(site: Site, status: Status, live: Live, promoted: int | None) -> Iterator[Concern]:
+    if promoted != live.model_id:
+        yield Concern(
+            "corrupt_model", f"Model {promoted} cannot be loaded and was refused. Run hamguard retrain."
+        )
+    if status.last_retrain and status.last_retrain.error:
+        yield Concern("retrain_failed", f"The last retrain failed: {status.last_retrain.error}")
+    if live.layer is None:
+        yield Concern("untrained", f"All mail passes. {live.lacking}")
+        return
+    calibration, reject_fpr = live.layer.calibration, site.settings.policy.reject_fpr
+    if calibration.bound > status.max_fpr:
+        yield Concern(
+            "too_few_ham",
+            f"{calibration.ham:,} ham held out support a bound of {percent(calibration.bound)}; the budget of "
+            f"{percent(status.max_fpr)} needs {ham_needed(status.max_fpr):,}. Import more good mail.",
+        )
+    if reject_fpr and live.layer.reject_threshold is None:
+        needed = ham_needed(reject_fpr)
+        yield Concern("not_rejecting", f"Nothing is rejected until {needed:,} ham support policy.reject_fpr.")
+
+
+def _feedback_concerns(status: Status) -> Iterator[Concern]:
+    if (observed := status.false_positives) and observed.low > status.max_fpr:
+        yield Concern(
+            "budget_broken",
+            f"The budget is broken: {observed.count:,} of {observed.of:,} good messages were junked. "
+            "Check their labels with hamguard review, then retrain.",
+        )
+    if status.last_retrain and status.last_retrain.cause == "drift":
+        yield Concern("drift", "Rising errors started a retrain. Label the audit sample to see if it helped.")
+    for reporter, count in status.held.items():
+        yield Concern(
+            "reporter_held",
+            f"{reporter!a} is over the cap, and {count:,} of their labels are held. "
+            "Use hamguard review --trust, or hamguard forget.",
+        )

@@ -1,0 +1,63 @@
+import os
+import shutil
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import pytest
+
+from hamguard_milter.config import Settings
+from hamguard_milter.home import Home
+from hamguard_milter.service.feedback import Report, record
+from hamguard_milter.service.publish import publish
+from hamguard_milter.service.retrain import retrain
+from hamguard_milter.service.site import Site
+from tests.mail import make_message
+from tests.server import Installation
+
+TRAINED_ON = 150
+"""`trained` has seen make_message's ham and spam below this number."""
+
+
+@pytest.fixture
+def open_site(tmp_path):
+    """Opens the test's state folder with the given settings: `open_site(policy={"shadow": True})`."""
+    opened = []
+
+    def open_with(**settings):
+        (tmp_path / "home").mkdir(exist_ok=True)
+        opened.append(Site.open(Home(tmp_path / "home"), Settings(**settings)))
+        return opened[-1]
+
+    yield open_with
+    for site in opened:
+        site.store.close()
+
+
+@pytest.fixture
+def site(open_site):
+    """An empty site, for calling the service in the test's own process."""
+    return open_site()
+
+
+@pytest.fixture
+def installation(tmp_path):
+    """An empty installation in the same folder as `site`. It retrains only when told to."""
+    return Installation(tmp_path / "home", retrain={"automatic": False})
+
+
+@pytest.fixture(scope="session")
+def trained_home(tmp_path_factory):
+    site = Site.open(Home(tmp_path_factory.mktemp("trained")), Settings())
+    labels = "ham", "spam"
+    record(site, [Report(make_message(label, n), label) for n in range(TRAINED_ON) for label in labels])
+    retrain(site, "command")
+    publish(site)
+    site.store.close()
+    return site.home.path
+
+
+@pytest.fixture
+def trained(trained_home, tmp_path):
+    """Gives `site` and `installation` model 1. Ask for it before using either."""
+    shutil.copytree(trained_home, tmp_path / "home", dirs_exist_ok=True)
