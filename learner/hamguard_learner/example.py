@@ -19,7 +19,7 @@ class Example:
     delay: float = 0
     """How long after arrival the label became known."""
     fair: bool = True
-    """The message was labelled whatever its verdict, so it may set the threshold. A correction is not fair."""
+    """The message was labelled whatever its verdict, unlike a correction, so it may set the threshold."""
     confirmed: bool = False
     """An administrator checked the label, so it is never discounted as noise."""
     reported: bool = False

@@ -14,7 +14,7 @@ def ham_above_each_spam(scores: ArrayLike, spam: ArrayLike) -> NDArray[np.float6
     values, is_spam = np.asarray(scores, np.float64), np.asarray(spam, bool)
     ham = np.sort(values[~is_spam])
     below = np.searchsorted(ham, values[is_spam], "left") + np.searchsorted(ham, values[is_spam], "right")
-    return 1 - below / (2 * len(ham))
+    return np.asarray(1 - below / (2 * len(ham)), np.float64)
 
 
 def missed_at(scores: ArrayLike, spam: ArrayLike, fpr: float) -> float:

@@ -20,7 +20,7 @@ MAX_NOISE = 0.15
 _EVIDENCE = 5.0
 """The gain in log-likelihood at which a floor is believed: about one clean set in a thousand reaches it."""
 _BINS = 128
-_ITERATIONS = 25
+_ITERATIONS = 16
 _SLOPE_PENALTY = 0.005
 """Keeps the sigmoid finite when the classes do not overlap."""
 
@@ -41,7 +41,8 @@ def wrong_label_probabilities(scores: Floats, spam: NDArray[np.bool_]) -> Floats
     if min(np.count_nonzero(spam), np.count_nonzero(~spam)) < MIN_LABELS:
         return none
     low, high = np.median(scores[~spam]), np.median(scores[spam])
-    if high <= low:
+    # Noise would put most of its victims among the obvious spam. With none there, the fit can be skipped.
+    if high <= low or scores[~spam].max() < np.quantile(scores[spam], 0.25):
         return none
     edges = np.linspace(-2, 2, _BINS)
     position = np.clip((2 * scores - low - high) / (high - low), -2, 2)
@@ -60,7 +61,7 @@ def _fit(position: Floats, counts: Floats, ham_floor: float) -> _Fit:
     penalty = np.diag([_SLOPE_PENALTY, _SLOPE_PENALTY])
     line, spam_floor = np.array([4.0, 0.0]), 0.02
     for _ in range(_ITERATIONS):
-        truly_spam = 1 / (1 + np.exp(-np.clip(line @ design, -30, 30)))
+        truly_spam = 1 / (1 + np.exp(-(line @ design).clip(-30, 30)))
         flipped = np.array([truly_spam * ham_floor, (1 - truly_spam) * spam_floor])
         labelled = flipped + np.array([(1 - truly_spam) * (1 - spam_floor), truly_spam * (1 - ham_floor)])
         wrong = flipped / labelled
@@ -70,5 +71,5 @@ def _fit(position: Floats, counts: Floats, ham_floor: float) -> _Fit:
         spam_floor = min(wrong_spam.sum() / ((totals - expected_spam).sum() + 1), MAX_NOISE)
         gradient = design @ (expected_spam - totals * truly_spam) - penalty @ line
         curvature = (design * (totals * truly_spam * (1 - truly_spam))) @ design.T + penalty
-        line = line + np.clip(np.linalg.solve(curvature, gradient), -2, 2)
+        line = line + np.linalg.solve(curvature, gradient).clip(-2, 2)
     return _Fit(wrong, float((counts * np.log(labelled)).sum()))

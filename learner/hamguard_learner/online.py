@@ -45,7 +45,7 @@ class Corrections:
         rarity = self._frequencies[indices] ** -RARITY
         step = sign * min(MARGIN - sign * margin, MAX_STEP)
         gradient = -step * rarity / (rarity.sum() * feature_value(len(indices)))
-        self.weights[indices] = self._optimizer.step(self.weights[indices], gradient)
+        self.weights[indices] = np.asarray(self._optimizer.step(self.weights[indices], gradient))
         return True
 
 

@@ -1,7 +1,6 @@
 """The recipes that a retrain chooses among, and how each becomes a classifier."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
@@ -12,7 +11,8 @@ from hamguard_learner.training.timeline import Rows
 
 FOLDS = 3
 MAX_NEIGHBOURS = 200
-_LEARNERS: tuple[Literal["logistic"], Literal["bayes"]] = ("logistic", "bayes")
+_PAPER_LEARNERS: list[Learner] = ["logistic", "bayes"]
+_NAMES = {"ridge": "least squares", "logistic": "logistic", "bayes": "naive Bayes", "svm": "risk-area SVM"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +28,7 @@ class Candidate:
     @property
     def name(self) -> str:
         parts = [
-            {"logistic": "logistic", "bayes": "naive Bayes", "svm": "risk-area SVM"}[self.learner],
+            _NAMES[self.learner],
             self.theta and f"two stages at {self.theta:g}",
             self.utility > 1 and f"utility {self.utility}",
             self.votes and f"width {self.width:g}, k {self.votes}",
@@ -36,12 +36,15 @@ class Candidate:
         return ", ".join(part for part in parts if part)
 
 
-PLAIN = Candidate("logistic")
+DEFAULT = Candidate("ridge")
 CANDIDATES = [
+    DEFAULT,
+    Candidate("ridge", utility=3),
+    Candidate("ridge", theta=0.2),
     *(
         Candidate(learner, utility, theta)
-        for learner in _LEARNERS
-        for utility, theta in [(1, None), (3, None), (10, None), (1, 0.2), (1, 0.1), (10, 0.2)]
+        for learner in _PAPER_LEARNERS
+        for utility, theta in [(1, None), (10, None), (1, 0.2), (1, 0.1), (10, 0.2)]
     ),
     Candidate("svm", width=1.5, votes=3),
     Candidate("svm", width=3, votes=1),

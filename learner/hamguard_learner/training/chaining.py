@@ -19,12 +19,18 @@ def fit_rows(
 ) -> tuple[Classifier, NDArray[np.uint16]]:
     """A classifier and its feature frequencies, doubting the labels that held-out scores contradict.
 
-    Only these rows' scores are looked at, so nothing leaks from the mail that it will be tested on.
+    Only these rows' scores are looked at, so the mail that it will be tested on has no say.
     """
     sample = replace(Sample.of(timeline).take(rows), weights=1 - _lone_doubts(timeline, rows, scores))
     folds = [np.searchsorted(rows, fold) for fold in timeline.folds(rows, FOLDS)]
     frequencies = np.minimum(np.ceil(sample.counts.sum(axis=0)), np.iinfo(np.uint16).max)
     return fit(candidate, sample, folds), frequencies.astype(np.uint16)
+
+
+def score_apart(candidate: Candidate, timeline: Timeline, rows: Rows, scores: Floats) -> Floats:
+    """The raw scores of these rows under a classifier trained on all the others."""
+    classifier, _ = fit_rows(candidate, timeline, np.delete(np.arange(len(timeline)), rows), scores)
+    return Sample.of(timeline).take(rows).scores(classifier)
 
 
 def serve(classifier: Classifier, frequencies: NDArray[np.uint16], timeline: Timeline, rows: Rows) -> Floats:

@@ -1,4 +1,4 @@
-"""Logistic regression, naive Bayes and the linear SVM, each folded into one weight vector.
+"""Least squares, logistic regression, naive Bayes and the linear SVM, each folded into one weight vector.
 
 Mail is turned into a matrix one chunk at a time, so memory does not grow with the number of labels.
 """
@@ -7,27 +7,29 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from sklearn.linear_model import SGDClassifier
+from sklearn.utils.extmath import row_norms
 
 from hamguard_learner.classifier import Classifier, Indices, Linear, Weights
 from hamguard_learner.features import DIMENSION
 from hamguard_learner.noise import Floats
 from hamguard_learner.training.timeline import Rows, Timeline
 
-Learner = Literal["logistic", "bayes", "svm"]
+Learner = Literal["ridge", "logistic", "bayes", "svm"]
 
 CHUNK = 6000
-EPOCHS = 8
-SMOOTHING = 1.0
-RATE = 1.0
-PENALTY = 1e-6
+SMOOTHING = 3.0
 TYPICAL_MARGIN = 7.0
 """The log odds of a typical message under logistic regression. Other learners are scaled to match."""
+
+# Loss, step size and passes. Stopping after these passes is what regularises.
+_DESCENTS = {"ridge": ("squared_error", 0.5, 20), "logistic": ("log_loss", 10, 9), "svm": ("hinge", 0.5, 9)}
+_MIN_PASSES = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +79,10 @@ def fit_linear(learner: Learner, sample: Sample, utility: float = 1) -> Linear:
         return Linear(np.zeros(sample.width, np.float32), 0.0)
     if learner == "bayes":
         return _standardised(Linear(_log_ratios(sample, utility), 0.0), sample)
-    linear = _descend("log_loss" if learner == "logistic" else "hinge", sample, utility)
-    return linear if learner == "logistic" else _standardised(linear, sample)
+    linear = _descend(learner, sample, utility)
+    if learner == "logistic":
+        return linear
+    return Linear(linear.weights * TYPICAL_MARGIN, linear.bias * TYPICAL_MARGIN)
 
 
 def _log_ratios(sample: Sample, utility: float = 1) -> Weights:
@@ -90,25 +94,43 @@ def _log_ratios(sample: Sample, utility: float = 1) -> Weights:
     return np.log(ratios)
 
 
-def _descend(loss: str, sample: Sample, utility: float) -> Linear:
-    """Stochastic gradient descent on features scaled by their naive Bayes log-ratios (Wang and Manning)."""
-    scale = _log_ratios(sample)
-    weights = sample.weights * np.where(sample.spam, 1, utility)
-    descent = SGDClassifier(
-        loss, alpha=PENALTY, learning_rate="constant", eta0=RATE, max_iter=EPOCHS, tol=None, random_state=0
-    )
+def _descend(learner: Learner, sample: Sample, utility: float) -> Linear:
+    """Gradient descent on features scaled by their naive Bayes log-ratios, averaged over its last third."""
+    loss, step, passes = _DESCENTS[learner]
+    passes = max(_MIN_PASSES, round(passes * min(1, CHUNK / len(sample)) ** 0.4))
+    scale = _unit_scale(sample)
+    descent = SGDClassifier(loss, penalty=None, learning_rate="constant", eta0=step, tol=None, random_state=0)
+    descent.set_params(max_iter=passes, average=passes * len(sample) * 2 // 3)
+
+    def prepared(chunk: Sample) -> dict[str, Any]:
+        matrix, weights = _matrix(chunk, scale), chunk.weights * np.where(chunk.spam, 1 / utility, 1)
+        if learner == "ridge":
+            # A longer step would overshoot the message's target, and least squares would diverge.
+            weights = weights / np.maximum(step * _squared_lengths(matrix), 1)
+        return {"X": matrix, "y": chunk.spam, "sample_weight": weights}
+
     if len(sample) <= CHUNK:
-        descent.fit(_matrix(sample, scale), sample.spam, sample_weight=weights)
+        descent.fit(**prepared(sample))
     else:
-        for rows in _shuffled_chunks(len(sample)):
-            chunk = sample.take(rows)
-            descent.partial_fit(_matrix(chunk, scale), chunk.spam, [False, True], weights[rows])
+        for rows in _shuffled_chunks(len(sample), passes):
+            descent.partial_fit(**prepared(sample.take(rows)), classes=[False, True])
     return Linear((descent.coef_[0] * scale).astype(np.float32), float(descent.intercept_[0]))
 
 
-def _shuffled_chunks(size: int) -> Iterator[Rows]:
+def _unit_scale(sample: Sample) -> Weights:
+    """The log-ratios, sized so that messages have length 1 on average and one step size suits all mail."""
+    ratios = _log_ratios(sample)
+    some = sample.take(np.arange(0, len(sample), math.ceil(len(sample) / 500)))
+    return ratios / np.float32(math.sqrt(_squared_lengths(_matrix(some, ratios)).mean()) or 1)
+
+
+def _squared_lengths(matrix: csr_array) -> Floats:
+    return np.asarray(row_norms(matrix, squared=True), np.float64)
+
+
+def _shuffled_chunks(size: int, passes: int) -> Iterator[Rows]:
     random = np.random.default_rng(0)
-    for _ in range(EPOCHS):
+    for _ in range(passes):
         yield from np.array_split(random.permutation(size), math.ceil(size / CHUNK))
 
 

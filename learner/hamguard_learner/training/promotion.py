@@ -12,8 +12,7 @@ from hamguard_learner.metrics import auc_error
 from hamguard_learner.model import Model
 from hamguard_learner.noise import Floats
 from hamguard_learner.training.candidates import Candidate
-from hamguard_learner.training.chaining import fit_rows, serve
-from hamguard_learner.training.learners import Sample
+from hamguard_learner.training.chaining import score_apart, serve
 from hamguard_learner.training.selection import low_fpr_loss, resampled_gains
 from hamguard_learner.training.timeline import Rows, Timeline
 
@@ -75,9 +74,8 @@ def _harm_to_older_mail(challenger: Challenger, live: Model, older: Rows) -> str
     probe = older[groups % _PROBE_EVERY == 0][-_MAX_COMPARED:]
     if not timeline.has_both(probe):
         return None
-    rest = np.delete(np.arange(len(timeline)), probe)
-    classifier, _ = fit_rows(challenger.candidate, timeline, rest, challenger.scores)
-    scores, spam = Sample.of(timeline).take(probe).scores(classifier), timeline.spam[probe]
+    scores = score_apart(challenger.candidate, timeline, probe, challenger.scores)
+    spam = timeline.spam[probe]
     junked, ham = int(np.sum(scores[~spam] > calibration.threshold)), int(np.sum(~spam))
     if (
         interval(junked, ham)[0]
@@ -96,8 +94,8 @@ def _compare_on_fresh_mail(challenger: Challenger, live: Model, rows: Rows) -> t
     new, old = challenger.scores[rows], serve(live.classifier, live.frequencies, challenger.timeline, rows)
     worse = bool(np.quantile(resampled_gains(old, new, spam), 0.975) < -_TOLERANCE)
     return not worse, (
-        f"It is {'worse' if worse else 'no worse'} than the live model on {len(rows):,} messages that neither "
-        f"had learned: at low false-positive rates it misses {low_fpr_loss(new, spam):.1%} of the spam "
+        f"It is {'worse' if worse else 'no worse'} than the live model on {len(rows):,} messages that "
+        f"neither had learned: at low false-positive rates it misses {low_fpr_loss(new, spam):.1%} of the spam "
         f"against {low_fpr_loss(old, spam):.1%}."
     )
 

@@ -10,7 +10,14 @@ from numpy.typing import NDArray
 
 from hamguard_learner.metrics import ham_above_each_spam
 from hamguard_learner.noise import Floats
-from hamguard_learner.training.candidates import CANDIDATES, PLAIN, Candidate, complete, first_stages, outside
+from hamguard_learner.training.candidates import (
+    CANDIDATES,
+    DEFAULT,
+    Candidate,
+    complete,
+    first_stages,
+    outside,
+)
 from hamguard_learner.training.learners import Sample
 from hamguard_learner.training.timeline import Rows
 
@@ -38,12 +45,12 @@ def cross_validate(sample: Sample, folds: list[Rows], jobs: int) -> Iterator[lis
 
 
 def choose(trials: list[Trial], spam: NDArray[np.bool_], trusted: NDArray[np.bool_]) -> Trial:
-    """Plain logistic regression, unless another is better by more than luck would explain."""
-    plain = next(trial for trial in trials if trial.candidate == PLAIN)
+    """The default, unless another is better by more than luck would explain."""
+    default = next(trial for trial in trials if trial.candidate == DEFAULT)
     spam = spam[trusted]
     best = min(trials, key=lambda trial: low_fpr_loss(trial.scores[trusted], spam))
-    gains = resampled_gains(plain.scores[trusted], best.scores[trusted], spam)
-    return best if np.quantile(gains, 1 - _CONFIDENCE) > _MIN_GAIN else plain
+    gains = resampled_gains(default.scores[trusted], best.scores[trusted], spam)
+    return best if np.quantile(gains, 1 - _CONFIDENCE) > _MIN_GAIN else default
 
 
 def low_fpr_loss(scores: Floats, spam: NDArray[np.bool_]) -> float:

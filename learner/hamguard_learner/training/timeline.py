@@ -1,5 +1,6 @@
 """Putting labelled mail in the order in which validation meets it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from hamguard_learner.classifier import Indices, feature_value
 from hamguard_learner.example import MIN_LABELS, Example
 from hamguard_learner.memory import NEAR, band_hashes
 
@@ -17,6 +19,7 @@ Rows = NDArray[np.intp]
 _STRETCHES = 8
 _MIN_SHARE = 0.2
 """The classes count as mixed if each stretch of time holds this much of its even share of both."""
+_ORDER_PAIRS = 1500
 _MAX_GROUP = 0.05
 """The share of a class beyond which a group of near copies is split, so that folds can still be made."""
 
@@ -31,6 +34,8 @@ class Timeline:
     """For each example, the row of the first of its near copies."""
     known: Rows
     """For each example, how many rows have been scored when its label arrives."""
+    ordered: bool
+    """The mail changes with time. A shuffled collection does not, and then folds may look both ways."""
     mixed: bool
     """Ham and spam are on one clock. Otherwise each class is in its own order, spread evenly."""
 
@@ -44,9 +49,9 @@ class Timeline:
         """Whether these rows hold enough ham and enough spam."""
         return bool(np.bincount(self.spam[rows], minlength=2).min() >= least)
 
-    def blocks(self, start: int, stop: int, count: int) -> list[Rows]:
-        """Up to `count` runs of about equal size that part no near copies."""
-        cuts = [self.cut(row) for row in np.linspace(start, stop, count + 1).astype(int).tolist()]
+    def blocks(self, start: int, count: int) -> list[Rows]:
+        """Up to `count` runs of about equal size, from `start` to the end, that part no near copies."""
+        cuts = [self.cut(row) for row in np.linspace(start, len(self), count + 1).astype(int).tolist()]
         return [np.arange(a, b) for a, b in pairwise(cuts) if a < b]
 
     def cut(self, row: int) -> int:
@@ -64,9 +69,9 @@ class Timeline:
 
 def arrange(examples: Sequence[Example]) -> Timeline:
     # Ties go by digest, which shuffles mail that has no dates and makes the caller's order irrelevant.
-    ordered = sorted(examples, key=lambda e: (e.time, e.digest, e.key))
-    spam = np.array([e.spam for e in ordered])
-    times, delays = np.array([(e.time, max(e.delay, 0)) for e in ordered], np.float64).T
+    by_time = sorted(examples, key=lambda e: (e.time, e.digest, e.key))
+    spam = np.array([e.spam for e in by_time])
+    times, delays = np.array([(e.time, max(e.delay, 0)) for e in by_time], np.float64).T
     mixed = _is_mixed(spam)
     arrival, labelled = np.empty(len(spam)), np.empty(len(spam))
     for members in [np.ones_like(spam)] if mixed else [spam, ~spam]:
@@ -74,17 +79,35 @@ def arrange(examples: Sequence[Example]) -> Timeline:
         waited = np.maximum(np.searchsorted(clock, clock + delays[members]) - 1, rank)
         arrival[members], labelled[members] = (rank + 0.5) / len(clock), (waited + 0.5) / len(clock)
     by_arrival = np.argsort(arrival, kind="stable")
-    sketches = np.array([ordered[row].features.sketch for row in by_arrival.tolist()])
+    sketches = np.array([by_time[row].features.sketch for row in by_arrival.tolist()])
     firsts = _first_copies(sketches, max(2, int(_MAX_GROUP * min(spam.sum(), (~spam).sum()))))
     order, firsts = by_arrival[np.argsort(firsts, kind="stable")], np.sort(firsts)
     known = np.searchsorted(arrival[by_arrival][firsts], labelled[order], "right")
     groups = np.searchsorted(firsts, firsts)
-    return Timeline([ordered[row] for row in order.tolist()], spam[order], groups, known, mixed)
+    return Timeline(
+        [by_time[row] for row in order.tolist()], spam[order], groups, known, _has_time_order(by_time), mixed
+    )
 
 
 def _is_mixed(spam: NDArray[np.bool_]) -> bool:
     counts = np.array([(part.sum(), (~part).sum()) for part in np.array_split(spam, _STRETCHES)])
     return bool((counts >= _MIN_SHARE * counts.mean(axis=0)).all())
+
+
+def _has_time_order(by_time: list[Example]) -> bool:
+    """Whether a message is more like the next of its class than like a random one: a t-test at 1%."""
+    random = np.random.default_rng(0)
+    excess = []
+    for spam in (False, True):
+        mail = [example.features.indices for example in by_time if example.spam == spam]
+        for at in range(0, len(mail) - 1, math.ceil(len(mail) / _ORDER_PAIRS)):
+            other = (at + random.integers(1, len(mail))) % len(mail)
+            excess.append(_cosine(mail[at], mail[at + 1]) - _cosine(mail[at], mail[other]))
+    return bool(np.mean(excess) > 2.33 * np.std(excess) / math.sqrt(len(excess)))
+
+
+def _cosine(a: Indices, b: Indices) -> float:
+    return len(np.intersect1d(a, b, assume_unique=True)) * feature_value(len(a)) * feature_value(len(b))
 
 
 def _first_copies(sketches: NDArray[np.uint32], limit: int) -> Rows:

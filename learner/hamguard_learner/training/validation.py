@@ -4,21 +4,23 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
 from hamguard_learner.noise import Floats
-from hamguard_learner.training.candidates import CANDIDATES, FOLDS, PLAIN, Candidate
-from hamguard_learner.training.chaining import doubts, fit_rows, serve
-from hamguard_learner.training.learners import Sample
+from hamguard_learner.training.candidates import CANDIDATES, DEFAULT, FOLDS, Candidate
+from hamguard_learner.training.chaining import doubts, fit_rows, score_apart, serve
+from hamguard_learner.training.learners import CHUNK, Sample
 from hamguard_learner.training.selection import Trial, choose, cross_validate
 from hamguard_learner.training.timeline import Rows, Timeline
 
 Progress = Callable[[str, float], None]
 
-SELECTION_SHARE = 0.25
+SELECTION_SHARE = 0.2
 MAX_SELECTION = 4000
 MAX_CALIBRATION = 40_000
-BLOCKS = 4
+PARTS = 8
+_NOTABLE_NOISE = 0.002
 _MIN_TO_CHOOSE = 20
 """How many of each class the selection needs. With fewer, a choice would be luck."""
 
@@ -37,33 +39,56 @@ class Validation:
 
 
 def validate(timeline: Timeline, jobs: int, progress: Progress) -> Validation:
-    size = len(timeline)
     start = _calibration_start(timeline)
-    older = _selection_rows(timeline, start)
-    if not (timeline.has_both(older, _MIN_TO_CHOOSE) and timeline.has_both(np.arange(start, size))):
-        return _without_choosing(timeline, jobs, progress)
+    older, newer = _selection_rows(timeline, start), np.arange(start, len(timeline))
+    choosing = timeline.has_both(older, _MIN_TO_CHOOSE) and timeline.has_both(newer)
+    if not choosing:
+        # With the winner fixed beforehand every label can calibrate it, and the trials only inform.
+        older, newer = _selection_rows(timeline, len(timeline)), np.arange(len(timeline))
 
     trials, trusted = _try_candidates(timeline, older, jobs, progress)
-    winner = choose(trials, timeline.spam[older], trusted)
-    scores = np.full(size, np.nan)
-    scores[older] = winner.scores
-    blocks = timeline.blocks(
-        start, size, max(1, round(BLOCKS * (size - start) / size / (1 - SELECTION_SHARE)))
-    )
+    scores = np.full(len(timeline), np.nan)
+    if choosing:
+        trial = choose(trials, timeline.spam[older], trusted)
+        winner, scores[older] = trial.candidate, trial.scores
+        choice = f"Chosen by {FOLDS}-fold cross-validation on {len(older):,} older labels"
+    else:
+        winner, choice = DEFAULT, f"With too few labels to choose, {DEFAULT.name} was taken"
+
+    # Small sets need many parts, or the models tested would be much weaker than the one served.
+    parts = max(2, round(PARTS * min(1, CHUNK / len(timeline)) ** 0.5))
+    if choosing and timeline.ordered:
+        _chain_forward(winner, timeline, timeline.blocks(start, parts), scores, progress)
+        method = "forward in time" if timeline.mixed else "forward in time, each class in its own order,"
+    else:
+        progress("Calibrating", 0.3)
+        _cross_validate(winner, timeline, timeline.folds(newer, parts), scores, jobs)
+        method = f"by {parts}-fold cross-validation" + (
+            ", as the mail shows no time order," if choosing else ""
+        )
+    description = f"{choice}, then calibrated {method} on {len(newer):,}, each scored before it was learned."
+    trials = [replace(trial, scores=trial.scores[trusted]) for trial in trials]
+    return Validation(winner, scores, newer, trials, timeline.spam[older][trusted], description)
+
+
+def _chain_forward(
+    winner: Candidate, timeline: Timeline, blocks: list[Rows], scores: Floats, progress: Progress
+) -> None:
     for number, rows in enumerate(blocks):
         progress("Calibrating", 0.3 + 0.4 * number / len(blocks))
-        scores[rows] = serve(
-            *fit_rows(winner.candidate, timeline, np.arange(rows[0]), scores), timeline, rows
-        )
-    description = (
-        f"Chosen by {FOLDS}-fold cross-validation on {len(older):,} older labels, then calibrated forward in "
-        f"time{'' if timeline.mixed else ' (ham and spam each in its own order)'} on the newest "
-        f"{size - start:,}, each scored before it was learned."
-    )
-    trials = [replace(trial, scores=trial.scores[trusted]) for trial in trials]
-    return Validation(
-        winner.candidate, scores, np.arange(start, size), trials, timeline.spam[older][trusted], description
-    )
+        scores[rows] = serve(*fit_rows(winner, timeline, np.arange(rows[0]), scores), timeline, rows)
+
+
+def _cross_validate(
+    winner: Candidate, timeline: Timeline, folds: list[Rows], scores: Floats, jobs: int
+) -> None:
+    """If a first round shows wrong labels, a second scores models that doubt them, as the final one will."""
+    rows = np.concatenate(folds)
+    for _ in range(2):
+        tasks = (delayed(score_apart)(winner, timeline, fold, scores) for fold in folds)
+        scores[rows] = np.concatenate(Parallel(jobs, require="sharedmem")(tasks))
+        if doubts(timeline, rows, scores).mean() < _NOTABLE_NOISE:
+            return
 
 
 def _calibration_start(timeline: Timeline) -> int:
@@ -72,19 +97,6 @@ def _calibration_start(timeline: Timeline) -> int:
     fair_ham = ham & np.array([example.fair for example in timeline.examples])
     rows = np.flatnonzero(fair_ham if fair_ham.sum() >= _MIN_TO_CHOOSE / SELECTION_SHARE else ham)
     return timeline.cut(rows[max(int(SELECTION_SHARE * len(rows)), len(rows) - MAX_CALIBRATION)])
-
-
-def _without_choosing(timeline: Timeline, jobs: int, progress: Progress) -> Validation:
-    """With the winner fixed beforehand, every label can calibrate it."""
-    rows = _selection_rows(timeline, len(timeline))
-    trials, _ = _try_candidates(timeline, rows, jobs, progress)
-    scores = np.full(len(timeline), np.nan)
-    scores[rows] = next(trial.scores for trial in trials if trial.candidate == PLAIN)
-    description = (
-        f"Too few labels to choose a candidate, so plain logistic regression was calibrated by {FOLDS}-fold "
-        f"cross-validation on {len(rows):,}."
-    )
-    return Validation(PLAIN, scores, rows, trials, timeline.spam[rows], description)
 
 
 def _selection_rows(timeline: Timeline, stop: int) -> Rows:
