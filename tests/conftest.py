@@ -15,6 +15,8 @@ from hamguard_milter.service.site import Site
 from tests.mail import make_message
 from tests.server import Installation
 
+pytest_plugins = ["tests.postgresql"]
+
 TRAINED_ON = 150
 """`trained` has seen make_message's ham and spam below this number."""
 

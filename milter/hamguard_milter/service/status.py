@@ -151,7 +151,7 @@ def _feedback_concerns(status: Status) -> Iterator[Concern]:
             "Check their labels with hamguard review, then retrain.",
         )
     if status.last_retrain and status.last_retrain.cause == "drift":
-        yield Concern("drift", "Rising errors started a retrain. Label the audit sample to see if it helped.")
+        yield Concern("drift", "Rising errors started a retrain. Label the audit sample to check on it.")
     for reporter, count in status.held.items():
         yield Concern(
             "reporter_held",
