@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from html import escape
 from itertools import groupby
 
+from hamguard_milter.service.status import percent
+
 _COLOURS = "#3b82d6", "#d9772b", "#2f9e77", "#9a6fd0"
 _LEVEL_COLOUR = "#d9534f"
 _LEFT, _RIGHT = 11, 98
@@ -30,10 +32,6 @@ class Series:
     """One for each label. None leaves a gap."""
     band: Sequence[tuple[float, float] | None] = ()
     """The interval around each value of a line."""
-
-
-def rate(share: float) -> str:
-    return f"{share * 100:.3g}%"
 
 
 def count(number: float) -> str:
@@ -59,14 +57,14 @@ def roc_chart(roc: Sequence[Sequence[float]], max_fpr: float, bound: float | Non
     steps: list[Point] = []
     for fpr, missed in roc:
         steps += [(across(fpr), height) for _, height in steps[-1:]] + [(across(fpr), missed / ticks[-1])]
-    plot = _Plot(["Spam missed"], ticks, rate)
+    plot = _Plot(["Spam missed"], ticks, percent)
     for power in range(0, decades + 1, math.ceil(decades / 5)):
-        plot.label_below(1 - power / decades, rate(10**-power))
+        plot.label_below(1 - power / decades, percent(10**-power))
     plot.caption("Good mail junked (log scale)")
-    plot.upright(across(max_fpr), f"budget {rate(max_fpr)}", "level", _LEVEL_COLOUR, 0)
+    plot.upright(across(max_fpr), f"budget {percent(max_fpr)}", "level", _LEVEL_COLOUR, 0)
     if bound is not None and bound < 1:
-        plot.upright(across(bound), f"bound {rate(bound)}", "bound", "inherit", 1)
-    summary = f"{rate(missed_at(max_fpr))} of spam is missed at the budget of {rate(max_fpr)}"
+        plot.upright(across(bound), f"bound {percent(bound)}", "bound", "inherit", 1)
+    summary = f"{percent(missed_at(max_fpr))} of spam is missed at the budget of {percent(max_fpr)}"
     if roc:
         marker = plot.dot((across(max_fpr), missed_at(max_fpr) / ticks[-1]), 4, summary)
         plot.series(0, plot.stretched(_line(steps)) + marker)
@@ -84,7 +82,7 @@ def time_chart(
 ) -> str:
     """Lines, or stacked bars, over equal periods that `labels` name. `title` is for screen readers.
 
-    `level` marks a value with a name, such as the budget. `unit` words a value: `count` or `rate`.
+    `level` marks a value with a name, such as the budget. `unit` words a value: `count` or `percent`.
     """
     columns = [[each.values[i] or 0 for each in series] for i in range(len(labels))]
     peak = max([0, *(sum(c) if bars else max(c, default=0) for c in columns), level[0] if level else 0])
@@ -163,6 +161,11 @@ class _Plot:
             f'viewBox="0 0 1000 {1000 + 2000 / _PLOT_HEIGHT}" preserveAspectRatio="none">{shapes}</svg>'
         )
 
+    def box(self, place: float, width: float, low: float, high: float) -> str:
+        """A stretched shape from one value to another."""
+        left, right, low, high = place - width / 2, place + width / 2, low / self.ceiling, high / self.ceiling
+        return f'<polygon points="{_points([(left, low), (left, high), (right, high), (right, low)])}"/>'
+
     def dot(self, point: Point, radius: float, words: str = "") -> str:
         tip = f"<title>{escape(words)}</title>" if words else ""
         return f'<circle cx="{self.x(point[0])}" cy="{self.y(point[1])}" r="{radius}">{tip}</circle>'
@@ -202,28 +205,18 @@ def _ticks(peak: float, least: float) -> list[float]:
 
 
 def _bars(plot: _Plot, places: Sequence[float], series: Series, floors: Sequence[float]) -> str:
-    shapes = []
-    for place, value, floor in zip(places, series.values, floors, strict=True):
-        if value:
-            half, low, high = (
-                min(0.4 / len(places), 0.04),
-                floor / plot.ceiling,
-                (floor + value) / plot.ceiling,
-            )
-            corners = (place - half, low), (place - half, high), (place + half, high), (place + half, low)
-            shapes.append(f'<polygon class="bar" points="{_points(corners)}"/>')
-    return plot.stretched("".join(shapes))
+    boxes = [
+        plot.box(place, min(0.8 / len(places), 0.08), floor, floor + value)
+        for place, value, floor in zip(places, series.values, floors, strict=True)
+        if value
+    ]
+    return plot.stretched(f'<g class="bars">{"".join(boxes)}</g>')
 
 
 def _lines(plot: _Plot, places: Sequence[float], series: Series) -> str:
-    shapes = []
-    for place, span in zip(places, series.band, strict=False):
-        if span:
-            half, low, high = 0.5 / len(places), span[0] / plot.ceiling, min(span[1] / plot.ceiling, 1)
-            corners = (place - half, low), (place - half, high), (place + half, high), (place + half, low)
-            shapes.append(
-                f'<polygon class="band" points="{_points(corners)}" opacity="0.16" shape-rendering="crispEdges"/>'
-            )
+    spans = zip(places, series.band, strict=False)
+    band = "".join(plot.box(place, 1 / len(places), *span) for place, span in spans if span)
+    shapes = [f'<g class="band" opacity="0.16" shape-rendering="crispEdges">{band}</g>']
     dots = []
     for _, run in groupby(zip(places, series.values, strict=True), lambda pair: pair[1] is None):
         points = [(place, value / plot.ceiling) for place, value in run if value is not None]
