@@ -14,6 +14,7 @@ from hamguard_milter.app.retrainer import Retrainer
 from hamguard_milter.service.publish import Publisher
 from hamguard_milter.service.retention import expire
 from hamguard_milter.service.site import Site
+from hamguard_milter.service.spool import collect
 from hamguard_store import StoreError
 
 log = logging.getLogger(__name__)
@@ -60,7 +61,9 @@ def run_keeper(site: Site, ready: Callable[[], object]) -> None:
     ):
         scheduler.add_job(chore.run, "interval", seconds=seconds, name=chore.name, next_run_time=site.now())
     scheduler.start()
+    collecting = Chore("take reports from the spool", lambda: collect(site))
     while not stop.wait(POLL_SECONDS):
+        collecting.run()
         publishing.run()
     scheduler.shutdown()
     retrainer.stop()

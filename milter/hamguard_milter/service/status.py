@@ -14,6 +14,7 @@ from hamguard_milter.service.models import RETRAIN_LEASE
 from hamguard_milter.service.publish import publish
 from hamguard_milter.service.schedule import next_retrain
 from hamguard_milter.service.site import Site
+from hamguard_milter.service.spool import backlog, spool_folder
 from hamguard_store import labels, models, retrains, samples, state
 
 OBSERVED_DAYS = 30
@@ -28,6 +29,10 @@ class Rate:
     rate: float
     low: float
     high: float
+
+    def __str__(self) -> str:
+        span = f"{percent(self.low)} to {percent(self.high)}"
+        return f"{percent(self.rate)}, {self.count:,} of {self.of:,} (95% interval {span})"
 
 
 @dataclass(frozen=True)
@@ -89,8 +94,8 @@ def read_status(site: Site) -> Status:
             review=samples.queue_lengths(db),
             held=labels.held_counts(db),
         )
-    concerns = *_model_concerns(site, status, live, current.live_model), *_feedback_concerns(status)
-    return replace(status, warnings=concerns)
+    concerns = *_model_concerns(site, status, live, live.stamp["model"]), *_feedback_concerns(status)
+    return replace(status, warnings=(*concerns, *_spool_concerns(site)))
 
 
 def rate(count: int, of: int) -> Rate | None:
@@ -141,6 +146,24 @@ def _model_concerns(site: Site, status: Status, live: Live, promoted: int | None
     if reject_fpr and live.layer.reject_threshold is None:
         needed = ham_needed(reject_fpr)
         yield Concern("not_rejecting", f"Nothing is rejected until {needed:,} ham support policy.reject_fpr.")
+
+
+def _spool_concerns(site: Site) -> Iterator[Concern]:
+    folder = spool_folder(site)
+    try:
+        stuck = backlog(site)
+    except OSError as error:
+        yield Concern("spool_unreadable", f"Cannot read {folder}: {error.strerror}. Check feedback.spool.")
+        return
+    if stuck.overdue:
+        yield Concern(
+            "spool_overdue", f"Reports waiting in {folder}: {stuck.overdue:,}. Is hamguard serve running?"
+        )
+    if stuck.set_aside:
+        yield Concern(
+            "spool_set_aside",
+            f"Reports set aside as {folder}/*.bad: {stuck.set_aside:,}. The log says why; then remove them.",
+        )
 
 
 def _feedback_concerns(status: Status) -> Iterator[Concern]:
