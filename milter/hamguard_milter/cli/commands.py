@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from hamguard_milter.cli import config, explain, labels, models, rules, score, serve, status
+from hamguard_milter.cli import config, evaluate, explain, labels, models, rules, score, serve, status, tokens
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -36,9 +36,11 @@ app.command()(labels.learn)
 app.command()(models.retrain)
 app.command()(score.score)
 app.command()(explain.explain)
+app.command()(evaluate.evaluate)
 app.command()(status.status)
 app.command()(labels.review)
 app.command()(labels.forget)
 app.add_typer(models.app, name="models")
 app.add_typer(rules.app, name="rules")
+app.add_typer(tokens.app, name="token")
 app.add_typer(config.app, name="config")

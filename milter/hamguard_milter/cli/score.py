@@ -14,6 +14,7 @@ from hamguard_milter.home import Home
 if TYPE_CHECKING:
     from hamguard_learner.sources import Entry
     from hamguard_milter.service.live import LiveFolder
+    from hamguard_milter.service.verdict import Verdict
 
 
 def score(
@@ -43,12 +44,14 @@ def score(
             continue
         verdict = classify(entry.raw, Envelope("score"), live, senders, options).verdict
         if as_json:
-            say_json(
-                {"path": entry.name, "score": verdict.score, "verdict": verdict.label, "model": verdict.model}
-            )
+            say_json(score_line(entry.name, verdict))
         else:
             say(f"{verdict.label:4} {verdict.score:7.2f}  {entry.name}")
     raise typer.Exit(unreadable)
+
+
+def score_line(path: str, verdict: "Verdict") -> dict[str, object]:
+    return {"path": path, "score": verdict.score, "verdict": verdict.label, "model": verdict.model}
 
 
 def _entries(paths: list[str], index: Path | None, max_bytes: int) -> Iterator["Entry"]:

@@ -44,12 +44,7 @@ def status(as_json: AsJson = False) -> None:
 
 
 def _rate(rate: "Rate | None") -> str:
-    from hamguard_milter.service.status import percent
-
-    if rate is None:
-        return "unknown until the audit sample or synced mail is labelled"
-    interval = f"{percent(rate.low)} to {percent(rate.high)}"
-    return f"{percent(rate.rate)}, {rate.count:,} of {rate.of:,} (95% interval {interval})"
+    return str(rate or "unknown until the audit sample or synced mail is labelled")
 
 
 def _run(run: "RetrainRun | None") -> str:

@@ -1,0 +1,97 @@
+"""The features whose weight changes most between the two stages."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from hamguard_learner.classifier import TwoStage
+from hamguard_learner.example import Example
+from hamguard_learner.mail import Origin, name_features, read_mail
+from hamguard_learner.model import Model
+from hamguard_learner.scorer import stage_shifts
+from hamguard_learner.sources import Index
+from hamguard_learner.training.candidates import CANDIDATES
+from hamguard_learner.training.chaining import fit_rows
+from hamguard_learner.training.timeline import arrange
+from hamguard_milter.service.evaluation.sandbox import Sandbox
+from hamguard_milter.service.live import Options
+
+SHOWN = 10
+_WITNESSES = 3
+"""Features are hashes and may collide, so each takes the name that most of a few messages give it."""
+
+
+@dataclass(frozen=True)
+class Shift:
+    feature: str
+    first: float
+    second: float
+
+
+@dataclass(frozen=True)
+class StageChanges:
+    candidate: str
+    served: bool
+    """False if the winner has one stage, and this candidate was fitted only to be looked at."""
+    towards_spam: list[Shift]
+    towards_ham: list[Shift]
+
+
+def stage_changes(
+    sandbox: Sandbox, model: Model, report: dict[str, Any], index: Index
+) -> StageChanges | None:
+    """For a model and its retrain's report. None if the mail gives no second stage."""
+    name, served = report["winner"], isinstance(model.classifier, TwoStage)
+    if not served:
+        rows = [row for row in report["candidates"] if row["stages"] == 2]
+        if not rows:
+            return None
+        name = min(rows, key=lambda row: (row["missed"], row["auc_error"]))["name"]
+        model = _refitted(model, name, sandbox.examples())
+    classifier, shifts = model.classifier, stage_shifts(model)
+    if shifts is None or not isinstance(classifier, TwoStage):
+        return None
+    # A feature that the second stage never saw has no weight there, which is not a change of mind.
+    moved = np.flatnonzero((classifier.second.weights != 0) & (shifts != 0))
+    order = moved[np.argsort(shifts[moved], kind="stable")]
+    rising = order[shifts[order] > 0][::-1][: 5 * SHOWN].tolist()
+    falling = order[shifts[order] < 0][: 5 * SHOWN].tolist()
+    names = _names({*rising, *falling}, index, sandbox.site.options)
+
+    def shown(features: list[int]) -> list[Shift]:
+        weights = classifier.first.weights, classifier.second.weights
+        # The pieces of one phrase come and go together, so they have equal weights. One stands for all.
+        distinct: dict[tuple[float, ...], str] = {}
+        for feature in filter(names.__contains__, features):
+            distinct.setdefault(tuple(float(stage[feature]) for stage in weights), names[feature])
+        return [Shift(phrase, *pair) for pair, phrase in islice(distinct.items(), SHOWN)]
+
+    return StageChanges(name, served, shown(rising), shown(falling))
+
+
+def _refitted(model: Model, name: str, examples: Sequence[Example]) -> Model:
+    candidate = next(candidate for candidate in CANDIDATES if candidate.name == name)
+    timeline = arrange(examples)
+    classifier, _ = fit_rows(candidate, timeline, np.arange(len(timeline)), np.full(len(timeline), np.nan))
+    return replace(model, classifier=classifier)
+
+
+def _names(features: set[int], index: Index, options: Options) -> dict[int, str]:
+    origin = Origin(authserv_id=options.authserv_id)
+    votes = {feature: Counter[str]() for feature in features}
+    for entry in index:
+        wanted = [feature for feature, names in votes.items() if names.total() < _WITNESSES]
+        if not wanted:
+            break
+        if entry.raw is None:
+            continue
+        present = np.intersect1d(read_mail(entry.raw, origin, options.scan_bytes).features.indices, wanted)
+        if len(present):
+            named = name_features(entry.raw, origin, options.scan_bytes)
+            for feature in present.tolist():
+                votes[feature][named[feature]] += 1
+    return {feature: names.most_common(1)[0][0] for feature, names in votes.items() if names}
