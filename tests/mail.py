@@ -6,69 +6,12 @@ from email.utils import format_datetime
 from textwrap import fill
 
 START = datetime(2024, 3, 4, 8, tzinfo=UTC)
-NAMES = [
-    "Ada",
-    "Bram",
-    "Chiara",
-    "Dmitri",
-    "Esi",
-    "Farid",
-    "Greta",
-    "Hiro",
-    "Ines",
-    "Jonas",
-    "Kavya",
-    "Lars",
-    "Mina",
-    "Noor",
-    "Otto",
-    "Priya",
-    "Rui",
-    "Sana",
-]
-SURNAMES = [
-    "Abara",
-    "Berg",
-    "Costa",
-    "Duval",
-    "Eze",
-    "Fischer",
-    "Gupta",
-    "Holm",
-    "Ito",
-    "Jansen",
-    "Kaya",
-    "Lind",
-    "Moreau",
-    "Novak",
-    "Okafor",
-]
-EVERYDAY = [
-    "today",
-    "tomorrow",
-    "soon",
-    "again",
-    "here",
-    "still",
-    "really",
-    "also",
-    "perhaps",
-    "now",
-    "finally",
-    "anyway",
-    "first",
-    "meanwhile",
-    "Monday",
-    "Tuesday",
-    "Wednesday",
-    "Thursday",
-    "Friday",
-    "tonight",
-    "later",
-    "already",
-    "simply",
-    "indeed",
-]
+NAMES = "Ada|Bram|Chiara|Dmitri|Esi|Farid|Greta|Hiro|Ines|Jonas|Kavya|Lars|Mina|Noor|Otto|Priya|Rui|Sana"
+SURNAMES = "Abara|Berg|Costa|Duval|Eze|Fischer|Gupta|Holm|Ito|Jansen|Kaya|Lind|Moreau|Novak|Okafor"
+EVERYDAY = (
+    "today|tomorrow|soon|again|here|still|really|also|perhaps|now|finally|anyway|first|meanwhile|"
+    "Monday|Tuesday|Wednesday|Thursday|Friday|tonight|later|already|simply|indeed"
+)
 
 WORDS = {
     "ham": {
@@ -105,14 +48,17 @@ def make_message(label, n):
     """The n-th ham or spam, with CRLF line ends. Dates rise with n."""
     rng = random.Random(f"{label} {n}")
 
+    def one_of(choices):
+        return rng.choice(choices.split("|"))
+
     def pick(kind):
-        return rng.choice(WORDS[label][kind].split("|"))
+        return one_of(WORDS[label][kind])
 
     def sentence():
         words = [pick("opening"), pick("verb"), "the", pick("quality"), pick("thing")]
-        return " ".join([*words, rng.choice(EVERYDAY), pick("ending")]) + ("." if label == "ham" else "")
+        return " ".join([*words, one_of(EVERYDAY), pick("ending")]) + ("." if label == "ham" else "")
 
-    name, surname, domain, reader = rng.choice(NAMES), rng.choice(SURNAMES), pick("domain"), rng.choice(NAMES)
+    name, surname, domain, reader = one_of(NAMES), one_of(SURNAMES), pick("domain"), one_of(NAMES)
     paragraphs = [
         fill(" ".join(sentence() for _ in range(rng.randint(2, 3))), 72) for _ in range(rng.randint(2, 3))
     ]
@@ -122,7 +68,7 @@ def make_message(label, n):
         f"Date: {format_datetime(START + timedelta(minutes=10 * n, seconds=rng.randrange(600)))}",
         f"From: {name} {surname} <{name.lower()}.{surname.lower()}@{domain}>",
         f"To: {reader.lower()}@example.com",
-        f"Subject: {pick('verb').capitalize()} the {pick('quality')} {pick('thing')} {rng.choice(EVERYDAY)}",
+        f"Subject: {pick('verb').capitalize()} the {pick('quality')} {pick('thing')} {one_of(EVERYDAY)}",
         f"Message-ID: <{rng.getrandbits(64):016x}.{n}@{domain}>",
         "MIME-Version: 1.0",
         "Content-Type: text/plain; charset=utf-8",

@@ -8,7 +8,7 @@ from hamguard_learner.mail.markup import read_html, shorten
 from hamguard_learner.mail.mime import Part, to_text
 from hamguard_learner.mail.padding import clip, shares, squeeze
 
-MAX_TEXT = 4000
+MAX_TEXT = 3000
 """Characters of visible text that become features, shared between the parts."""
 SQUEEZE_ABOVE = 1 << 14
 
@@ -38,13 +38,9 @@ def read_body(parts: list[Part], scan_bytes: int) -> Body:
     for part in readable:
         replaced = has_html and part.container == "multipart/alternative" and part.media_type != "text/html"
         (others if replaced or part.is_attachment else shown).append(part)
-    for group in (shown, others):
-        chosen = _choose(group)
-        for part, budget in zip(chosen, shares([len(part.body) for part in chosen], scan_bytes), strict=True):
-            if text := _read_part(part, budget, body):
-                body.texts.append(text)
-        if body.texts:
-            break
+    _read_parts(shown, scan_bytes, body)
+    if others and not body.texts:
+        _read_parts(others, scan_bytes // 2, body)
     return body
 
 
@@ -72,6 +68,13 @@ def plain_letters(text: str) -> str:
     return unicodedata.normalize("NFKC", text)
 
 
+def _read_parts(parts: list[Part], scan_bytes: int, body: Body) -> None:
+    chosen = _choose(parts)
+    for part, budget in zip(chosen, shares([len(part.body) for part in chosen], scan_bytes), strict=True):
+        if text := _read_part(part, budget, body):
+            body.texts.append(text)
+
+
 def _read_part(part: Part, budget: int, body: Body) -> str:
     content = part.content()
     if len(content) > budget:
@@ -87,11 +90,15 @@ def _read_part(part: Part, budget: int, body: Body) -> str:
             body.oddities.add("much hidden text")
     else:
         text = to_text(clip(content, budget), part.charset)
-    lines = dict.fromkeys(map(str.strip, visible(text, body.oddities).split("\n")))
-    text = "\n".join(filter(None, lines))
-    if len(text) > MAX_TEXT and ("    " in text or "\t\t" in text or not text.isascii()):
-        text = "\n".join([" ".join(line.split()) for line in lines if line])
-    return plain_letters(clip(text, MAX_TEXT))
+    return plain_letters(clip(_without_filler(visible(text, body.oddities)), MAX_TEXT))
+
+
+def _without_filler(text: str) -> str:
+    """The text without blank or repeated lines, or runs of spaces long enough to use up the budget."""
+    lines = dict.fromkeys(map(str.strip, text.split("\n")))
+    if len(text) > MAX_TEXT and max(map(len, lines)) > 200:
+        return "\n".join([line if len(line) < 200 else " ".join(line.split()) for line in lines if line])
+    return "\n".join(filter(None, lines))
 
 
 def _choose(parts: list[Part]) -> list[Part]:

@@ -3,6 +3,8 @@
 import zlib
 from dataclasses import dataclass
 from functools import cache
+from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,8 +27,7 @@ _PERMUTATIONS = np.array([[zlib.crc32(b"%d sketch" % n) | 1] for n in range(SKET
 _SEPARATOR, _LETTER, _SYLLABLE = range(3)
 
 
-@dataclass(frozen=True, slots=True)
-class Tokens:
+class Tokens(NamedTuple):
     """Spans of a text and the hash of each."""
 
     text: str
@@ -50,7 +51,7 @@ class Evidence:
         hashes = (_hash_facts(self.facts), _labelled_words(self.worded)[1], _labelled_grams(self.spelled)[1])
         indices = _index(np.concatenate(hashes))
         indices.sort()
-        return np.concatenate((indices[:1], indices[1:][indices[1:] != indices[:-1]]))
+        return np.concatenate((indices[:1], indices[1:].compress(indices[1:] != indices[:-1])))
 
     def names(self) -> dict[int, str]:
         """Where two features share an index, a fact is named before a word and a word before a 4-gram."""
@@ -87,11 +88,11 @@ def words(text: str) -> Tokens:
     # A polynomial hash of any span is a difference of two prefix sums, moved back to position zero.
     powers, inverses = _powers()
     sums = (points * powers[: len(points)]).cumsum(dtype=np.uint32)
-    return Tokens(text, starts, ends, (sums[ends] - sums[starts]) * inverses[starts])
+    return Tokens(text, starts, ends, (sums.take(ends) - sums.take(starts)) * inverses.take(starts))
 
 
 def min_hash(shingles: Hashes) -> Hashes:
-    return np.asarray((_PERMUTATIONS * _scramble(shingles)).min(axis=1))
+    return np.asarray(np.minimum.reduce(_PERMUTATIONS * shingles, axis=1))
 
 
 def _labelled_words(passages: list[Passage]) -> tuple[Tokens, Hashes]:
@@ -104,8 +105,8 @@ def _labelled_grams(passages: list[Passage]) -> tuple[str, Hashes]:
     """The passages joined so that no 4-gram spans two, and the hash of the 4-gram at each offset."""
     text = _EDGE.join(["", *[text for _, text in passages], ""])
     points = _code_points(text)
-    pairs = points[:-1] * np.uint32(_BASE) + points[1:]
-    return text, pairs[:-2] * np.uint32(_BASE**2 % 2**32) + pairs[2:] + _seeds(passages, len(_EDGE))
+    pairs = points[:-1] * _BASE + points[1:]
+    return text, pairs[:-2] * (_BASE**2 % 2**32) + pairs[2:] + _seeds(passages, len(_EDGE))
 
 
 def _seeds(passages: list[Passage], gap: int) -> Hashes:
@@ -115,16 +116,12 @@ def _seeds(passages: list[Passage], gap: int) -> Hashes:
 
 
 def _hash_facts(facts: list[str]) -> Hashes:
-    return np.array([zlib.crc32(fact.encode("utf-8", "replace")) for fact in facts], np.uint32)
-
-
-def _scramble(hashes: Hashes) -> Hashes:
-    hashes = hashes * _MIX
-    return (hashes ^ (hashes >> np.uint32(15))) * np.uint32(_BASE)
+    encoded = map(str.encode, facts, repeat("utf-8"), repeat("replace"))
+    return np.fromiter(map(zlib.crc32, encoded), np.uint32, len(facts))
 
 
 def _index(hashes: Hashes) -> Hashes:
-    return _scramble(hashes) >> _SHIFT
+    return hashes * _MIX >> _SHIFT
 
 
 def _printable(name: str) -> str:

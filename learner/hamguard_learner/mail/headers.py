@@ -36,7 +36,9 @@ class Message:
 
 def canonical(raw: bytes) -> bytes:
     """The message with LF line ends and without what saving it to a file or an mbox adds."""
-    text = raw.translate(None, b"\r") if b"\n" in raw else raw.replace(b"\r", b"\n")
+    text = raw
+    if b"\r" in raw:
+        text = raw.translate(None, b"\r") if b"\n" in raw else raw.replace(b"\r", b"\n")
     preamble = _PREAMBLE.match(text)
     text = text[preamble.end() if preamble else 0 :].rstrip()
     return _ESCAPED_FROM.sub(b"\nFrom ", text, count=10_000) if b">From " in text else text

@@ -50,7 +50,7 @@ def read_html(source: str) -> Page:
 
 
 def shorten(source: bytes, budget: int) -> bytes:
-    """Fit HTML into a budget: comments go first, then the middle of long runs, then the middle of the page."""
+    """Fit HTML into a budget. Comments go first, then the middle of long runs, then that of the page."""
     if len(source) > budget:
         opening, *commented = source.split(b"<!--", 10 * MAX_TAGS)
         source = b"".join([opening, *(rest.partition(b"-->")[2] for rest in commented)])

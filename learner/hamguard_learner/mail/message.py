@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from email.utils import mktime_tz, parsedate_tz
 
 from fast_mail_parser import PyMailMetadata
 
@@ -134,12 +135,11 @@ def _references(fields: Fields) -> tuple[str, ...]:
 
 
 def _arrival(fields: Fields) -> float | None:
-    stamps = [value.rpartition(b";")[2] for value in fields.get(b"received", ())[:10] if b";" in value]
-    for stamp in (*stamps, first(fields, b"date")):
-        with suppress(ValueError, OverflowError, OSError):
-            moment = headers.decode({b"date": [stamp[:100]]}, (b"date",)).date_parsed
-            if moment and moment.year > 1970 and moment.year < 2200:
-                return moment.timestamp()
+    for value in (*fields.get(b"received", ())[:10], first(fields, b"date")):
+        with suppress(ValueError, OverflowError, IndexError):
+            moment = parsedate_tz(value.rpartition(b";")[2][:100].decode("latin-1"))
+            if moment and 1970 < moment[0] < 2200 and 0 < (seconds := mktime_tz(moment)) < 1 << 33:
+                return float(seconds)
     return None
 
 

@@ -72,7 +72,7 @@ class Part:
 
 def to_text(content: bytes, charset: str) -> str:
     """Decode by the WHATWG label. Without a usable one, bytes that are not UTF-8 stay distinct."""
-    encoding = None if charset == "us-ascii" else webencodings.lookup(charset)
+    encoding = None if charset in ("", "us-ascii") else webencodings.lookup(charset)
     if encoding is None or encoding.name == "replacement":
         return content.decode("utf-8", "surrogateescape")
     return str(webencodings.decode(content, encoding)[0])

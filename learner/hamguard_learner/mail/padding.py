@@ -33,6 +33,8 @@ def squeeze(content: bytes, budget: int) -> bytes:
 
 def shares(sizes: Sequence[int], budget: int) -> list[int]:
     """Divide a budget evenly; what a small claim leaves over goes to the larger ones."""
+    if sum(sizes) <= budget:
+        return list(sizes)
     granted = [0] * len(sizes)
     for served, index in enumerate(sorted(range(len(sizes)), key=sizes.__getitem__)):
         granted[index] = min(sizes[index], budget // (len(sizes) - served))

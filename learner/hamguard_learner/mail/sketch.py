@@ -7,7 +7,7 @@ import numpy as np
 
 from hamguard_learner.mail.hashing import Hashes, min_hash, words
 
-MAX_TEXT = 1800
+MAX_TEXT = 1500
 MAX_FOOTER = 1000
 MIN_WORDS = 12
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from itertools import islice
 from typing import NamedTuple
 
 BLOCKS = frozenset(
@@ -18,11 +17,13 @@ Colour = tuple[int, ...]
 
 _DECLARATION = re.compile(r"""(?<![\w-])([a-z-]++)\s*+[:=][\s"']*+((?:rgba?\([^()]*+\)|[^\s;"'!]*+))""")
 _STYLE_PREFIX = re.compile(r"""style\s*+=[\s"']*+""")
-_QUOTED = re.compile(r"""'[^']*+'|"[^"]*+\"""")
+_HIDDEN_ATTRIBUTE = re.compile(r"(?:^|;)\shidden\b")
 _SELECTORS = re.compile(r"""\b(class|id)\s*+=\s*+["']?([\w -]{1,200})""")
 _MEDIA_QUERY = re.compile(r"@media[^{}@]*+\{(?:[^{}]*+\{[^{}]*+\})*+")
 _NUMBER = re.compile(r"(-?\d{0,9}\.?\d{1,9})([a-z%]*)")
-_STYLED = re.compile(r"style|color|hidden|background|size|text")
+_STYLING = re.compile(
+    r"""\s(?:style|color|bgcolor|background|size|text|hidden)\b(?:\s*+=\s*+(?:"[^"]*+|'[^']*+|\S*+))?"""
+)
 _VOID = NOT_ELEMENTS | {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "wbr"}
 # The end tags that HTML lets an author leave out, and the start tags that imply them.
 _CLOSED_BY = {"p": BLOCKS, "li": {"li"}, "td": {"td", "th", "tr"}, "th": {"td", "th", "tr"}, "tr": {"tr"}}
@@ -76,9 +77,14 @@ def drop_hidden(
 
 def _effects(distinct: Iterable[str], rules: dict[str, str]) -> dict[str, _Look]:
     """What each attribute string changes, for those that change anything."""
-    styles = ((rest, _with_rules(rest[:MAX_ATTRIBUTES].lower(), rules)) for rest in distinct)
-    styled = islice(((rest, style) for rest, style in styles if _STYLED.search(style)), MAX_STYLED)
-    return {rest: effect for rest, style in styled if (effect := _effect(style)) != _Look()}
+    effects = {}
+    for rest in distinct:
+        style = _with_rules(rest[:MAX_ATTRIBUTES].lower(), rules) if rules else rest[:MAX_ATTRIBUTES].lower()
+        if found := _STYLING.findall(style):
+            effects[rest] = _effect(";".join(found))
+            if len(effects) > MAX_STYLED:
+                break
+    return effects
 
 
 def _may_hide(effects: set[_Look]) -> bool:
@@ -109,13 +115,15 @@ def _rules(stylesheet: str) -> dict[str, str]:
     for rule in _MEDIA_QUERY.sub("", stylesheet[:MAX_STYLESHEET]).split("}"):
         selectors, _, declarations = rule.partition("{")
         for selector in selectors.split(",", 20):
-            rules[selector.strip().removeprefix("div").removeprefix("span")] = declarations[:300]
+            rules[selector.strip().removeprefix("div").removeprefix("span")] = declarations[:300].replace(
+                '"', ""
+            )
     return rules
 
 
 def _with_rules(attributes: str, rules: dict[str, str]) -> str:
     """The attributes, preceded by the declarations that their classes and id select."""
-    if not rules or not ("class" in attributes or "id" in attributes):
+    if not ("class" in attributes or "id" in attributes):
         return attributes
     selectors = [
         ("." if kind == "class" else "#") + name
@@ -123,7 +131,7 @@ def _with_rules(attributes: str, rules: dict[str, str]) -> str:
         for name in values.split()[:4]
     ]
     selected = [rules[selector] for selector in selectors if selector in rules]
-    return f" style={';'.join(selected)};{attributes}"[:MAX_ATTRIBUTES] if selected else attributes
+    return f' style="{";".join(selected)[:MAX_ATTRIBUTES]}"{attributes}' if selected else attributes
 
 
 @lru_cache(maxsize=2048)
@@ -133,17 +141,11 @@ def _effect(attributes: str) -> _Look:
     paper = style.get("background-color") or style.get("background") or style.get("bgcolor")
     background = _UNKNOWN if "background-image" in style else _colour(paper)
     return _Look(
-        removed=_is_removed(style) or _has_hidden_attribute(attributes) or None,
+        removed=_is_removed(style) or bool(_HIDDEN_ATTRIBUTE.search(attributes)) or None,
         invisible=style["visibility"] != "visible" if "visibility" in style else None,
         tiny=(False if "size" in style else None) if size is None else size < 3,
         colour=_colour(style.get("color") or style.get("text")),
         background=None if background == _TRANSPARENT else background,
-    )
-
-
-def _has_hidden_attribute(attributes: str) -> bool:
-    return "hidden" in attributes and any(
-        word.partition("=")[0] == "hidden" for word in _QUOTED.sub(" ", attributes).split()
     )
 
 
