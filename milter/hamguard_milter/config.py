@@ -3,10 +3,11 @@
 import difflib
 import tomllib
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from ipaddress import ip_network
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -152,8 +153,50 @@ class Store(Section):
     keep_models: int = Field(default=10, ge=2)
 
 
+def _check_imap(url: str) -> str:
+    # No message repeats the URL, which may hold a password.
+    with suppress(ValueError):
+        parts = urlsplit(url.strip())
+        named = parts.username and parts.hostname and parts.port != 0 and parts.path in ("", "/")
+        if parts.scheme in ("imap", "imaps") and named and not (parts.password or parts.query):
+            return parts.geturl()
+    raise ValueError(
+        "must be imaps://USER@HOST[:PORT] or imap://USER@HOST[:PORT], with no folder and no password. "
+        "The password goes in a file or in HAMGUARD_IMAP_PASSWORD"
+    )
+
+
+class ImapAccount(Section):
+    url: Annotated[str, AfterValidator(_check_imap)]
+    password_file: Path | None = None
+    password_env: str = "HAMGUARD_IMAP_PASSWORD"
+    tls_ca: Path | None = None
+
+    @property
+    def user(self) -> str:
+        return unquote(urlsplit(self.url).username or "")
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).hostname or ""
+
+    @property
+    def port(self) -> int:
+        return urlsplit(self.url).port or (993 if self.url.startswith("imaps:") else 143)
+
+
 class Sync(Section):
-    every_minutes: PositiveFloat = 15
+    every_minutes: float = Field(default=15, gt=0, le=1e6)
+    keep_hours: float = Field(default=24, ge=0, le=1e6)
+    """How long mail must stay where it is, once read, to count as kept."""
+    maildirs: tuple[Path, ...] = ()
+    imap: tuple[ImapAccount, ...] = ()
+    junk_folders: tuple[str, ...] = ()
+    skip_folders: tuple[str, ...] = ()
+
+    @property
+    def sources(self) -> tuple[Path | ImapAccount, ...]:
+        return *self.maildirs, *self.imap
 
 
 class Settings(BaseSettings):

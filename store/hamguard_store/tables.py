@@ -68,6 +68,8 @@ verdicts = Table(
     Column("model", Integer),
     Column("shadow", Boolean, nullable=False),
     Column("rival_spam", Boolean),  # what another filter's headers said
+    # What it is found by. Their index, verdict_search, differs by database and is only in the migration.
+    Column("terms", Text, nullable=False),
     Index("ix_verdicts_at", "at", "spam"),
 )
 
@@ -185,6 +187,25 @@ rules = Table(
     Column("recipient", MailText, nullable=False),  # empty for the whole site
     Index("ix_rules_sender", "sender", "recipient", unique=True),
     sqlite_autoincrement=True,
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("role", Text, nullable=False),
+    Column("hash", Text, nullable=False, unique=True),
+    Column("created_at", Moment, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("hash", Text, primary_key=True),
+    Column("token", Integer, ForeignKey("tokens.id", ondelete="CASCADE"), nullable=False),
+    Column("expires_at", Moment, nullable=False),
 )
 
 # Hashes of the Message-IDs that users sent, and of whom they wrote to or rescued.

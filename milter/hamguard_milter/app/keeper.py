@@ -11,6 +11,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 
 from hamguard_learner.errors import HamguardError
 from hamguard_milter.app.retrainer import Retrainer
+from hamguard_milter.app.syncer import Syncer
 from hamguard_milter.service.publish import Publisher
 from hamguard_milter.service.retention import expire
 from hamguard_milter.service.site import Site
@@ -48,7 +49,7 @@ def run_keeper(site: Site, ready: Callable[[], object]) -> None:
     stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
     importlib.import_module("hamguard_milter.service.learning")  # Now, so that no report waits for river.
-    publisher, retrainer = Publisher(site), Retrainer(site)
+    publisher, retrainer, syncer = Publisher(site), Retrainer(site), Syncer(site)
     publishing = Chore("publish the live model", publisher.refresh)
     publishing.run()
     ready()
@@ -57,6 +58,7 @@ def run_keeper(site: Site, ready: Callable[[], object]) -> None:
     scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True})
     for seconds, chore in (
         (1, Chore("start a retrain", lambda: retrainer.start_if_due(publisher.drifting))),
+        (60 * site.settings.sync.every_minutes, Chore("start a sync", syncer.start_if_idle)),
         (3600, Chore("expire old data", lambda: expire(site))),
     ):
         scheduler.add_job(chore.run, "interval", seconds=seconds, name=chore.name, next_run_time=site.now())
@@ -67,3 +69,4 @@ def run_keeper(site: Site, ready: Callable[[], object]) -> None:
         publishing.run()
     scheduler.shutdown()
     retrainer.stop()
+    syncer.stop()

@@ -8,7 +8,19 @@ from typing import Annotated
 
 import typer
 
-from hamguard_milter.cli import config, evaluate, explain, labels, models, rules, score, serve, status, tokens
+from hamguard_milter.cli import (
+    config,
+    evaluate,
+    explain,
+    labels,
+    models,
+    rules,
+    score,
+    serve,
+    status,
+    sync,
+    tokens,
+)
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -33,6 +45,7 @@ def _hamguard(
 app.command()(serve.serve)
 app.command("filter")(serve.filter_message)
 app.command()(labels.learn)
+app.command()(sync.sync)
 app.command()(models.retrain)
 app.command()(score.score)
 app.command()(explain.explain)

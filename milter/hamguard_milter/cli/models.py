@@ -9,6 +9,7 @@ from hamguard_milter.cli.terminal import AsJson, open_site, progress_bar, say, s
 
 if TYPE_CHECKING:
     from hamguard_milter.service.models import ModelVersion
+    from hamguard_milter.service.site import Site
 
 app = typer.Typer(no_args_is_help=True, help="List, show, promote and roll back model versions.")
 
@@ -21,22 +22,25 @@ def retrain(
 ) -> None:
     """Train on all labels, validate, and promote the result if it is no worse than the live model."""
     from hamguard_milter.service.models import set_budget
-    from hamguard_milter.service.publish import publish
 
     site = open_site()
     if max_fpr is not None:
         set_budget(site, max_fpr)
+    describe(retrain_with_progress(site, "command"), as_json)
+
+
+def retrain_with_progress(site: "Site", cause: str) -> "ModelVersion":
     from hamguard_milter.service import retrain as service
+    from hamguard_milter.service.publish import publish
 
     try:
         with progress_bar() as bar:
             task = bar.add_task("Retraining", total=1)
-            version = service.retrain(
-                site, "command", lambda step, done: bar.update(task, description=step, completed=done)
+            return service.retrain(
+                site, cause, lambda step, done: bar.update(task, description=step, completed=done)
             )
     finally:
         publish(site)
-    _describe(version, as_json)
 
 
 @app.command("list")
@@ -67,7 +71,7 @@ def show(
     """Show a version's candidates and validation results."""
     from hamguard_milter.service.models import find_version
 
-    _describe(find_version(open_site(), model), as_json)
+    describe(find_version(open_site(), model), as_json)
 
 
 @app.command()
@@ -92,7 +96,7 @@ def rollback() -> None:
     say(f"Model {publish(site).model_id} is live.")
 
 
-def _describe(version: "ModelVersion", as_json: bool) -> None:
+def describe(version: "ModelVersion", as_json: bool) -> None:
     from hamguard_milter.service.status import percent
 
     report, calibration = version.report, version.report["calibration"]

@@ -10,6 +10,20 @@ down_revision = None
 
 SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
+SEARCH_INDEX = {
+    "sqlite": [
+        "CREATE VIRTUAL TABLE verdict_search USING"
+        " fts5(terms, content=verdicts, content_rowid=seq, tokenize=ascii, detail=none, columnsize=0)",
+        "CREATE TRIGGER verdict_search_add AFTER INSERT ON verdicts BEGIN"
+        " INSERT INTO verdict_search (rowid, terms) VALUES (new.seq, new.terms); END",
+        "CREATE TRIGGER verdict_search_remove AFTER DELETE ON verdicts BEGIN"
+        " INSERT INTO verdict_search (verdict_search, rowid, terms) VALUES ('delete', old.seq, old.terms); END",
+    ],
+    "postgresql": [
+        "CREATE INDEX verdict_search ON verdicts USING gin (string_to_array(terms, ' ') COLLATE \"C\")"
+    ],
+}
+
 
 def upgrade() -> None:
     op.create_table(
@@ -138,11 +152,33 @@ def upgrade() -> None:
         sa.Column("model", sa.Integer),
         sa.Column("shadow", sa.Boolean, nullable=False),
         sa.Column("rival_spam", sa.Boolean),
+        sa.Column("terms", sa.Text, nullable=False),
         sa.PrimaryKeyConstraint("seq", name="pk_verdicts"),
         sa.UniqueConstraint("id", name="uq_verdicts_id"),
     )
     op.create_index("ix_verdicts_at", "verdicts", ["at", "spam"])
     op.create_index("ix_verdicts_digest", "verdicts", ["digest"])
+    for statement in SEARCH_INDEX[op.get_bind().dialect.name]:
+        op.execute(statement)
+    op.create_table(
+        "tokens",
+        sa.Column("id", sa.Integer, nullable=False),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("role", sa.Text, nullable=False),
+        sa.Column("hash", sa.Text, nullable=False),
+        sa.Column("created_at", sa.DateTime, nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_tokens"),
+        sa.UniqueConstraint("hash", name="uq_tokens_hash"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "sessions",
+        sa.Column("hash", sa.Text, nullable=False),
+        sa.Column("token", sa.Integer, nullable=False),
+        sa.Column("expires_at", sa.DateTime, nullable=False),
+        sa.ForeignKeyConstraint(["token"], ["tokens.id"], name="fk_sessions_token", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("hash", name="pk_sessions"),
+    )
     op.create_table(
         "labels",
         sa.Column("id", SERIAL, nullable=False),

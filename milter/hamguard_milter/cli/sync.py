@@ -1,0 +1,132 @@
+"""`hamguard sync`."""
+
+import sys
+from dataclasses import asdict
+from getpass import getpass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hamguard_learner.errors import HamguardError
+from hamguard_milter.cli import models
+from hamguard_milter.cli.terminal import AsJson, complain, open_site, progress_bar, say, say_json, say_table
+
+if TYPE_CHECKING:
+    from hamguard_milter.config import ImapAccount
+    from hamguard_milter.service.site import Site
+    from hamguard_milter.service.sync.survey import Synced
+
+PROBLEMS_SHOWN = 5
+
+
+def sync(
+    maildir: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="DIR", help="A Maildir, or a tree of users' Maildirs. May be repeated."),
+    ] = None,
+    imap: Annotated[
+        str | None, typer.Option(metavar="URL", help="imaps://USER@HOST, or imap:// for STARTTLS.")
+    ] = None,
+    password_file: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Else the password is HAMGUARD_IMAP_PASSWORD, or is asked for."),
+    ] = None,
+    tls_ca: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The authority of the IMAP server's certificate.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Learn from mailboxes: those named, or else those in the settings. Trains a first model if it can."""
+    from hamguard_learner.example import MIN_LABELS
+    from hamguard_milter.service.publish import publish
+    from hamguard_store import samples
+
+    site = open_site()
+    account, password = _account(site, imap, password_file, tls_ca)
+    named = [*(maildir or ()), *([account] if account else ())]
+    try:
+        results = _sync(site, named or list(site.settings.sync.sources), password)
+    finally:
+        live = publish(site)
+    _complain(results)
+    if not as_json:
+        _describe(site, results)
+    with site.store.reading() as db:
+        trainable = min(samples.label_counts(db).values()) >= MIN_LABELS
+    if live.model_id is None and trainable:
+        version = models.retrain_with_progress(site, "first sync")
+        if not as_json:
+            say()
+            models.describe(version, as_json=False)
+    elif live.lacking and not as_json:
+        say(live.lacking)
+    if as_json:
+        accounts = [{**asdict(synced), "outcomes": dict(synced.outcomes)} for synced in results]
+        say_json({"accounts": accounts, "model": publish(site).model_id})
+    raise typer.Exit(int(any(synced.problems for synced in results)))
+
+
+def _account(
+    site: "Site", url: str | None, password_file: Path | None, tls_ca: Path | None
+) -> tuple["ImapAccount | None", str | None]:
+    """The account that the options name, and its password if that had to be typed."""
+    from hamguard_milter.config import with_overrides
+    from hamguard_milter.service.sync.imap import stored_password
+
+    if url is None:
+        if password_file or tls_ca:
+            raise HamguardError("--password-file and --tls-ca go with --imap URL.")
+        return None, None
+    options = {"url": url, "password_file": password_file, "tls_ca": tls_ca}
+    account = with_overrides(site.settings, sync={"imap": [options]}).sync.imap[0]
+    # A file is read only once: it may be a pipe.
+    password = stored_password(account)
+    if password is None and sys.stdin.isatty():
+        password = getpass(f"Password for {account.user} on {account.host}: ")
+    return account, password
+
+
+def _sync(site: "Site", sources: "list[Path | ImapAccount]", password: str | None) -> "list[Synced]":
+    from rich.markup import escape
+
+    from hamguard_milter.cli.terminal import printable
+    from hamguard_milter.service.sync import sources as service
+
+    if not sources:
+        raise HamguardError(
+            "Name a mailbox with --maildir DIR or --imap URL, or under [sync] in the settings."
+        )
+    with progress_bar() as bar:
+        task = bar.add_task("Syncing", total=None)
+
+        def progress(synced: "Synced") -> None:
+            account, learned = escape(printable(synced.account)), synced.ham + synced.spam
+            bar.update(task, description=f"{account}: {synced.messages:,} messages, {learned:,} learned")
+
+        def waiting() -> None:
+            bar.update(task, description="Waiting for another sync")
+
+        return service.sync(site, sources, password=password, progress=progress, waiting=waiting)
+
+
+def _complain(results: "list[Synced]") -> None:
+    for synced in results:
+        for problem in synced.problems[:PROBLEMS_SHOWN]:
+            complain(f"{synced.account}: {problem}")
+        if (more := len(synced.problems) - PROBLEMS_SHOWN) > 0:
+            complain(f"{synced.account}: and {more:,} more problems.")
+
+
+def _describe(site: "Site", results: "list[Synced]") -> None:
+    from hamguard_milter.service.feedback import Outcome
+
+    say_table(
+        ("Account", "Messages", "Learned ham", "Learned spam", "Waiting", "Unreadable"),
+        [(s.account, s.messages, s.ham, s.spam, s.waiting, s.unreadable) for s in results],
+    )
+    if any(synced.waiting for synced in results):
+        say(f"Read mail waits {site.settings.sync.keep_hours:g} hours (sync.keep_hours) to count as kept.")
+    for synced in results:
+        if synced.outcomes[Outcome.HELD]:
+            say(f"{synced.account} is over the cap, so their labels are held. See hamguard review --trust.")

@@ -1,0 +1,115 @@
+"""A whole sync: every account of every source, under a lease, whatever happens to one of them."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from pathlib import Path
+
+from hamguard_learner.errors import HamguardError
+from hamguard_milter.config import ImapAccount
+from hamguard_milter.service.feedback import reporter_name
+from hamguard_milter.service.lease import Lease
+from hamguard_milter.service.publish import publish
+from hamguard_milter.service.site import Site
+from hamguard_milter.service.sync.account import Reader
+from hamguard_milter.service.sync.imap import Dropped, open_imap
+from hamguard_milter.service.sync.maildir import MaildirReader, find_maildirs, owner
+from hamguard_milter.service.sync.staleness import location
+from hamguard_milter.service.sync.survey import Run, Survey, Synced
+from hamguard_store import StoreError, mailboxes
+
+log = logging.getLogger(__name__)
+
+SYNC_LEASE = "sync"
+CONNECTIONS = 3
+"""How often an account's connection may break with nothing gained, before it is left to the next sync."""
+
+
+def sync(
+    site: Site,
+    sources: Sequence[Path | ImapAccount],
+    *,
+    password: str | None = None,
+    progress: Callable[[Synced], None] = lambda synced: None,
+    waiting: Callable[[], None] = lambda: None,
+) -> list[Synced]:
+    """Sync, after any sync under way. `password` is one that was typed. The caller publishes the result."""
+    lease = Lease(site, SYNC_LEASE)
+    while not lease.take():
+        waiting()
+        time.sleep(0.5)
+    results: list[Synced] = []
+    with lease:
+        run = Run(site, lease, publish(site), progress)
+        for source in sources:
+            if isinstance(source, Path):
+                results += _sync_tree(run, source)
+            else:
+                # Dovecot's master users log in as user*master.
+                user = source.user.partition("*")[0]
+                connect = partial(open_imap, source, site.settings.sync, password)
+                results.append(_sync_account(run, location(source), user, connect))
+    return results
+
+
+def _sync_tree(run: Run, tree: Path) -> Iterator[Synced]:
+    whole, top = Synced(str(tree)), tree.expanduser().resolve()
+    try:
+        roots = find_maildirs(top, whole.problems)
+    except (HamguardError, OSError) as error:
+        roots = []
+        whole.problems.append(str(error))
+    problems = list(whole.problems)
+    for root in roots:
+        reader = MaildirReader(root, run.site.settings.sync)
+        synced = _sync_account(run, location(root), owner(root), partial(nullcontext, reader))
+        problems += synced.problems
+        yield synced
+    if top not in roots:
+        _note(run.site, location(top), bool(roots), problems)
+    if whole.problems:
+        yield whole
+
+
+def _sync_account(
+    run: Run, where: str, user: str, connect: Callable[[], AbstractContextManager[Reader]]
+) -> Synced:
+    synced, completed = Synced(reporter_name(user)), False
+    try:
+        _survey(run, where, connect, synced)
+        completed = True
+    except StoreError:
+        raise
+    except (HamguardError, OSError) as error:
+        synced.problems.append(str(error))
+    except Exception as error:
+        log.exception("A fault stopped the sync of %a", where)
+        synced.problems.append(f"A fault in hamguard: {type(error).__name__}")
+    _note(run.site, where, completed, synced.problems)
+    return synced
+
+
+def _survey(
+    run: Run, where: str, connect: Callable[[], AbstractContextManager[Reader]], synced: Synced
+) -> None:
+    fruitless = 0
+    while True:
+        before = synced.ham + synced.spam
+        try:
+            with connect() as reader:
+                Survey(run, where, reader, synced).run()
+        except Dropped:
+            fruitless += synced.ham + synced.spam == before
+            if fruitless == CONNECTIONS:
+                raise
+        else:
+            synced.problems += dict.fromkeys(reader.problems)
+            return
+
+
+def _note(site: Site, where: str, completed: bool, problems: list[str]) -> None:
+    values = {"problem": problems[0] if problems else None} | ({"synced_at": site.now()} if completed else {})
+    with site.store.writing() as db:
+        mailboxes.change(db, mailboxes.find_or_add(db, where).id, values)
