@@ -11,6 +11,7 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import NamedTuple
 
 PATIENCE = 60
@@ -143,7 +144,9 @@ class MilterResult:
 class MilterClient(Connection):
     """A mail server's side of the milter protocol. By default it offers every option of version 6."""
 
-    UNANSWERED = dict(zip(b"LCHMRTUNB", [0x80, *(0x1000 << n for n in range(8))], strict=True))
+    UNANSWERED = MappingProxyType(
+        dict(zip(b"LCHMRTUNB", [0x80, *(0x1000 << n for n in range(8))], strict=True))
+    )
     LEADING_SPACE = 0x100000
 
     def __init__(self, address, steps=0x1FFFFF, edits=0x1FF, version=6):

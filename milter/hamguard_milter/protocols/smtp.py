@@ -19,6 +19,7 @@ from hamguard_milter.protocols.smtp_codec import (
     Reply,
     bare_address,
     parse_xforward,
+    printable,
     xforward_text,
 )
 from hamguard_milter.protocols.stream import LONGEST_LINE, HangupError, Stream
@@ -89,8 +90,10 @@ class Proxy(SMTP):
         self.transport = None
 
     async def push(self, status: str | bytes | Reply) -> None:
-        line = status if isinstance(status, bytes) else str(status).encode(errors="replace")
-        await self._stream.send(line + b"\r\n")
+        if not isinstance(status, Reply):
+            # aiosmtpd quotes the client in some of its own replies.
+            status = printable(status if isinstance(status, bytes) else status.encode(errors="replace"))
+        await self._stream.send(f"{status}\r\n".encode())
 
     async def handle_exception(self, error: Exception) -> str:
         if isinstance(error, DeliveryError):

@@ -53,7 +53,11 @@ def parse_reply_line(line: bytes) -> tuple[int, str, bool]:
     match = _REPLY_LINE.fullmatch(line.rstrip(b"\r\n"))
     if not match:
         raise ValueError(f"not an SMTP reply: {line[:80]!r}")
-    return int(match[1]), _UNPRINTABLE.sub(b"?", match[3] or b"").decode(), match[2] == b"-"
+    return int(match[1]), printable(match[3] or b""), match[2] == b"-"
+
+
+def printable(text: bytes) -> str:
+    return _UNPRINTABLE.sub(b"?", text).decode()
 
 
 def readable(text: str) -> str:

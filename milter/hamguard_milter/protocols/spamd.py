@@ -1,6 +1,7 @@
 """The spamd server, for spamc and Exim's spam condition."""
 
 import logging
+import re
 
 from hamguard_milter.protocols.gateway import Gateway
 from hamguard_milter.protocols.spamd_codec import (
@@ -12,7 +13,7 @@ from hamguard_milter.protocols.spamd_codec import (
     response_head,
 )
 from hamguard_milter.protocols.stream import PIECE, Stream
-from hamguard_milter.service.headers import header_end, printed_score, stamp
+from hamguard_milter.service.headers import printed_score, stamp
 from hamguard_milter.service.verdict import (
     REQUIRED_SCORE,
     Action,
@@ -26,6 +27,8 @@ from hamguard_milter.service.verdict import (
 log = logging.getLogger(__name__)
 
 _LINGER_SECONDS = 5
+_SPAMC_BODY_START = re.compile(rb"\r\n\r\n|\n\n")
+"""After HEADERS, spamc appends what follows this in its own copy. Cutting anywhere else would lose text."""
 _LABELS: dict[str, Label] = {"ham": "ham", "spam": "spam"}
 
 
@@ -104,9 +107,8 @@ def _body(request: Request, verdict: Verdict) -> bytes:
         case "PROCESS":
             return stamp(request.message, verdict)
         case "HEADERS":
-            # The client appends what follows the first empty line of its own copy.
-            message = request.message
-            return stamp(message[: message.find(b"\n", header_end(message)) + 1 or None], verdict)
+            cut = _SPAMC_BODY_START.search(request.message)
+            return stamp(request.message[: cut.end() if cut else None], verdict)
         case _:
             return _report(verdict)
 

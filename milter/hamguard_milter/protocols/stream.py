@@ -2,7 +2,9 @@
 
 import asyncio
 import math
+import socket
 import ssl
+from contextlib import suppress
 from typing import cast
 
 PIECE = 1 << 18
@@ -30,12 +32,14 @@ class Stream(asyncio.Protocol):
         self._buffer = bytearray()
         self._waiter: asyncio.Future[bool] | None = None
         self._ended = self._stopping = self._reading_paused = self._writing_paused = False
+        self._unanswered = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
 
     def data_received(self, data: bytes) -> None:
         self._buffer += data
+        self._unanswered = True
         if len(self._buffer) >= PIECE and not self._reading_paused:
             self._reading_paused = True
             self.transport.pause_reading()
@@ -90,6 +94,7 @@ class Stream(asyncio.Protocol):
             if self.transport.is_closing():
                 raise HangupError("Connection closed")
             self.transport.write(data[start : start + PIECE])
+            self._unanswered = False
             await self._drain()
 
     async def start_tls(self, context: ssl.SSLContext, server_name: str | None = None) -> None:
@@ -137,7 +142,16 @@ class Stream(asyncio.Protocol):
         if self._loop.time() > deadline:
             raise HangupError("Timed out")
         self._resume_reading()
+        if self._unanswered:
+            self._acknowledge()
         await self._wait(min(deadline, self.deadline(self.patience)))
+
+    def _acknowledge(self) -> None:
+        """Postfix holds back a short write until the last is acknowledged, which Linux delays by 40 ms."""
+        self._unanswered = False
+        if hasattr(socket, "TCP_QUICKACK") and (connection := self.transport.get_extra_info("socket")):
+            with suppress(OSError):
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
     def _resume_reading(self) -> None:
         if self._reading_paused:

@@ -53,7 +53,7 @@ def stamp(message: bytes, verdict: Verdict) -> bytes:
         return message
     separator = _MBOX_SEPARATOR.match(message)
     start = separator.end() if separator else 0
-    end = header_end(message, start)
+    end = _header_end(message, start)
     newline = _line_ending(message, start)
     ours = b"".join(f"{name}: {value}".encode() + newline for name, value in fields)
     if message.startswith((b" ", b"\t"), start):
@@ -63,7 +63,7 @@ def stamp(message: bytes, verdict: Verdict) -> bytes:
     return b"".join((message[:start], ours, theirs, memoryview(message)[end:]))
 
 
-def header_end(message: bytes, start: int = 0) -> int:
+def _header_end(message: bytes, start: int) -> int:
     """Where the empty line after the header begins; the message's length if there is none."""
     if message.startswith((b"\n", b"\r\n"), start):
         return start
