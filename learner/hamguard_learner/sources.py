@@ -92,7 +92,7 @@ def _read_folder(folder: Path, label: Label | None, max_bytes: int) -> Iterator[
         maildir = []  # An ordinary folder may well have a sub-folder called "new".
     for child in maildir or children:
         if child.is_dir():
-            if not child.is_symlink() or not folder.resolve().is_relative_to(child.resolve()):
+            if not child.is_symlink():  # As with find and grep -r, since links can loop.
                 yield from _read_folder(child, label, max_bytes)
         elif not child.is_file():
             yield Entry(str(child), label, None, "not a regular file")

@@ -10,6 +10,7 @@ from hamguard_learner.mail.padding import clip, shares, squeeze
 
 MAX_TEXT = 3000
 """Characters of visible text that become features, shared between the parts."""
+LONG_LINE = 400
 SQUEEZE_ABOVE = 1 << 14
 
 _INVISIBLE = (
@@ -70,8 +71,8 @@ def plain_letters(text: str) -> str:
 
 def _read_parts(parts: list[Part], scan_bytes: int, body: Body) -> None:
     chosen = _choose(parts)
-    for part, budget in zip(chosen, shares([len(part.body) for part in chosen], scan_bytes), strict=True):
-        if text := _read_part(part, budget, body):
+    for part in chosen:
+        if text := _read_part(part, scan_bytes // len(chosen), body):
             body.texts.append(text)
 
 
@@ -94,11 +95,17 @@ def _read_part(part: Part, budget: int, body: Body) -> str:
 
 
 def _without_filler(text: str) -> str:
-    """The text without blank or repeated lines, or runs of spaces long enough to use up the budget."""
-    lines = dict.fromkeys(map(str.strip, text.split("\n")))
-    if len(text) > MAX_TEXT and max(map(len, lines)) > 200:
-        return "\n".join([line if len(line) < 200 else " ".join(line.split()) for line in lines if line])
-    return "\n".join(filter(None, lines))
+    """The text without blank or repeated lines, and without long runs of spaces or of a few words."""
+    lines = filter(None, dict.fromkeys(map(str.strip, text.split("\n"))))
+    if len(text) <= MAX_TEXT:
+        return "\n".join(lines)
+    return "\n".join([line if len(line) < LONG_LINE else _condense(line) for line in lines])
+
+
+def _condense(line: str) -> str:
+    words = line.split()
+    distinct = dict.fromkeys(words)
+    return " ".join(distinct if 8 * len(distinct) < len(words) else words)
 
 
 def _choose(parts: list[Part]) -> list[Part]:

@@ -8,7 +8,8 @@ from itertools import repeat
 from hamguard_learner.mail.padding import clip
 from hamguard_learner.mail.visibility import BLOCKS, NOT_ELEMENTS, drop_hidden
 
-MAX_TAGS = 40_000
+BYTES_PER_TAG = 32
+"""A tag costs as much to read as this much text, and so uses up as much of the budget."""
 MAX_RUN = 4096
 MAX_ESCAPED = 1 << 17
 
@@ -21,6 +22,11 @@ _TAG = re.compile(
           | (?<=<script)(?:[^<]++|<(?!/script))*+)
       | (?:[^>=]++|=\s*+(?:"[^"]*+"|'[^']*+')?+)*+
     )>?""",
+    re.VERBOSE,
+)
+_FILLER = re.compile(
+    rb"""<(\w++)(?:[^<>]*+>\s*+
+      | (?>[^<>]{0,80}?(?:display:\ ?none|\bhidden|font-size:\ ?0[p;"']))[^<>]*+>[^<]*+)</\1>""",
     re.VERBOSE,
 )
 _LONG_ENTITY = re.compile(r"&#0*(\d{1,8}+)\d*+")
@@ -37,8 +43,6 @@ class Page:
 
 def read_html(source: str) -> Page:
     pieces = _TAG.split(source)
-    if len(pieces) > 3 * MAX_TAGS:
-        pieces = _outer_tags(pieces)
     texts, names, attributes = pieces[::3], list(map(str.lower, pieces[1::3])), pieces[2::3]
     distinct = dict(zip(attributes, names, strict=True))
     stylesheet = " ".join([rest.partition(">")[2] for rest, name in distinct.items() if name == "style"])
@@ -50,31 +54,43 @@ def read_html(source: str) -> Page:
 
 
 def shorten(source: bytes, budget: int) -> bytes:
-    """Fit HTML into a budget. Comments go first, then the middle of long runs, then that of the page."""
-    if len(source) > budget:
-        opening, *commented = source.split(b"<!--", 10 * MAX_TAGS)
-        source = b"".join([opening, *(rest.partition(b"-->")[2] for rest in commented)])
-    if len(source) > budget:
-        source = _with_short_runs(source)
-    if len(source) <= budget:
-        return source
-    # Resuming at a tag like the one where the head stops keeps repeated elements balanced.
-    tail = len(source) - budget // 3
-    stop = source.rfind(b"<", 0, budget - budget // 3)
-    resume = source.find(source[stop : stop + 4], tail)
-    return source[:stop] + source[resume:] if stop > 0 and resume > 0 else clip(source, budget)
+    """Fit HTML into the budget, giving up first what is least likely to be seen."""
+    for cut in (_without_comments, _with_short_runs, _without_filler_elements):
+        if len(source) <= budget and _cost(source) <= budget:
+            return source
+        source = cut(source, budget)
+    while (cost := _cost(source)) > budget:
+        source = _without_middle(source, len(source) * budget // cost * 9 // 10)
+    return source
 
 
-def _with_short_runs(source: bytes) -> bytes:
-    *runs, rest = source.split(b"<", MAX_TAGS)
+def _cost(source: bytes) -> int:
+    return max(len(source), source.count(b"<") * BYTES_PER_TAG)
+
+
+def _without_comments(source: bytes, budget: int) -> bytes:
+    opening, *commented = source.split(b"<!--", budget // 3)
+    return b"".join([opening, *(rest.partition(b"-->")[2] for rest in commented)])
+
+
+def _with_short_runs(source: bytes, budget: int) -> bytes:
+    *runs, rest = source.split(b"<", budget // BYTES_PER_TAG)
     return b"<".join([*(clip(run, MAX_RUN) for run in runs), rest if b"<" in rest else clip(rest, MAX_RUN)])
 
 
-def _outer_tags(pieces: list[str]) -> list[str]:
-    """The first and last tags, resuming in the same way as `shorten`."""
-    stop, tail = 3 * (MAX_TAGS // 2) + 1, len(pieces) - 3 * (MAX_TAGS // 2)
-    resume = next((at for at in range(tail, tail + 300, 3) if pieces[at] == pieces[stop]), tail)
-    return pieces[:stop] + pieces[resume:]
+def _without_filler_elements(source: bytes, budget: int) -> bytes:
+    """Drop empty and plainly hidden elements, except at the start, where they stay as evidence."""
+    source = _without_middle(source, 5 * budget)
+    return source[:MAX_RUN] + _FILLER.sub(b"", source[MAX_RUN:])
+
+
+def _without_middle(source: bytes, size: int) -> bytes:
+    if len(source) <= size:
+        return source
+    # Resuming at a tag like the one where the head stops keeps repeated elements balanced.
+    stop = source.rfind(b"<", size // 3, size - size // 3)
+    resume = source.find(source[stop : stop + 4], len(source) - size // 3, len(source) - size // 6)
+    return source[:stop] + source[resume:] if stop > 0 and resume > 0 else clip(source, size)
 
 
 def _unescape(text: str) -> str:

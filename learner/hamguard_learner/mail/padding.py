@@ -23,9 +23,11 @@ def ends(items: list[Item], limit: int) -> list[Item]:
 
 
 def squeeze(content: bytes, budget: int) -> bytes:
-    """Shorten blank and repeating stretches, wherever they are, until the content fits or none is left."""
+    """If the content is over the budget, shorten its blank and repeating stretches, wherever they are."""
+    if len(content) <= budget:
+        return content
     for size in _BLOCK_SIZES:
-        if len(content) <= budget or len(content) > size * _MAX_BLOCKS:
+        if len(content) > size * _MAX_BLOCKS:
             break
         content = b"".join(_without_repeats(content[at : at + size]) for at in range(0, len(content), size))
     return content

@@ -10,7 +10,8 @@ BLOCKS = frozenset(
 )
 NOT_ELEMENTS = frozenset(["!--", "!", "?", "script", "style", "title"])
 MAX_STYLESHEET = 1 << 16
-MAX_STYLED = 5000
+MAX_DECLARATIONS = 300
+MAX_STYLED = 3000
 MAX_ATTRIBUTES = 2000
 
 Colour = tuple[int, ...]
@@ -115,9 +116,9 @@ def _rules(stylesheet: str) -> dict[str, str]:
     for rule in _MEDIA_QUERY.sub("", stylesheet[:MAX_STYLESHEET]).split("}"):
         selectors, _, declarations = rule.partition("{")
         for selector in selectors.split(",", 20):
-            rules[selector.strip().removeprefix("div").removeprefix("span")] = declarations[:300].replace(
-                '"', ""
-            )
+            rules[selector.strip().removeprefix("div").removeprefix("span")] = declarations[
+                :MAX_DECLARATIONS
+            ].replace('"', "")
     return rules
 
 
@@ -131,7 +132,7 @@ def _with_rules(attributes: str, rules: dict[str, str]) -> str:
         for name in values.split()[:4]
     ]
     selected = [rules[selector] for selector in selectors if selector in rules]
-    return f' style="{";".join(selected)[:MAX_ATTRIBUTES]}"{attributes}' if selected else attributes
+    return f' style="{";".join(selected)[:MAX_DECLARATIONS]}"{attributes}' if selected else attributes
 
 
 @lru_cache(maxsize=2048)
