@@ -217,3 +217,32 @@ contacts = Table(
     Column("expires_at", Moment, nullable=False),
     Column("revision", BigInteger, nullable=False, index=True),
 )
+
+# The accounts that folder sync has read, and the trees of Maildirs that hold them.
+mailboxes = Table(
+    "mailboxes",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("location", MailText, nullable=False, unique=True),
+    Column("synced_at", Moment),  # null until the first sync has run to its end
+    Column("problem", MailText),
+)
+
+mailbox_copies = Table(
+    "mailbox_copies",
+    metadata,
+    Column("mailbox", Integer, ForeignKey("mailboxes.id", ondelete="CASCADE"), primary_key=True),
+    Column("place", Text, primary_key=True),  # a hash of the folder and the UID or file name
+    Column("fingerprint", Text, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("flagged", Boolean, nullable=False),
+    Column("judged", Boolean, nullable=False),
+    Column("junk", Boolean, nullable=False),
+    Column("keyword", Text),
+    Column("deed", Text),
+    Column("read_at", Moment),
+    Column("label", Text),
+    Column("digest", Text),
+    Column("unreadable", Boolean, nullable=False),
+    Column("gone_at", Moment),
+)

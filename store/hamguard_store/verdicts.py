@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, insert, select
 
+from hamguard_store import terms
 from hamguard_store.database import upsert
 from hamguard_store.tables import verdict_features, verdicts
 
@@ -21,9 +22,10 @@ def add(
 ) -> None:
     """Log a batch, with features by verdict id. Ids already there are skipped, so a retry is safe."""
     statement = upsert(db, verdicts).on_conflict_do_nothing().returning(verdicts.c.seq, verdicts.c.id)
+    findable = [{**row, "terms": terms.of_verdict(row)} for row in rows]
     kept = [
         {"seq": seq, "feature_version": feature_version, "features": features[verdict_id]}
-        for seq, verdict_id in db.execute(statement, rows)
+        for seq, verdict_id in db.execute(statement, findable)
         if verdict_id in features
     ]
     if kept:
@@ -34,6 +36,12 @@ def by_id(db: Connection, verdict_id: str) -> Row[Any] | None:
     if not (verdict_id.isascii() and verdict_id.isalnum()):
         return None
     return db.execute(_WITH_FEATURES.where(verdicts.c.id == verdict_id)).first()
+
+
+def recipients_of(db: Connection, digest: str) -> set[str]:
+    """Everyone that a message was sent to, in any of its deliveries."""
+    query = select(verdicts.c.recipients).where(verdicts.c.digest == digest)
+    return {recipient for lines in db.scalars(query) for recipient in lines.split("\n")}
 
 
 def first_delivery(db: Connection, digest: str) -> Row[Any] | None:

@@ -207,6 +207,36 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_sample_contents"),
     )
     op.create_table(
+        "mailboxes",
+        sa.Column("id", sa.Integer, nullable=False),
+        sa.Column("location", sa.Text, nullable=False),
+        sa.Column("synced_at", sa.DateTime),
+        sa.Column("problem", sa.Text),
+        sa.PrimaryKeyConstraint("id", name="pk_mailboxes"),
+        sa.UniqueConstraint("location", name="uq_mailboxes_location"),
+    )
+    op.create_table(
+        "mailbox_copies",
+        sa.Column("mailbox", sa.Integer, nullable=False),
+        sa.Column("place", sa.Text, nullable=False),
+        sa.Column("fingerprint", sa.Text, nullable=False),
+        sa.Column("size", sa.BigInteger, nullable=False),
+        sa.Column("flagged", sa.Boolean, nullable=False),
+        sa.Column("judged", sa.Boolean, nullable=False),
+        sa.Column("junk", sa.Boolean, nullable=False),
+        sa.Column("keyword", sa.Text),
+        sa.Column("deed", sa.Text),
+        sa.Column("read_at", sa.DateTime),
+        sa.Column("label", sa.Text),
+        sa.Column("digest", sa.Text),
+        sa.Column("unreadable", sa.Boolean, nullable=False),
+        sa.Column("gone_at", sa.DateTime),
+        sa.ForeignKeyConstraint(
+            ["mailbox"], ["mailboxes.id"], name="fk_mailbox_copies_mailbox", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("mailbox", "place", name="pk_mailbox_copies"),
+    )
+    op.create_table(
         "verdict_features",
         sa.Column("seq", SERIAL, nullable=False),
         sa.Column("feature_version", sa.Integer, nullable=False),
