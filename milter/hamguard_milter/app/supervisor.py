@@ -15,8 +15,9 @@ from multiprocessing.process import BaseProcess
 
 from hamguard_milter.app.process import end_with, start_logging
 from hamguard_milter.app.worker import run_worker
-from hamguard_milter.config import Address
+from hamguard_milter.config import Address, Settings
 from hamguard_milter.protocols.listening import check_tls, listen
+from hamguard_milter.service.metrics import Counters
 from hamguard_milter.service.site import Site
 
 log = logging.getLogger(__name__)
@@ -50,12 +51,16 @@ class Child:
         self.job()
 
 
+def listeners(settings: Settings) -> dict[str, str]:
+    named = {name: address for name in LISTENERS if (address := getattr(settings.listen, name))}
+    return named or {"smtp": DEFAULT_SMTP}
+
+
 def serve(site: Site) -> None:
     """Run until SIGTERM or SIGINT, then let the messages under way finish."""
     start_logging()
     check_tls(site.settings)
-    named = {name: address for name in LISTENERS if (address := getattr(site.settings.listen, name))}
-    addresses = named or {"smtp": DEFAULT_SMTP}
+    addresses = listeners(site.settings)
     sockets = {name: listen(Address.parse(address)) for name, address in addresses.items()}
 
     stopping: list[int] = []
@@ -85,9 +90,27 @@ def serve(site: Site) -> None:
 
 
 def _servers(site: Site, sockets: dict[str, socket.socket]) -> list[Child]:
-    mail = {name: listener for name, listener in sockets.items() if name != "http"}
-    workers = range(site.settings.listen.workers if mail else 0)
-    return [Child(f"worker {n + 1}", partial(run_worker, site, mail)) for n in workers]
+    workers = range(site.settings.listen.workers if sockets.keys() - {"http"} else 0)
+    counters = Counters(site.settings.listen.workers)
+    children = [Child(f"worker {n + 1}", partial(_work, site, sockets, counters, n)) for n in workers]
+    if "http" in sockets:
+        children.append(Child("console", partial(_console, site, sockets, counters)))
+    return children
+
+
+def _work(site: Site, sockets: dict[str, socket.socket], counters: Counters, number: int) -> None:
+    if console := sockets.pop("http", None):
+        console.close()
+    run_worker(site, sockets, counters, number)
+
+
+def _console(site: Site, sockets: dict[str, socket.socket], counters: Counters) -> None:
+    from hamguard_milter.app.console import run_console  # Keeps FastAPI out of the workers.
+
+    console = sockets.pop("http")
+    for listener in sockets.values():
+        listener.close()
+    run_console(site, console, counters)
 
 
 def _keep(site: Site, sockets: dict[str, socket.socket], ready: Callable[[], None]) -> None:

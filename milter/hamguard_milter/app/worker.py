@@ -9,16 +9,17 @@ import uvloop
 
 from hamguard_milter.protocols.listening import serve
 from hamguard_milter.service.gateway import Gateway
+from hamguard_milter.service.metrics import Counters
 from hamguard_milter.service.site import Site
 
 
-def run_worker(site: Site, sockets: Mapping[str, socket.socket]) -> None:
+def run_worker(site: Site, sockets: Mapping[str, socket.socket], counters: Counters, number: int) -> None:
     async def work() -> None:
         stop = asyncio.Event()
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
         await serve(sockets, gateway, site.settings, site.home, stop)
 
-    gateway = Gateway(site)
+    gateway = Gateway(site, counters.meter(number))
     try:
         uvloop.run(work())
     finally:

@@ -9,11 +9,13 @@ from typing import Annotated
 import typer
 
 from hamguard_milter.cli import (
+    compare,
     config,
     evaluate,
     explain,
     labels,
     models,
+    operations,
     rules,
     score,
     serve,
@@ -53,6 +55,11 @@ app.command()(evaluate.evaluate)
 app.command()(status.status)
 app.command()(labels.review)
 app.command()(labels.forget)
+app.command()(compare.compare)
+app.command()(operations.doctor)
+app.command()(operations.backup)
+app.command()(operations.restore)
+app.command()(operations.move)
 app.add_typer(models.app, name="models")
 app.add_typer(rules.app, name="rules")
 app.add_typer(tokens.app, name="token")

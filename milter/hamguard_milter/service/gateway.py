@@ -13,6 +13,7 @@ from hamguard_learner.errors import HamguardError
 from hamguard_learner.mail import attached_messages
 from hamguard_milter.service.classify import Classified, classify, unscored
 from hamguard_milter.service.feedback import Outcome, Report, record
+from hamguard_milter.service.metrics import Meter
 from hamguard_milter.service.site import Site
 from hamguard_milter.service.standing import Channel
 from hamguard_milter.service.verdict import Action, Envelope, Label, Reason, ReportError, Verdict
@@ -27,8 +28,9 @@ INLINE_BYTES = 1 << 16
 
 
 class Gateway:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: Site, meter: Meter | None = None) -> None:
         self._site = site
+        self._meter = meter
         self._options = site.options
         self._log = VerdictLog(site)
         self._chance = random.Random()
@@ -49,7 +51,10 @@ class Gateway:
             )
             classified = replace(classified, verdict=deferred)
         stored = self._log.add(Logged.draw(self._site, message, envelope, classified, self._chance))
-        _log_line(classified, envelope, len(message), time.perf_counter() - started, stored)
+        seconds = time.perf_counter() - started
+        _log_line(classified, envelope, len(message), seconds, stored)
+        if self._meter:
+            self._meter.count(envelope.way_in, classified.verdict, len(message), seconds, stored)
         return classified.verdict
 
     async def report(self, message: bytes, label: Label | None, reporter: str, channel: str) -> bool:

@@ -7,6 +7,7 @@ swap models between two messages. `publish` writes them.
 import fcntl
 import logging
 import mmap
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -65,8 +66,13 @@ class Watched(Generic[T]):
         self._load = load
         self._version: tuple[int, ...] | None = ()
         self._contents: T | None = None
+        self._turn = threading.Lock()
 
     def get(self) -> T | None:
+        with self._turn:  # Or a thread that loaded an older file could finish last, and stay.
+            return self._latest()
+
+    def _latest(self) -> T | None:
         version = file_version(self.path)
         if version != self._version:
             try:

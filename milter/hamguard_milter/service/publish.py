@@ -1,6 +1,7 @@
 """Bring this machine's live folder up to date with the store."""
 
 import logging
+import time
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -20,10 +21,15 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+KEEPER_SECONDS = 3
+
 
 def publish(site: Site) -> Live:
     """For a command that has changed the store, or needs to see it as servers do."""
-    Publisher(site).refresh(only_if_stale=True)
+    if site.has_keeper:
+        _wait_for_keeper(site)
+    else:
+        Publisher(site).refresh(only_if_stale=True)
     live = site.live.current()
     if live is None:
         raise HamguardError(f"Cannot read back what was written to {site.live.path}.")
@@ -121,6 +127,24 @@ class Publisher:
         rules = {(rule.sender, rule.recipient): rule.kind for rule in senders.all_rules(db)}
         contacts = np.sort(np.concatenate([known, added]), kind="stable")
         self.site.live.write_senders(Senders(rules, contacts), stamp)
+
+
+def _wait_for_keeper(site: Site) -> None:
+    """Until all that the store holds now is published. If the keeper is late, what there is will do."""
+    with site.store.reading() as db:
+        current = state.read(db)
+    deadline = time.monotonic() + KEEPER_SECONDS
+    while time.monotonic() < deadline:
+        scoring, known = site.live.stamps()
+        if (
+            scoring
+            and known
+            and (scoring["model"], scoring["budgets"][0]) == (current.live_model, site.budget(current))
+            and scoring["labels"] >= current.label_revision
+            and known["rules"][1] >= current.rule_revision
+        ):
+            return
+        time.sleep(0.02)
 
 
 def _file_name(version: Row[Any]) -> str:

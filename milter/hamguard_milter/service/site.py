@@ -26,6 +26,8 @@ class Site:
     fingerprint: str = ""
     """Of the settings as they were read. Empty if this machine's live folder can fall behind the store."""
     now: Callable[[], datetime] = _now
+    has_keeper: bool = False
+    """Another process keeps the live folder up to date, so this one need only wait for it."""
 
     @classmethod
     def open(cls, home: Home, settings: Settings | None = None) -> Self:

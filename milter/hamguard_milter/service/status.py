@@ -15,6 +15,7 @@ from hamguard_milter.service.publish import publish
 from hamguard_milter.service.schedule import next_retrain
 from hamguard_milter.service.site import Site
 from hamguard_milter.service.spool import backlog, spool_folder
+from hamguard_milter.service.sync.staleness import stale_sources
 from hamguard_store import labels, models, retrains, samples, state
 
 OBSERVED_DAYS = 30
@@ -95,7 +96,8 @@ def read_status(site: Site) -> Status:
             held=labels.held_counts(db),
         )
     concerns = *_model_concerns(site, status, live, live.stamp["model"]), *_feedback_concerns(status)
-    return replace(status, warnings=(*concerns, *_spool_concerns(site)))
+    stale = (Concern("stale_sync", sentence) for sentence in stale_sources(site))
+    return replace(status, warnings=(*concerns, *spool_concerns(site), *stale))
 
 
 def rate(count: int, of: int) -> Rate | None:
@@ -148,7 +150,7 @@ def _model_concerns(site: Site, status: Status, live: Live, promoted: int | None
         yield Concern("not_rejecting", f"Nothing is rejected until {needed:,} ham support policy.reject_fpr.")
 
 
-def _spool_concerns(site: Site) -> Iterator[Concern]:
+def spool_concerns(site: Site) -> Iterator[Concern]:
     folder = spool_folder(site)
     try:
         stuck = backlog(site)

@@ -1,0 +1,1 @@
+"""HTTP: the console, the API and monitoring. Decisions are the service's."""

@@ -1,0 +1,86 @@
+"""Who is asking: a bearer token for the API, a session and a CSRF token for the console."""
+
+import hmac
+import logging
+from typing import Annotated
+
+from fastapi import Depends, Form, HTTPException, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from hamguard_milter.service.site import Site
+from hamguard_milter.service.tokens import Token, find_session, find_token, hashed
+from hamguard_milter.web.throttle import Throttle
+
+log = logging.getLogger(__name__)
+
+COOKIE = "hamguard_session"
+_BEARER = HTTPBearer(auto_error=False, description="From `hamguard token create NAME`.")
+
+
+class LoginNeeded(Exception):
+    pass
+
+
+async def _site(request: Request) -> Site:
+    site: Site = request.app.state.site
+    return site
+
+
+ThisSite = Annotated[Site, Depends(_site)]
+
+
+def try_token(request: Request, site: Site, secret: str) -> Token | None:
+    """Look a token up, unless this client has offered too many wrong ones."""
+    throttle: Throttle = request.app.state.throttle
+    host, fingerprint = request.client.host if request.client else "", hashed(secret)
+    if (seconds := throttle.wait(host)) and fingerprint not in throttle.proven:
+        detail = f"Too many wrong tokens. Try again in {seconds} seconds."
+        raise HTTPException(429, detail, {"Retry-After": str(seconds)})
+    if token := find_token(site, secret):
+        throttle.proven.add(fingerprint)
+    else:
+        log.warning("A wrong token from %s", host or "this machine")
+        throttle.proven.discard(fingerprint)
+        throttle.fail(host)
+    return token
+
+
+def bearer(
+    request: Request, site: ThisSite, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)]
+) -> Token:
+    if given and (token := try_token(request, site, given.credentials)):
+        return token
+    detail = "The token is wrong or revoked." if given else "Send the header Authorization: Bearer TOKEN."
+    raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+
+
+Bearer = Annotated[Token, Depends(bearer)]
+
+
+async def admin_bearer(token: Bearer) -> None:
+    if token.role != "admin":
+        raise HTTPException(403, "This token can only give feedback.")
+
+
+def csrf_token(cookie: str) -> str:
+    """Another site can make a browser send the cookie, but cannot read it to work this out."""
+    return hashed(f"csrf {cookie}")
+
+
+async def check_csrf(request: Request, csrf: Annotated[str, Form()] = "") -> None:
+    cookie = request.cookies.get(COOKIE)
+    if not (cookie and hmac.compare_digest(hashed(csrf), hashed(csrf_token(cookie)))):
+        raise HTTPException(403, "That form is out of date. Go back, reload the page and try again.")
+
+
+def signed_in(request: Request, site: ThisSite) -> Token:
+    cookie = request.cookies.get(COOKIE)
+    if not (cookie and (token := find_session(site, cookie))):
+        raise LoginNeeded
+    request.state.user, request.state.csrf = token.name, csrf_token(cookie)
+    return token
+
+
+Administrator = Annotated[Token, Depends(signed_in)]
+SIGNED_IN = [Depends(signed_in)]
+OUR_FORM = [Depends(check_csrf)]

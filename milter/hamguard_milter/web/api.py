@@ -1,0 +1,164 @@
+"""The API. Its routes and fields are public: they may be added to, and never changed."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Depends, Query, Request
+
+from hamguard_learner.errors import HamguardError
+from hamguard_milter.service import models, rules
+from hamguard_milter.service.classify import classify
+from hamguard_milter.service.feedback import Outcome, Report, record, reporter_name
+from hamguard_milter.service.publish import publish
+from hamguard_milter.service.search import was_recipient
+from hamguard_milter.service.senders import RuleKind, mailbox
+from hamguard_milter.service.site import Site
+from hamguard_milter.service.standing import Channel
+from hamguard_milter.service.status import Status, read_status
+from hamguard_milter.service.tokens import Token
+from hamguard_milter.service.verdict import Envelope, Label, Reason
+from hamguard_milter.web.access import Bearer, ThisSite, admin_bearer, bearer
+
+router = APIRouter(prefix="/api/v1", dependencies=[Depends(bearer)])
+_admin = APIRouter(dependencies=[Depends(admin_bearer)])
+
+_MAIL_BODY = {"requestBody": {"content": {"message/rfc822": {"schema": {"type": "string"}}}}}
+
+
+async def _body(request: Request) -> bytes:
+    return await request.body()
+
+
+RawMessage = Annotated[bytes, Depends(_body)]
+VerdictId = Annotated[str, Query(description="The id in X-Hamguard, in place of the message.")]
+User = Annotated[
+    str, Query(pattern=r"^$|^\S+@\S+$", max_length=254, description="The address of the user who reports.")
+]
+
+
+@dataclass(frozen=True)
+class Scored:
+    score: float
+    verdict: Label
+    model: int | None
+    reason: Reason
+    detail: str
+
+
+@dataclass(frozen=True)
+class Recorded:
+    outcome: Outcome
+    reporter: str
+
+
+@_admin.post("/score", openapi_extra=_MAIL_BODY)
+def score(
+    site: ThisSite, message: RawMessage, recipient: Annotated[list[str] | None, Query()] = None
+) -> Scored:
+    """Judge the message in the body, with any recipients' rules. Nothing is logged or learned."""
+    if not message.strip():
+        raise HamguardError("Send the message as the request's body.")
+    envelope = Envelope("api", recipients=tuple(recipient or ()))
+    verdict = classify(message, envelope, publish(site), site.live.senders(), site.options).verdict
+    return Scored(verdict.score, verdict.label, verdict.model, verdict.reason, verdict.detail)
+
+
+@router.post("/feedback", openapi_extra=_MAIL_BODY)
+def feedback(
+    site: ThisSite, token: Bearer, message: RawMessage, label: Label, id: VerdictId = "", user: User = ""
+) -> Recorded:
+    """Label the message in the body, or the one with a verdict id."""
+    return _report(site, token, _about(message, id), label, user)
+
+
+@router.post("/feedback/withdraw", openapi_extra=_MAIL_BODY)
+def withdraw_feedback(
+    site: ThisSite, token: Bearer, message: RawMessage, id: VerdictId = "", user: User = ""
+) -> Recorded:
+    """Take back this reporter's label."""
+    return _report(site, token, _about(message, id), None, user)
+
+
+@_admin.get("/status")
+def status(site: ThisSite) -> Status:
+    """The live model, the budget, whether it is being held, and what needs attention."""
+    return read_status(site)
+
+
+@_admin.get("/models")
+def list_models(site: ThisSite) -> list[models.ModelVersion]:
+    """The stored versions, newest first."""
+    return models.list_versions(site)
+
+
+@_admin.get("/models/{model}")
+def show_model(site: ThisSite, model: int) -> models.ModelVersion:
+    return models.find_version(site, model)
+
+
+@_admin.post("/models/{model}/promote")
+def promote_model(site: ThisSite, model: int) -> models.ModelVersion:
+    models.promote(site, model)
+    return models.find_version(site, model)
+
+
+@_admin.post("/models/rollback")
+def roll_back_model(site: ThisSite) -> models.ModelVersion:
+    """Return to the version that the live one replaced."""
+    return models.find_version(site, models.roll_back(site))
+
+
+@_admin.post("/models/retrain", status_code=202)
+def retrain(site: ThisSite) -> Status:
+    """Start a retrain. It has ended when `retrain_requested` and `last_retrain.running` are both false."""
+    models.request_retrain(site)
+    return read_status(site)
+
+
+@_admin.put("/budget")
+def set_budget(site: ThisSite, max_fpr: Annotated[float, Body(embed=True)]) -> Status:
+    """Change the false-positive budget. The threshold follows at once."""
+    models.set_budget(site, max_fpr)
+    return read_status(site)
+
+
+@_admin.get("/rules")
+def list_rules(site: ThisSite) -> list[rules.Rule]:
+    return rules.list_rules(site)
+
+
+@_admin.post("/rules", status_code=201)
+def add_rule(
+    site: ThisSite,
+    kind: Annotated[RuleKind, Body()],
+    sender: Annotated[str, Body()],
+    recipient: Annotated[str, Body()] = "",
+) -> rules.Rule:
+    """Allow or block an address or a domain, for one recipient or for all."""
+    return rules.add_rule(site, kind, sender, recipient)
+
+
+@_admin.delete("/rules/{rule}", status_code=204)
+def remove_rule(site: ThisSite, rule: int) -> None:
+    rules.remove_rule(site, rule)
+
+
+@router.get("/openapi.json", include_in_schema=False)
+def openapi(request: Request) -> Any:
+    return request.app.openapi()
+
+
+router.include_router(_admin)
+
+
+def _about(message: bytes, verdict_id: str) -> bytes | str:
+    if bool(message.strip()) == bool(verdict_id):
+        raise HamguardError("Send either the message as the request's body, or its verdict's id.")
+    return verdict_id or message
+
+
+def _report(site: Site, token: Token, about: bytes | str, label: Label | None, user: str) -> Recorded:
+    # Each name has a cap and a vote of its own, so a feedback token may only use one that the log bears out.
+    believed = user and (token.role == "admin" or was_recipient(site, user, about))
+    reporter = reporter_name(mailbox(user) if believed else token.name)
+    return Recorded(record(site, [Report(about, label, reporter, Channel.API)])[0], reporter)

@@ -1,0 +1,52 @@
+"""The routes put together, and what each kind of failure looks like."""
+
+import logging
+from pathlib import Path
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+
+from hamguard_learner.errors import HamguardError
+from hamguard_milter.service.metrics import Counters
+from hamguard_milter.service.sampling import NotFound
+from hamguard_milter.service.site import Site
+from hamguard_milter.web import api, login, messages, models, monitoring, overview, review, rules
+from hamguard_milter.web.access import LoginNeeded
+from hamguard_milter.web.guard import Guard
+from hamguard_milter.web.rendering import failure
+from hamguard_milter.web.throttle import Throttle
+from hamguard_store import StoreError
+
+log = logging.getLogger(__name__)
+
+
+def create_app(site: Site, counters: Counters) -> Guard:
+    # FastAPI's own documentation pages load scripts from another host, and ask for no token.
+    app = FastAPI(title="hamguard", version="1", openapi_url=None, redirect_slashes=False)
+    app.state.site, app.state.counters, app.state.throttle = site, counters, Throttle()
+    app.include_router(api.router)
+    for module in monitoring, login, overview, messages, review, models, rules:
+        app.include_router(module.router, include_in_schema=False)
+    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    app.add_exception_handler(LoginNeeded, login.ask_for_login)
+    for kind in HTTPException, RequestValidationError, HamguardError, StoreError, Exception:
+        app.add_exception_handler(kind, _explain)
+    return Guard(app, site.settings)
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    match error:
+        case HTTPException():
+            return failure(request, error.status_code, error.detail, error.headers)
+        case RequestValidationError():
+            mistakes = (f"{mistake['loc'][-1]}: {mistake['msg']}." for mistake in error.errors()[:5])
+            return failure(request, 422, " ".join(mistakes))
+        case HamguardError():
+            return failure(request, 404 if isinstance(error, NotFound) else 400, str(error))
+        case StoreError():
+            log.error("%s", error)  # It names the database, so it is not for whoever asked.
+            detail = "The store cannot be used just now. Mail is still scored. Run hamguard doctor."
+            return failure(request, 503, detail, {"Retry-After": "10"})
+    return failure(request, 500, "Something went wrong here. The server's log has the details.")
