@@ -83,6 +83,12 @@ def schema_version(db: Connection) -> str | None:
     return version
 
 
+def damage(db: Connection) -> str:
+    """The first fault in an SQLite file, if any. A PostgreSQL server looks after its own."""
+    finding = db.scalar(text("PRAGMA quick_check(1)")) if db.dialect.name == "sqlite" else "ok"
+    return "" if finding == "ok" else " ".join(finding.split())
+
+
 def upsert(db: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
     """An INSERT with this database's ON CONFLICT clauses."""
     return sqlite.insert(table) if db.dialect.name == "sqlite" else postgresql.insert(table)

@@ -105,7 +105,7 @@ def _label(site: Site, db: Connection, sample: Row[Any], report: Report, trained
         "channel": channel,
         "label": report.label,
         # While nothing is junked, what people report cannot depend on a verdict.
-        "fair": channel in FAIR or not trained or (channel is Channel.REVIEW and sample.audit),
+        "fair": not trained or _is_fair(report, sample),
         "reported": trained,
         "correction": channel not in UNCAPPED and _contradicts(report.label, sample),
         "held": False,
@@ -118,6 +118,13 @@ def _label(site: Site, db: Connection, sample: Row[Any], report: Report, trained
     if label != sample.label:
         return Outcome.CHANGED if sample.label else Outcome.NEW
     return Outcome.REPEATED if report.label in (label, None) else Outcome.OUTVOTED
+
+
+def _is_fair(report: Report, sample: Row[Any]) -> bool:
+    if report.channel is Channel.SYNC:
+        # Few people read what we junk, so the spam that a sync labels is mostly what we missed.
+        return report.label == "ham"
+    return report.channel in FAIR or (report.channel is Channel.REVIEW and sample.audit)
 
 
 def _is_repeat(report: Report, earlier: Sequence[Row[Any]], sample: Row[Any]) -> bool:

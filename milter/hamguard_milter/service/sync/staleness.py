@@ -28,6 +28,7 @@ def stale_sources(site: Site) -> Iterator[str]:
         synced_at, problem = (known.synced_at, known.problem) if known else (None, None)
         if synced_at is None or synced_at < recent:
             since = f"since {synced_at:%Y-%m-%d %H:%M} UTC" if synced_at else "yet"
-            yield f"{where} has not been synced {since}. {problem or 'Run hamguard sync, or start the server.'}"
+            advice = problem or "Run hamguard sync, or start the server."
+            yield f"{where} has not been synced {since}. {advice}"
         elif problem:
             yield f"The last sync of {where} was incomplete. {problem}"

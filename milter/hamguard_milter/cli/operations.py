@@ -1,0 +1,71 @@
+"""`hamguard backup`, `restore`, `move` and `doctor`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hamguard_milter.cli.terminal import AsJson, complain, open_site, say, say_json, say_table
+
+Force = Annotated[bool, typer.Option("--force", help="Replace a store that has labels.")]
+
+
+def backup(file: Path) -> None:
+    """Write a consistent copy of the store to a file. Servers may keep running."""
+    from hamguard_milter.service.backup import back_up
+
+    say(f"Wrote {file}: {_contents(back_up(open_site(), file))}.")
+
+
+def restore(file: Path, force: Force = False) -> None:
+    """Replace the store's contents with a backup. Running servers follow."""
+    from hamguard_milter.service import backup
+    from hamguard_milter.service.publish import publish
+
+    site = open_site()
+    say(f"Restored {_contents(backup.restore(site, file, force=force))}.")
+    live = publish(site)
+    say(live.lacking or f"Model {live.model_id} is live.")
+
+
+def move(
+    url: Annotated[str, typer.Argument(help="postgresql://USER@HOST/DATABASE, or sqlite:///PATH.")],
+    force: Force = False,
+) -> None:
+    """Copy the store into another database, such as from SQLite to PostgreSQL. Stop the servers first."""
+    from hamguard_milter.service import backup
+
+    site = open_site()
+    moved = backup.move(site, url, force=force)
+    say_table(("Table", "Rows in both"), moved.rows.items())
+    if not moved.complete:
+        complain("The store was written to during the copy. Stop the servers, and move again with --force.")
+        raise typer.Exit(1)
+    say()
+    say(f"{site.store} is unchanged. To switch, put this in {site.home.settings} and start the servers:")
+    say()
+    say("[store]")
+    say(f'url = "{moved.target}"')
+    if moved.target != url:
+        say("# Add the password and the options that you gave.")
+
+
+def doctor(as_json: AsJson = False) -> None:
+    """Check the settings, the disk, the store, the model and the connections, and say how to fix each."""
+    from hamguard_milter.app.doctor import examine
+
+    findings = []
+    for finding in examine():
+        findings.append(finding)
+        if not as_json:
+            first, *rest = [*finding.message.split("\n"), *([f"Fix: {finding.fix}"] if finding.fix else [])]
+            say(f"{finding.state:8}{finding.check:11}{first}")
+            for line in rest:
+                say(" " * 19 + line.strip())
+    if as_json:
+        say_json(findings)
+    raise typer.Exit(int(any(finding.state == "failed" for finding in findings)))
+
+
+def _contents(rows: dict[str, int]) -> str:
+    return ", ".join(f"{rows[table]:,} {table}" for table in ("labels", "models", "rules", "verdicts"))
