@@ -73,7 +73,7 @@ def evaluate(
         if scores:
             _write_scores(scores, result)
         if report:
-            report.write_text(render_report(sandbox, mail, result, str(index)), "utf-8", "replace")
+            report.write_text(render_report(sandbox, mail, result, index), "utf-8", "replace")
 
 
 def _check_outputs(index: Path, outputs: list[Path]) -> None:

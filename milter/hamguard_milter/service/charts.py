@@ -136,9 +136,10 @@ class _Plot:
 
     def upright(self, share: float, words: str, kind: str, colour: str, row: int) -> None:
         x, anchor, gap = self.x(share), *(("end", -6) if share > 0.6 else ("start", 6))
+        y = self.top - 4 + _LINE_HEIGHT * row
         self.parts.append(
-            f'<g class="{kind}" color="{colour}"><line x1="{x}" x2="{x}" y1="{self.top}" y2="{self.y(0)}" '
-            f'{_DASHED}/><text x="{x}" dx="{gap}" y="{self.top + 15 + 15 * row}" text-anchor="{anchor}" '
+            f'<g class="{kind}" color="{colour}"><line x1="{x}" x2="{x}" y1="{y - 10}" y2="{self.y(0)}" '
+            f'{_DASHED}/><text x="{x}" dx="{gap}" y="{y}" text-anchor="{anchor}" '
             f'fill="currentColor">{escape(words)}</text></g>'
         )
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.resources import files
 from itertools import pairwise
+from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
@@ -32,13 +33,14 @@ class Mistake:
     evidence: list[str]
 
 
-def render_report(sandbox: Sandbox, index: Index, run: Run, title: str) -> str:
+def render_report(sandbox: Sandbox, index: Index, run: Run, source: Path) -> str:
     measures, judged, live = measure(run), run.judged, sandbox.live
     version = next(retrain.version for retrain in run.retrains if retrain.version.id == live.model_id)
     pages = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     pages.filters |= {"percent": percent, "number": "{:,}".format}
     return pages.from_string(files(__package__).joinpath("report.html").read_text("utf-8")).render(
-        title=title,
+        source=source,
+        folder=f"{source.parent}/",
         run=run,
         measures=measures,
         figures=in_words(measures),

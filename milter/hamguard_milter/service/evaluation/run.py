@@ -68,10 +68,7 @@ def run(
             audited = sandbox.log(entry.raw, classified, audit_chance)
             users.receive(position, entry.label, classified.verdict, audited)
     if sandbox.live.layer is None:
-        raise HamguardError(
-            f"No model was trained, as fewer than {MIN_LABELS} ham or spam were labelled. "
-            "Use more mail or more feedback, or start from imported labels with --train N."
-        )
+        raise HamguardError(_why_untrained(sandbox.retrains))
     unreadable = len(index) - imported - len(scored)
     result = Run(plan, scored, unreadable, sandbox.retrains, sandbox.live.layer.calibration)
     truths = (message.truth for message in result.judged)
@@ -105,6 +102,15 @@ def _keep_up(sandbox: Sandbox, users: Users) -> None:
         sandbox.report(reports)
     if cause := sandbox.due():
         sandbox.retrain(cause)
+
+
+def _why_untrained(retrains: list[Retrain]) -> str:
+    if retrains:
+        return f"No model was promoted. {retrains[-1].version.reason}"
+    return (
+        f"No model was trained, as fewer than {MIN_LABELS} ham or spam were labelled. "
+        "Use more mail or more feedback, or start from imported labels with --train N."
+    )
 
 
 def _misleading(classified: Classified, live: Live) -> list[int]:
