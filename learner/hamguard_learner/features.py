@@ -10,6 +10,8 @@ FEATURE_VERSION = 1
 DIMENSION = 1 << 20
 SKETCH_SIZE = 32
 
+_PAGES = np.arange(0, DIMENSION, 1 << 16, dtype=np.uint32)
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Features:
@@ -19,9 +21,14 @@ class Features:
     """SKETCH_SIZE min-hashes of the content. The share of equal positions estimates how alike two are."""
 
     def to_bytes(self) -> bytes:
-        return self.sketch.astype("<u4").tobytes() + self.indices.astype("<u4").tobytes()
+        """The sketch, how many indices lie on each page of 65,536, and the low 16 bits of each index."""
+        counts = np.bincount(self.indices >> 16, minlength=len(_PAGES))
+        arrays = (self.sketch.astype("<u4"), counts.astype("<u4"), self.indices.astype("<u2"))
+        return b"".join([array.tobytes() for array in arrays])
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        words = np.frombuffer(data, "<u4")
-        return cls(words[SKETCH_SIZE:], words[:SKETCH_SIZE])
+        head = np.frombuffer(data, "<u4", SKETCH_SIZE + len(_PAGES))
+        indices = _PAGES.repeat(head[SKETCH_SIZE:])
+        indices |= np.frombuffer(data, "<u2", offset=head.nbytes)
+        return cls(indices, head[:SKETCH_SIZE].copy())

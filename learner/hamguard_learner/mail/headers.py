@@ -17,11 +17,10 @@ MAX_SEARCHED = 1 << 23
 OVERSIZED = b": oversized"
 """Among the fields when the header is longer than MAX_HEADER. No real field can have this name."""
 
-_NAME = rb"[!-9;-~]{1,100}+"
+_NAME = rb"(?:\xef\xbb\xbf)?+([!-9;-~]{1,100}+)"
 _VALUE = rb"[^\n]*+(?:\n[ \t][^\n]*+)*+"
-_FIELD = re.compile(rb"\n(%s)[ \t]*+:[ \t]*+(%s)" % (_NAME, _VALUE))
-_FIELD_START = re.compile(rb"%s[ \t]*+:(?!//)" % _NAME)
-_SECTION = re.compile(rb"(?:%s[ \t]*+:(?!//)%s\n?)*+" % (_NAME, _VALUE))
+_FIELD = re.compile(rb"\n%s[ \t]*+:[ \t]*+(%s)" % (_NAME, _VALUE))
+_SECTION = re.compile(rb"(?:%s[ \t]*+:(?!//)%s\n?)*" % (_NAME, _VALUE))
 _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf|\n++|>?From (?![ \t]*+:)[^\n]*+){0,8}+")
 _ESCAPED_FROM = re.compile(rb"\n>++From ")
 _IDENTITY = (b"from", b"to", b"cc", b"subject", b"date", b"message-id")
@@ -46,8 +45,6 @@ def canonical(raw: bytes) -> bytes:
 
 def split_message(text: bytes) -> Message:
     """Split a message in canonical form into header and body."""
-    if not _FIELD_START.match(text):
-        return Message({}, text)
     blank = text.find(b"\n\n")
     stop = blank if blank >= 0 else len(text)
     fields = _fields(b"\n" + text[:stop])

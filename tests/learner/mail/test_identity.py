@@ -21,6 +21,7 @@ COPIES = {
     "mbox line": lambda raw: b"From ada@example.org Mon Mar  4 08:00:00 2024\n" + raw,
     "mbox escapes": lambda raw: raw[:5] + raw[5:].replace(b"\nFrom ", b"\n>From "),
     "BOM": lambda raw: b"\xef\xbb\xbf" + raw,
+    "headers above a BOM": lambda raw: ADDED + b"\xef\xbb\xbf" + raw,
     "CRLF": lambda raw: raw.replace(b"\n", b"\r\n"),
     "CR": lambda raw: raw.replace(b"\n", b"\r"),
     "converted twice": lambda raw: raw.replace(b"\n", b"\r\r\n"),
@@ -29,6 +30,7 @@ COPIES = {
 }
 ORIGINALS = {
     "plain": message("Hello\n\nFrom now on we meet at ten.\n"),
+    "broken first line": b"junk\n" + message("Hello"),
     "empty": HEADER,
     "subject only": b"Subject: A note\nright below it\n",
     "MIME": multipart([b"Content-Transfer-Encoding: quoted-printable\n\nsoft=\nbreak", b"\nsecond"]),
