@@ -21,6 +21,20 @@ TRAINED_ON = 150
 """`trained` has seen make_message's ham and spam below this number."""
 
 
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail a test that lacks a server or the corpus")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    skipped = report.skipped and not hasattr(report, "wasxfail")
+    # Reference data that only the maintainers have may be absent anywhere.
+    if skipped and item.config.getoption("--no-skips") and "shared" not in str(report.longrepr[2]):
+        report.outcome, report.longrepr = "failed", f"Not run: {report.longrepr[2]}"
+    return report
+
+
 @pytest.fixture
 def open_site(tmp_path):
     """Opens the test's state folder with the given settings: `open_site(policy={"shadow": True})`."""

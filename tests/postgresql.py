@@ -20,7 +20,9 @@ class PostgreSQL:
         self.port = free_address()[1]
         if self._user:
             shutil.chown(folder, self._user)
-        self._run("initdb", "--no-sync", "--auth=trust", "--username=hamguard", "--encoding=UTF8", "--locale=C")
+        self._run(
+            "initdb", "--no-sync", "--auth=trust", "--username=hamguard", "--encoding=UTF8", "--locale=C"
+        )
 
     def start(self):
         options = f"-p {self.port} -h 127.0.0.1 -k '' -c fsync=off"

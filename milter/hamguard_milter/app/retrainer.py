@@ -52,7 +52,7 @@ class Retrainer:
 
 
 def _main(cause: str, last_run: str, parent: str) -> None:
-    os.nice(19)
+    os.nice(10)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("The retrain was stopped with the server."))
     start_logging()
     end_with(int(parent))

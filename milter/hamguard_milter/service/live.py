@@ -58,7 +58,7 @@ class Live:
 
 
 class Watched(Generic[T]):
-    """A file's latest sound contents. A damaged or missing file leaves the last ones in use."""
+    """A file's latest sound contents. A missing or unsound replacement leaves the last ones in use."""
 
     def __init__(self, path: Path, load: Callable[[mmap.mmap], T]) -> None:
         self.path = path
@@ -66,17 +66,25 @@ class Watched(Generic[T]):
         self._load = load
         self._version: tuple[int, ...] | None = ()
         self._contents: T | None = None
+        self._inode: int | None = None
         self._turn = threading.Lock()
 
     def get(self) -> T | None:
         with self._turn:  # Or a thread that loaded an older file could finish last, and stay.
             return self._latest()
 
+    def forget(self) -> None:
+        """For when what is mapped was changed in place. Reading past a cut would kill the process."""
+        self._version, self._contents = (), None
+
     def _latest(self) -> T | None:
         version = file_version(self.path)
         if version != self._version:
+            if version and version[0] == self._inode:
+                self.forget()
             try:
                 self._contents, self.sound = self._load(_map(self.path)), True
+                self._inode = version[0] if version else None
             except (OSError, ValueError, HamguardError) as error:
                 self.sound = False
                 if version is not None:
@@ -94,7 +102,16 @@ class LiveFolder:
 
     def current(self) -> Live | None:
         """None until something sound has been published on this machine."""
-        return self._scoring.get()
+        live = self._scoring.get()
+        if (
+            live
+            and live.model_file
+            and file_version(self.path / live.model_file)
+            and self._model_changed(live)
+        ):
+            self._scoring.forget()
+            return self._scoring.get()
+        return live
 
     def senders(self) -> Senders:
         contents = self._senders.get()
@@ -102,10 +119,8 @@ class LiveFolder:
 
     def stamps(self) -> tuple[Mapping[str, Any] | None, Mapping[str, Any] | None]:
         """What the scoring and senders files were made from; None for one that needs writing again."""
-        live, senders = self._scoring.get(), self._senders.get()
-        scoring = live.stamp if live and self._scoring.sound else None
-        if live and live.model_file and self._model and self._model[0] != self._identify(live.model_file):
-            scoring = None
+        live, senders = self.current(), self._senders.get()
+        scoring = live.stamp if live and self._scoring.sound and not self._model_changed(live) else None
         return scoring, senders[0] if senders and self._senders.sound else None
 
     @contextmanager
@@ -139,6 +154,9 @@ class LiveFolder:
     def write_senders(self, senders: Senders, stamp: Mapping[str, Any]) -> None:
         rules = [[*key, kind] for key, kind in senders.rules.items()]
         self._replace("senders", pack({"rules": rules, "stamp": stamp}, {"contacts": senders.contacts}))
+
+    def _model_changed(self, live: Live) -> bool:
+        return bool(live.model_file and self._model and self._model[0] != self._identify(live.model_file))
 
     def _identify(self, name: str) -> object:
         return name, file_version(self.path / name)

@@ -1,0 +1,137 @@
+"""`make demo`: train on the public corpus, relay its test mail over SMTP, correct mistakes, swap the model."""
+
+import json
+import os
+import re
+import shutil
+import smtplib
+import socket
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.request import ProxyHandler, Request, build_opener
+
+from demo.corpus import fetch
+from hamguard_learner.mail import read_mail
+from hamguard_learner.sources import Entry, read_index
+
+HOME = Path(".demo").absolute()
+HAMGUARD = Path(sys.executable).with_name("hamguard")
+ENVIRONMENT = {
+    **{name: value for name, value in os.environ.items() if not name.startswith("HAMGUARD_")},
+    "HAMGUARD_HOME": str(HOME),
+}
+USER = "you@example.com"
+FOLDERS = {"Inbox": HOME / "mail" / USER / "new", "Junk": HOME / "mail" / USER / ".Junk" / "new"}
+
+
+def main() -> None:
+    corpus, began = fetch(), time.monotonic()
+    shutil.rmtree(HOME, ignore_errors=True)
+    mail = list(read_index(corpus / "test.index"))
+    truth = {read_mail(entry.raw).digest: entry.label for entry in mail}
+    half = len(mail) // 2
+
+    step("Learn 4,046 messages of the SpamAssassin public corpus, and train with a budget of 0.5%")
+    hamguard("learn", "--index", corpus / "train.index")
+    hamguard("retrain", "--max-fpr", "0.005")
+    token = hamguard("token", "create", "demo", stdout=subprocess.PIPE).strip()
+
+    with relay() as (smtp, http):
+        step(f"Send {half:,} messages that it has never seen through the relay on port {smtp}")
+        send(smtp, mail[:half])
+        print_folders(truth)
+
+        mistakes = [
+            (raw, label) for folder, label, raw in delivered(truth) if (folder == "Junk") != (label == "spam")
+        ]
+        step(f"Report its {len(mistakes)} mistakes, and retrain while the relay runs")
+        for raw, label in mistakes:
+            report(http, token, raw, label)
+        retrained = json.loads(hamguard("retrain", "--json", stdout=subprocess.PIPE))
+        print(
+            f"Model {retrained['model']} {'is live' if retrained['live'] else 'was not promoted'}.",
+            retrained["reason"],
+        )
+
+        step(f"Send the other {len(mail) - half:,}")
+        send(smtp, mail[half:])
+    print_folders(truth)
+    models = Counter(re.search(rb"X-Hamguard:.*model=(\w+)", raw)[1].decode() for *_, raw in delivered(truth))
+    print(
+        "Scored by",
+        " and ".join(f"model {model} ({n:,})" for model, n in sorted(models.items())),
+        "with no restart.",
+    )
+    if models.total() != len(mail):
+        sys.exit(f"Sent {len(mail):,} messages but found {models.total():,}.")
+
+    step(f"Done in {time.monotonic() - began:.0f} s. To open the console on this data, run")
+    print(f"  HAMGUARD_HOME={os.path.relpath(HOME)} {os.path.relpath(HAMGUARD)} serve --http 127.0.0.1:8025")
+    print(f"then visit http://127.0.0.1:8025 and log in with the token {token}")
+
+
+def step(text: str) -> None:
+    print(f"\n== {text}", flush=True)
+
+
+def hamguard(*arguments: object, stdout: int | None = None) -> str:
+    done = subprocess.run([HAMGUARD, *map(str, arguments)], env=ENVIRONMENT, stdout=stdout, text=True)
+    if done.returncode:
+        sys.exit(done.returncode)
+    return done.stdout
+
+
+@contextmanager
+def relay() -> Iterator[tuple[int, int]]:
+    """The real server, delivering to Maildirs. Gives its SMTP and HTTP ports."""
+    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
+        smtp, http = one.getsockname()[1], other.getsockname()[1]
+    log = HOME / "serve.log"
+    command = [HAMGUARD, "serve", "--smtp", f"127.0.0.1:{smtp}", "--http", f"127.0.0.1:{http}"]
+    with log.open("wb") as errors, subprocess.Popen(command, env=ENVIRONMENT, stderr=errors) as server:
+        try:
+            while b"Listening" not in log.read_bytes():
+                if server.poll() is not None:
+                    sys.exit(log.read_text())
+                time.sleep(0.1)
+            yield smtp, http
+        finally:
+            server.terminate()
+
+
+def send(port: int, mail: list[Entry]) -> None:
+    with smtplib.SMTP("127.0.0.1", port, local_hostname="localhost") as client:
+        for entry in mail:
+            without_mbox_line = re.sub(rb"\AFrom .*\n", b"", entry.raw)
+            client.sendmail("sender@example.org", [USER], re.sub(rb"\r?\n", b"\r\n", without_mbox_line))
+
+
+def report(port: int, token: str, message: bytes, label: str) -> None:
+    url = f"http://127.0.0.1:{port}/api/v1/feedback?label={label}"
+    headers = {"Authorization": f"Bearer {token}", "Content-Type": "message/rfc822"}
+    build_opener(ProxyHandler({})).open(Request(url, message, headers), timeout=60).close()
+
+
+def delivered(truth: dict[str, str]) -> Iterator[tuple[str, str, bytes]]:
+    """The folder, the true label and the text of each message in the user's Maildir."""
+    for folder, path in FOLDERS.items():
+        for file in sorted(path.glob("*")):
+            raw = file.read_bytes()
+            yield folder, truth[read_mail(raw).digest], raw
+
+
+def print_folders(truth: dict[str, str]) -> None:
+    counts = Counter((label, folder) for folder, label, _ in delivered(truth))
+    print(f"{'':12}{'Inbox':>7}{'Junk':>7}")
+    for label, outcome in ("ham", "lost to Junk"), ("spam", "caught"):
+        inbox, junk = counts[label, "Inbox"], counts[label, "Junk"]
+        print(f"{'Truly ' + label:12}{inbox:7,}{junk:7,}   {junk / (inbox + junk):.2%} {outcome}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,56 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from hamguard_learner.errors import HamguardError
+from hamguard_milter.config import Address, Settings, load_settings, setting_names
+from hamguard_milter.home import Home
+
+
+def load(tmp_path, text):
+    (tmp_path / "hamguard.toml").write_bytes(text.encode())
+    return load_settings(Home(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("[policy]\nmax_frp = 0.01", "policy.max_frp: no such setting. Did you mean policy.max_fpr?"),
+        ("max_fpr = 0.01", "Did you mean policy.max_fpr?"),
+        ("[retrain]\nshadow = true", "Did you mean policy.shadow?"),
+        ("[Polcy]\nshadow = true", "Did you mean policy?"),
+        ("[policy]\nmax_fpr = 5", "policy.max_fpr: Input should be less than"),
+        ("[policy]\nmax_fpr = nan", "policy.max_fpr"),
+        ("[policy]\nreject_fpr = 0.01", "reject_fpr must be lower than max_fpr"),
+        ("[listen]\nsmtp = 'localhost'", "listen.smtp: 'localhost' is not HOST:PORT"),
+        ("[relay]\nurl = 'http://x'", "relay.url"),
+        ("[retrain]\ncron = '0 3 * * 0'", "as a name"),
+        ("[retrain]\ncron = 'daily'", "retrain.cron"),
+        ("[policy\n", "line 1"),
+    ],
+)
+def test_a_mistake_is_named_with_its_cure(tmp_path, text, advice):
+    with pytest.raises(HamguardError, match=re.escape(advice)):
+        load(tmp_path, text)
+
+
+def test_a_file_saved_on_windows_reads_the_same(tmp_path):
+    assert load(tmp_path, "\ufeff[policy]\r\n\r\nmax_fpr = 0.01\r\n").policy.max_fpr == 0.01
+
+
+def test_the_environment_overrides_one_setting_and_keeps_the_rest(tmp_path, monkeypatch):
+    monkeypatch.setenv("HAMGUARD_POLICY__SHADOW", "true")
+    policy = load(tmp_path, "[policy]\nshadow = false\nmax_fpr = 0.01").policy
+    assert (policy.shadow, policy.max_fpr) == (True, 0.01)
+
+
+def test_listeners_default_to_loopback():
+    assert Address.parse("10025") == Address.parse(":10025") == ("127.0.0.1", 10025)
+    assert Address.parse("[::1]:25") == ("::1", 25)
+    assert all(network.is_loopback for network in Settings().listen.networks)
+
+
+def test_every_setting_is_in_the_manual():
+    manual = "".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").glob("*.md"))
+    assert [name for name in setting_names() if name.count(".") == 1 and f"`{name}`" not in manual] == []
