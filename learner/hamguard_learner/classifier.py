@@ -12,6 +12,9 @@ from hamguard_learner.rules import in_risk_area, risk_area_score, two_stage_scor
 Indices = NDArray[np.uint32] | NDArray[np.intp]
 Weights = NDArray[np.float32]
 
+TYPICAL_MARGIN = 7.0
+"""The log odds that logistic regression gives a typical spam. The other learners are scaled to match."""
+
 
 def feature_value(count: int) -> float:
     """What each feature of a message with this many is worth. Long and short messages get one length."""

@@ -7,17 +7,18 @@ from numpy.typing import NDArray
 from river import drift, optim
 
 from hamguard_learner.calibration import MAX_HELD_OUT, HeldOut, calibrate, held_out, latest
-from hamguard_learner.classifier import Classifier, Decision, Indices, dot, feature_value
+from hamguard_learner.classifier import TYPICAL_MARGIN, Classifier, Decision, Indices, dot, feature_value
 from hamguard_learner.example import Example
 from hamguard_learner.memory import Memory
 from hamguard_learner.model import Model
 from hamguard_learner.scorer import Layer
 
-MARGIN = 3.0
-"""A label teaches nothing once the log odds agree with it by this much."""
-MAX_STEP = 4.0
-"""The most that one label moves its message's log odds, which limits what a wrong label can do."""
-RARITY = 0.5
+MAX_STEP = 8.0
+"""The most that one label moves its message's score, which limits what a wrong label can do."""
+_TELLING = 3.0
+"""How much more of a step goes to a feature for each unit of weight that training gave it."""
+_BASELINE = 1000
+"""How many of validation's outcomes show the drift detector what error rate is normal."""
 
 
 class Corrections:
@@ -36,15 +37,15 @@ class Corrections:
     def decide(self, indices: Indices) -> Decision:
         return self._classifier.decide(indices, dot(self.weights, indices))
 
-    def learn(self, indices: Indices, spam: bool, margin: float) -> bool:
-        """Learn the label of a message that now has this margin, and say whether the weights changed."""
+    def learn(self, indices: Indices, spam: bool, decision: Decision) -> bool:
+        """Learn the label of a message that was just decided, and say whether the weights changed."""
         sign = 1 if spam else -1
         self._frequencies[indices] += 1
-        if not (len(indices) and math.isfinite(margin) and sign * margin < MARGIN):
+        shortfall = TYPICAL_MARGIN - sign * decision.margin
+        if not (len(indices) and 0 < shortfall < math.inf):
             return False
-        rarity = self._frequencies[indices] ** -RARITY
-        step = sign * min(MARGIN - sign * margin, MAX_STEP)
-        gradient = -step * rarity / (rarity.sum() * feature_value(len(indices)))
+        shares = (1 + _TELLING * np.abs(decision.weights[indices])) / np.sqrt(self._frequencies[indices])
+        gradient = -sign * min(shortfall, MAX_STEP) * shares / (shares.sum() * feature_value(len(indices)))
         self.weights[indices] = np.asarray(self._optimizer.step(self.weights[indices], gradient))
         return True
 
@@ -68,13 +69,16 @@ class OnlineLearner:
         self._discarded: set[int] = set()
         self._trained_scores = dict(zip(*(model.held_out[f].tolist() for f in ("key", "score")), strict=True))
         self._detector = drift.binary.HDDMA(two_sided_test=False)
+        recent = model.held_out.compress(model.held_out["fair"])[-_BASELINE:]
+        for error in ((recent["score"] > 0) != recent["spam"]).tolist():
+            self._detector.update(error)
 
     def learn(self, example: Example) -> None:
         """Take a label given since the model was trained."""
         indices = example.features.indices.astype(np.intp)
         decision = self._corrections.decide(indices)
         self._record(example, decision)
-        self._changed |= self._corrections.learn(indices, example.spam, decision.margin)
+        self._changed |= self._corrections.learn(indices, example.spam, decision)
         if example.reported:
             self.remember(example)
 

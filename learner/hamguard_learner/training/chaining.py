@@ -42,7 +42,7 @@ def serve(classifier: Classifier, frequencies: NDArray[np.uint16], timeline: Tim
         while waiting and waiting[0][0] <= row:
             example = timeline.examples[heapq.heappop(waiting)[1]]
             indices = example.features.indices.astype(np.intp)
-            corrections.learn(indices, example.spam, corrections.decide(indices).margin)
+            corrections.learn(indices, example.spam, corrections.decide(indices))
         scores.append(corrections.decide(timeline.examples[row].features.indices).raw)
         heapq.heappush(waiting, (int(timeline.known[row]), row))
     return np.array(scores)

@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 from sklearn.linear_model import SGDClassifier
 from sklearn.utils.extmath import row_norms
 
-from hamguard_learner.classifier import Classifier, Indices, Linear, Weights
+from hamguard_learner.classifier import TYPICAL_MARGIN, Classifier, Indices, Linear, Weights
 from hamguard_learner.features import DIMENSION
 from hamguard_learner.noise import Floats
 from hamguard_learner.training.timeline import Rows, Timeline
@@ -24,8 +24,6 @@ Learner = Literal["ridge", "logistic", "bayes", "svm"]
 
 CHUNK = 6000
 SMOOTHING = 3.0
-TYPICAL_MARGIN = 7.0
-"""The log odds of a typical message under logistic regression. Other learners are scaled to match."""
 
 # Loss, step size and passes. Stopping after these passes is what regularises.
 _DESCENTS = {"ridge": ("squared_error", 0.5, 20), "logistic": ("log_loss", 10, 9), "svm": ("hinge", 0.5, 9)}

@@ -16,9 +16,8 @@ from hamguard_learner.memory import NEAR, band_hashes
 
 Rows = NDArray[np.intp]
 
-_STRETCHES = 8
-_MIN_SHARE = 0.2
-"""The classes count as mixed if each stretch of time holds this much of its even share of both."""
+SELECTION_SHARE = 0.2
+"""The oldest share of the ham, which chooses the candidate and so cannot calibrate it."""
 _ORDER_PAIRS = 1500
 _MAX_GROUP = 0.05
 """The share of a class beyond which a group of near copies is split, so that folds can still be made."""
@@ -90,8 +89,10 @@ def arrange(examples: Sequence[Example]) -> Timeline:
 
 
 def _is_mixed(spam: NDArray[np.bool_]) -> bool:
-    counts = np.array([(part.sum(), (~part).sum()) for part in np.array_split(spam, _STRETCHES)])
-    return bool((counts >= _MIN_SHARE * counts.mean(axis=0)).all())
+    """Whether spam arrived both while the oldest ham did and afterwards."""
+    ham = np.flatnonzero(~spam)
+    early_spam = spam[: ham[int(SELECTION_SHARE * len(ham))]].sum() / spam.sum()
+    return bool(0.05 <= early_spam <= 0.85)
 
 
 def _has_time_order(by_time: list[Example]) -> bool:

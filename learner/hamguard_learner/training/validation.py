@@ -12,11 +12,10 @@ from hamguard_learner.training.candidates import CANDIDATES, DEFAULT, FOLDS, Can
 from hamguard_learner.training.chaining import doubts, fit_rows, score_apart, serve
 from hamguard_learner.training.learners import CHUNK, Sample
 from hamguard_learner.training.selection import Trial, choose, cross_validate
-from hamguard_learner.training.timeline import Rows, Timeline
+from hamguard_learner.training.timeline import SELECTION_SHARE, Rows, Timeline
 
 Progress = Callable[[str, float], None]
 
-SELECTION_SHARE = 0.2
 MAX_SELECTION = 4000
 MAX_CALIBRATION = 40_000
 PARTS = 8
