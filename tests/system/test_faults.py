@@ -194,4 +194,4 @@ def test_a_truncated_model_file_is_restored_from_the_store(installation, site):
         wait_until(lambda: model_of(server) == "1" and path.stat().st_size == len(whole))
         os.truncate(site.live.path / "scoring", 1000)
         wait_until(lambda: model_of(server) == "1")
-        assert "ended with status" not in server.log
+        assert "worker 1 ended" not in server.log
