@@ -1,0 +1,82 @@
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sqlalchemy import text
+
+from hamguard_milter.service.reporters import forget
+from hamguard_milter.service.retention import expire
+from hamguard_milter.service.search import PAGE, find_verdicts
+from hamguard_store import terms
+from tests.mail import make_message
+from tests.milter.web.visitor import deliver
+
+
+@pytest.fixture
+def site(open_site, store_url):
+    return open_site(store={"url": store_url})
+
+
+def mail(sender, subject, message_id="1@host.example"):
+    return f"From: {sender}\r\nSubject: {subject}\r\nMessage-ID: <{message_id}>\r\n\r\nText\r\n".encode()
+
+
+def found(site, query, **options):
+    return [row.id for row in find_verdicts(site, query, **options).verdicts]
+
+
+def test_a_message_is_found_by_each_of_its_names(site):
+    message = mail(
+        "Ada.Berg@lab.example.org", "Café invoice #4711: 会議の予定 สวัสดีครับ", "CA+b=9$x@mx.example"
+    )
+    wanted = deliver(site, message, ("bob+news@example.com",), sender="b-77@list.example", queue_id="4XyZ12")
+    deliver(site, mail("bob@example.org", "Ada's 予約"), ("berg@lab.example.com",))
+    for query in (
+        *("ADA.BERG@lab.example.org", "<ada.berg@lab.example.org>", "ada.berg", "@lab.example.org"),
+        *("bob@example.com", "bob+news@example.com", "b-77@list.example", "list.example"),
+        *("invoice", "  CAFE   invoice ", '"café"', "#4711", "会議", "予定", "議", "สวัสดี"),
+        *("<CA+b=9$x@mx.example>", "CA+b=9$x@mx.example", "4XyZ12:", wanted, f"id={wanted};"[3:]),
+    ):
+        assert found(site, query) == [wanted], query
+    assert len(found(site, "example.org")) == len(found(site, "予")) == 2
+    for query in "invoice absent", "ada.berg@example.org", "定予", "%", '" OR *', "\0", "'); --", "NEAR(a b)":
+        assert found(site, query) == [], query
+
+
+def test_pages_run_from_the_newest_without_a_gap(site):
+    ids = [deliver(site, mail("a@example.org", f"Note {n}")) for n in range(PAGE + 3)][::-1]
+    for query in "", "note":
+        older = find_verdicts(site, query).older
+        assert found(site, query) + found(site, query, before=older) == ids
+        assert find_verdicts(site, query, before=older).older is None
+
+
+def test_a_search_can_be_narrowed_to_one_verdict(trained, open_site):
+    site = open_site()
+    ids = {label: deliver(site, make_message(label, 900)) for label in ("ham", "spam")}
+    for label, verdict_id in ids.items():
+        assert found(site, "", verdict=label) == found(site, "bob", verdict=label) == [verdict_id]
+
+
+def test_erased_and_expired_verdicts_leave_the_index(site):
+    deliver(replace(site, now=lambda: site.now() - timedelta(31)), mail("a@example.org", "Old"))
+    deliver(site, mail("a@example.org", "Private"), ("eve@example.com",))
+    expire(site)
+    forget(site, "eve@example.com", erase_mail=True)
+    kept = deliver(site, mail("a@example.org", "New"))  # On SQLite it takes a row number that was used.
+    assert (found(site, "old"), found(site, "private"), found(site, "a@example.org")) == ([], [], [kept])
+    with site.store.writing() as db:
+        if db.dialect.name == "sqlite":
+            db.execute(
+                text("INSERT INTO verdict_search (verdict_search, rank) VALUES ('integrity-check', 1)")
+            )
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.text(st.characters() | st.sampled_from("ab1.@- <>会議é")).filter(lambda subject: subject.strip()))
+def test_a_subject_pasted_whole_finds_its_message(subject):
+    row = dict.fromkeys(("id", "sender", "envelope_sender", "recipients", "queue_id", "message_id"), "")
+    indexed = terms.of_verdict({**row, "spam": True, "subject": subject}).split()
+    assert set(terms.of_query(subject, True)) <= set(indexed)

@@ -1,0 +1,52 @@
+"""A client of the web application in the test's own process, and mail for it to find."""
+
+import re
+
+from fastapi.testclient import TestClient
+
+from hamguard_milter.service.classify import classify
+from hamguard_milter.service.metrics import Counters
+from hamguard_milter.service.publish import publish
+from hamguard_milter.service.tokens import create_token
+from hamguard_milter.service.verdict import Envelope
+from hamguard_milter.service.verdict_log import Logged, write
+from hamguard_milter.web.application import create_app
+
+
+class Visitor(TestClient):
+    def __init__(self, site, host="127.0.0.1"):
+        super().__init__(create_app(site, Counters(1)), client=(host, 40000))
+        self.site = site
+
+    def with_token(self, name, role="admin"):
+        self.headers["Authorization"] = f"Bearer {create_token(self.site, name, role)}"
+        return self
+
+    def logged_in(self, name="alice"):
+        assert self.submit("/login", token=create_token(self.site, name, "admin")).url.path == "/"
+        return self
+
+    def submit(self, path, **fields):
+        csrf = re.search(r'name="csrf" value="(\w+)"', self.get("/login").text)[1]
+        return self.post(path, data={"csrf": csrf, **fields})
+
+    def read(self, path, **query):
+        response = self.get(path, params=query or None)
+        assert response.status_code == 200, response.text
+        return words(response)
+
+
+def words(response):
+    return " ".join(re.sub(r"<[^>]*>", "", response.text).split())
+
+
+def deliver(site, message, recipients=("bob@example.com",), audit=False, **envelope):
+    """Judge and log a message as a worker would. Returns the verdict's id."""
+    envelope = Envelope("smtp", recipients=recipients, **envelope)
+    classified = classify(message, envelope, publish(site), site.live.senders(), site.options)
+    write(site, [Logged(site.now(), envelope, classified, message if audit else None)])
+    return classified.verdict.id
+
+
+def with_subject(message, subject):
+    return re.sub(rb"Subject: [^\r]*", lambda _: b"Subject: " + subject.encode(), message, count=1)
