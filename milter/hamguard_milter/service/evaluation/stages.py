@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -55,20 +54,16 @@ def stage_changes(
     classifier, shifts = model.classifier, stage_shifts(model)
     if shifts is None or not isinstance(classifier, TwoStage):
         return None
+    first, second = classifier.first.weights, classifier.second.weights
     # A feature that the second stage never saw has no weight there, which is not a change of mind.
-    moved = np.flatnonzero((classifier.second.weights != 0) & (shifts != 0))
-    order = moved[np.argsort(shifts[moved], kind="stable")]
-    rising = order[shifts[order] > 0][::-1][: 5 * SHOWN].tolist()
-    falling = order[shifts[order] < 0][: 5 * SHOWN].tolist()
+    seen = np.flatnonzero(second)
+    # The pieces of one phrase come and go together, so they shift alike, and one stands for all.
+    sizes, places = np.unique(shifts[seen], return_index=True)
+    rising, falling = seen[places[sizes > 0]][::-1][:SHOWN].tolist(), seen[places[sizes < 0]][:SHOWN].tolist()
     names = _names({*rising, *falling}, index, sandbox.site.options)
 
     def shown(features: list[int]) -> list[Shift]:
-        weights = classifier.first.weights, classifier.second.weights
-        # The pieces of one phrase come and go together, so they have equal weights. One stands for all.
-        distinct: dict[tuple[float, ...], str] = {}
-        for feature in filter(names.__contains__, features):
-            distinct.setdefault(tuple(float(stage[feature]) for stage in weights), names[feature])
-        return [Shift(phrase, *pair) for pair, phrase in islice(distinct.items(), SHOWN)]
+        return [Shift(names[f], float(first[f]), float(second[f])) for f in features if f in names]
 
     return StageChanges(name, served, shown(rising), shown(falling))
 
