@@ -54,19 +54,19 @@ def gather(
     markup = clip(" ".join(body.tags), 1 << 16)
     links = ends(list(dict.fromkeys(_LINK.findall(f"{text} {markup}"))), MAX_LINKS)
     parts = ends(parts, MAX_PARTS)
-    author = decoded.from_
+    author, values = decoded.from_, _values(fields)
     worded = [
         ("subject word", subject),
         ("sender word", f"{author.display_name or ''} {author.address}"[:200].lower() if author else ""),
-        *_passages(fields, _WORDED, "word", None),
+        *_passages(values, _WORDED, "word", None),
         ("file name word", " ".join([part.filename[-MAX_VALUE:] for part in parts]).lower()),
         ("link word", " ".join([path for _, path in links]).lower()),
         ("HTML word", clip(markup, MAX_MARKUP).lower()),
         ("word", text),
     ]
     spelled = [
-        *_passages(fields, _SPELLED, "text", _DIGITS),
-        *_passages(fields, _SHAPED, "pattern", _SHAPES),
+        *_passages(values, _SPELLED, "text", _DIGITS),
+        *_passages(values, _SHAPED, "pattern", _SHAPES),
         ("subject text", subject),
         ("text", excerpt(body.texts, MAX_SPELLED).lower().replace("\n", " ")),
     ]
@@ -80,12 +80,19 @@ def gather(
     return Evidence(facts, worded, spelled)
 
 
-def _passages(fields: Fields, names: tuple[bytes, ...], kind: str, table: bytes | None) -> list[Passage]:
+def _values(fields: Fields) -> dict[bytes, bytes]:
     # Servers and mail stores may fold a header again, which must not change its features.
-    values = [(name, b" ".join(fields[name][0][: 4 * MAX_VALUE].split())) for name in names if name in fields]
+    present = filter(fields.__contains__, _SHAPED + _WORDED)
+    return {name: b" ".join(fields[name][0][: 4 * MAX_VALUE].split())[:MAX_VALUE] for name in present}
+
+
+def _passages(
+    values: dict[bytes, bytes], names: tuple[bytes, ...], kind: str, table: bytes | None
+) -> list[Passage]:
     return [
-        (f"{_SENDER_HEADERS[name]} {kind}", value[:MAX_VALUE].translate(table).decode("latin-1"))
-        for name, value in values
+        (f"{_SENDER_HEADERS[name]} {kind}", values[name].translate(table).decode("latin-1"))
+        for name in names
+        if name in values
     ]
 
 

@@ -2,7 +2,7 @@
 
 import zlib
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import repeat
 from typing import NamedTuple
 
@@ -111,8 +111,13 @@ def _labelled_grams(passages: list[Passage]) -> tuple[str, Hashes]:
 
 def _seeds(passages: list[Passage], gap: int) -> Hashes:
     """For each character, a number that stands for its passage's label."""
-    seeds = np.array([zlib.crc32(label.encode()) for label, _ in passages], np.uint32)
-    return seeds.repeat([len(text) + gap for _, text in passages])
+    labels, texts = zip(*passages, strict=True)
+    return _hash_labels(labels).repeat([len(text) + gap for text in texts])
+
+
+@lru_cache(maxsize=256)
+def _hash_labels(labels: tuple[str, ...]) -> Hashes:
+    return _hash_facts(list(labels))
 
 
 def _hash_facts(facts: list[str]) -> Hashes:

@@ -26,7 +26,8 @@ _TAG = re.compile(
 )
 _FILLER = re.compile(
     rb"""<(\w++)(?:[^<>]*+>\s*+
-      | (?>[^<>]{0,80}?(?:display:\ ?none|\bhidden|font-size:\ ?0[p;"']))[^<>]*+>[^<]*+)</\1>""",
+      | (?>[^<>]{0,80}?(?:display:\ ?none|visibility:\ ?hidden|\ hidden(?=>)|font-size:\ ?0[p;"']))
+        [^<>]*+>[^<]*+)</\1>""",
     re.VERBOSE,
 )
 _LONG_ENTITY = re.compile(r"&#0*(\d{1,8}+)\d*+")

@@ -50,6 +50,9 @@ PADDINGS = {
     ),
     "hidden spans before": lambda text: page(numbered(HIDDEN, 2 * MB) + text),
     "hidden spans around": lambda text: page(around(numbered(HIDDEN, 2 * MB), text)),
+    "tags around a box": lambda text: page(
+        around(numbered(b"<b id=#></b>", MB), b'<p style="overflow:hidden">%s</p>' % text)
+    ),
     "a style sheet": lambda text: page(around(b"<style>%s</style>" % numbered(b".a#{top:0}", 2 * MB), text)),
     "empty tags": lambda text: page(around(b"<b></b>" * 300_000, text)),
     "numbered tags": lambda text: page(around(numbered(b"<b id=#></b>", 2 * MB), text)),
