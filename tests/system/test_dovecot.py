@@ -1,0 +1,137 @@
+"""The Sieve scripts and the hook, under a real Dovecot and with no hamguard running."""
+
+import stat
+import subprocess
+
+import pytest
+
+from tests.system.dovecot import HAMGUARD_GROUP, MAIL_USER, Dovecot, needs_dovecot
+from tests.system.mail_system import new_message, new_user
+
+pytestmark = needs_dovecot
+
+FLAG = b"X-Spam-Flag: YES\r\n"
+BIN = """
+namespace inbox {
+  mailbox Papierkorb {
+    special_use = \\Trash
+  }
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def running():
+    with Dovecot(BIN) as dovecot:
+        yield dovecot
+        assert "Error" not in dovecot.log
+
+
+@pytest.fixture
+def dovecot(running):
+    for path in running.spool.iterdir():
+        path.unlink()
+    return running
+
+
+def reports(dovecot):
+    """(first line, message) of all that is in the spool, oldest first."""
+    paths = sorted(dovecot.spool.iterdir(), key=lambda path: path.stat().st_mtime)
+    assert all(path.suffix == ".report" for path in paths)
+    return [(line.decode(), rest) for line, rest in (path.read_bytes().split(b"\n", 1) for path in paths)]
+
+
+def run_as(user, groups, *command, input=b""):
+    return subprocess.run(
+        command, input=input, capture_output=True, env={}, user=user, group=user, extra_groups=groups, cwd="/"
+    )
+
+
+def hook(dovecot, *arguments, groups=(HAMGUARD_GROUP,)):
+    return run_as(MAIL_USER, groups, dovecot.scripts / "hamguard-report", *arguments, input=b"A: b\r\n\r\n")
+
+
+@pytest.mark.parametrize(
+    ("fields", "folder"),
+    [
+        (FLAG, "Junk"),
+        (b"X-Spam-Status: No, score=-1.9 required=5.0 tests=BAYES_00\r\n", "INBOX"),
+        (b"X-Spam-Flag: NO, said BAYES\r\n", "INBOX"),
+        (b"Comments: X-Spam-Flag: YES\r\n", "INBOX"),
+    ],
+)
+def test_only_the_flag_itself_files_into_junk_and_delivery_is_no_report(dovecot, fields, folder):
+    user = new_user()
+    dovecot.deliver(user, fields + new_message("ham"))
+    assert len(dovecot.messages(user, folder)) == 1
+    assert reports(dovecot) == []
+
+
+def test_each_message_moved_into_junk_is_a_spam_report(dovecot):
+    user = new_user()
+    for _ in range(3):
+        dovecot.deliver(user, new_message("spam"))
+    dovecot.move(user, "INBOX", "Junk")
+    assert sorted(reports(dovecot)) == sorted((f"spam {user}", m) for m in dovecot.messages(user, "Junk"))
+    assert len(reports(dovecot)) == 3
+
+
+@pytest.mark.parametrize("target", ["INBOX", "Archive", "Lists.Trash talk", "Büro"])
+def test_moving_junk_to_any_other_folder_is_a_ham_report(dovecot, target):
+    user = new_user()
+    dovecot.deliver(user, FLAG + new_message("ham"))
+    dovecot.move(user, "Junk", target)
+    assert reports(dovecot) == [(f"ham {user}", *dovecot.messages(user, target))]
+
+
+@pytest.mark.parametrize("target", ["Trash", "Trash.2024", "Deleted Items", "Papierkorb", "Junk.Old"])
+def test_moving_junk_to_trash_is_not_a_ham_report(dovecot, target):
+    user = new_user()
+    dovecot.deliver(user, FLAG + new_message("spam"))
+    dovecot.move(user, "Junk", target)
+    assert len(dovecot.messages(user, target)) == 1
+    assert reports(dovecot) == []
+
+
+def test_filing_flagging_and_uploading_are_no_reports(dovecot):
+    user = new_user()
+    dovecot.deliver(user, new_message("ham"))
+    dovecot.move(user, "INBOX", "Archive")
+    with dovecot.login(user) as client:
+        client.append("Junk", new_message("spam"))
+        client.select_folder("Junk")
+        client.add_flags(client.search(), [r"\Seen"])
+    assert reports(dovecot) == []
+
+
+def test_a_change_of_mind_is_spooled_in_order(dovecot):
+    user = new_user()
+    dovecot.deliver(user, new_message("ham"))
+    for source, target in [("INBOX", "Junk"), ("Junk", "INBOX")] * 2:
+        dovecot.move(user, source, target)
+    assert [line.split()[0] for line, _ in reports(dovecot)] == ["spam", "ham"] * 2
+
+
+@pytest.mark.parametrize("name", ["../../bob", "$(echo x); `echo y` *", "-n", r"%s\n", "zoë o'neil"])
+def test_a_user_name_stays_text(dovecot, name):
+    assert hook(dovecot, "spam", name).returncode == 0
+    assert reports(dovecot) == [(f"spam {name}", b"A: b\r\n\r\n")]
+
+
+def test_a_report_is_readable_by_hamguards_group_alone(dovecot):
+    hook(dovecot, "ham", "bob")
+    (report,) = dovecot.spool.iterdir()
+    assert stat.S_IMODE(report.stat().st_mode) == 0o640
+    other = MAIL_USER + 10
+    assert run_as(other, [HAMGUARD_GROUP], "/bin/cat", report).returncode == 0
+    assert run_as(other, [], "/bin/cat", report).returncode != 0
+    assert run_as(other, [HAMGUARD_GROUP], "/bin/ls", dovecot.spool).returncode != 0
+
+
+def test_a_hook_that_cannot_report_says_so_and_leaves_nothing(dovecot):
+    assert b"usage" in hook(dovecot, "junk", "bob").stderr
+    assert hook(dovecot, "spam").returncode == 64
+    refused = hook(dovecot, "spam", "bob", groups=())
+    assert refused.returncode != 0
+    assert b"Permission denied" in refused.stderr
+    assert reports(dovecot) == []
