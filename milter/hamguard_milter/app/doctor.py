@@ -21,7 +21,7 @@ from hamguard_milter.service.publish import load_model
 from hamguard_milter.service.site import Site
 from hamguard_milter.service.spool import spool_folder
 from hamguard_milter.service.status import read_status, spool_concerns
-from hamguard_milter.service.sync.imap import open_imap
+from hamguard_milter.service.sync.login import log_in
 from hamguard_milter.service.sync.maildir import find_maildirs
 from hamguard_milter.service.sync.staleness import location
 from hamguard_store import StoreError, database, models, state
@@ -194,7 +194,7 @@ def _listener(name: str, address: str) -> Finding:
 
 def _source(source: Path | ImapAccount, settings: Settings) -> Iterator[Finding]:
     if isinstance(source, ImapAccount):
-        with open_imap(source, settings.sync):
+        with log_in(source):
             yield Finding("sync", "ok", f"{location(source)} accepts the login.")
         return
     problems: list[str] = []

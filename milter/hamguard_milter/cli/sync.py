@@ -72,7 +72,7 @@ def _account(
 ) -> tuple["ImapAccount | None", str | None]:
     """The account that the options name, and its password if that had to be typed."""
     from hamguard_milter.config import with_overrides
-    from hamguard_milter.service.sync.imap import stored_password
+    from hamguard_milter.service.sync.login import stored_password
 
     if url is None:
         if password_file or tls_ca:

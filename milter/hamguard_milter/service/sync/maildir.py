@@ -86,7 +86,8 @@ class MaildirReader:
 
     def _role(self, folder: Path) -> Role:
         # The root's own name counts if it is a folder such as .Junk, so that its mail is not taken for kept.
-        named = role_by_name(_folder_path([self._root.name]), self._settings)
+        name = self._root.name
+        named = role_by_name(_folder_path([name]) if name.startswith(".") else [name], self._settings)
         if folder == self._root and named is not Role.KEPT:
             return named
         return role_by_name(_folder_path(folder.relative_to(self._root).parts), self._settings)

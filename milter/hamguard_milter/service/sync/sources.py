@@ -14,7 +14,7 @@ from hamguard_milter.service.lease import Lease
 from hamguard_milter.service.publish import publish
 from hamguard_milter.service.site import Site
 from hamguard_milter.service.sync.account import Reader
-from hamguard_milter.service.sync.imap import Dropped, open_imap
+from hamguard_milter.service.sync.imap import ImapReader
 from hamguard_milter.service.sync.maildir import MaildirReader, find_maildirs, owner
 from hamguard_milter.service.sync.staleness import location
 from hamguard_milter.service.sync.survey import Run, Survey, Synced
@@ -23,8 +23,6 @@ from hamguard_store import StoreError, mailboxes
 log = logging.getLogger(__name__)
 
 SYNC_LEASE = "sync"
-CONNECTIONS = 3
-"""How often an account's connection may break with nothing gained, before it is left to the next sync."""
 
 
 def sync(
@@ -49,7 +47,7 @@ def sync(
             else:
                 # Dovecot's master users log in as user*master.
                 user = source.user.partition("*")[0]
-                connect = partial(open_imap, source, site.settings.sync, password)
+                connect = partial(ImapReader, source, site.settings.sync, password)
                 results.append(_sync_account(run, location(source), user, connect))
     return results
 
@@ -78,7 +76,9 @@ def _sync_account(
 ) -> Synced:
     synced, completed = Synced(reporter_name(user)), False
     try:
-        _survey(run, where, connect, synced)
+        with connect() as reader:
+            Survey(run, where, reader, synced).run()
+        synced.problems += dict.fromkeys(reader.problems)
         completed = True
     except StoreError:
         raise
@@ -89,24 +89,6 @@ def _sync_account(
         synced.problems.append(f"A fault in hamguard: {type(error).__name__}")
     _note(run.site, where, completed, synced.problems)
     return synced
-
-
-def _survey(
-    run: Run, where: str, connect: Callable[[], AbstractContextManager[Reader]], synced: Synced
-) -> None:
-    fruitless = 0
-    while True:
-        before = synced.ham + synced.spam
-        try:
-            with connect() as reader:
-                Survey(run, where, reader, synced).run()
-        except Dropped:
-            fruitless += synced.ham + synced.spam == before
-            if fruitless == CONNECTIONS:
-                raise
-        else:
-            synced.problems += dict.fromkeys(reader.problems)
-            return
 
 
 def _note(site: Site, where: str, completed: bool, problems: list[str]) -> None:

@@ -1,0 +1,55 @@
+"""A user's mailbox, handled as a mail client would, and what a site has learned from it."""
+
+import secrets
+from dataclasses import replace
+from datetime import timedelta
+
+from hamguard_learner.mail import read_mail
+from hamguard_store import samples
+
+JUNKED_BY_US = b"X-Spam-Flag: YES\r\nX-Hamguard: id=abc; model=1; reason=model\r\n"
+PASSED_BY_US = b"X-Spam-Status: No, score=1.0 required=5.0\r\nX-Hamguard: id=abc; model=1; reason=model\r\n"
+JUNKED_BY_ANOTHER = b"X-Spam-Flag: YES\r\n"
+
+
+class Maildir:
+    """Maildir++, as Dovecot keeps it. Flags are letters: S is seen, a is $Junk and b is $NotJunk."""
+
+    def __init__(self, path):
+        self.path = path
+        self._folder("INBOX")
+
+    def add(self, message, folder="INBOX", flags=""):
+        name = secrets.token_hex(8)
+        file = self._folder(folder) / (f"cur/{name}:2,{flags}" if flags else f"new/{name}")
+        file.write_bytes(message)
+        return file
+
+    def mark(self, file, flags):
+        return file.rename(file.parents[1] / "cur" / f"{file.name.partition(':')[0]}:2,{flags}")
+
+    def move(self, file, folder):
+        moved = self.add(file.read_bytes(), folder, file.name.partition(":2,")[2])
+        file.unlink()
+        return moved
+
+    def _folder(self, name):
+        folder = self.path if name == "INBOX" else self.path / f".{name}"
+        for part in "cur", "new", "tmp":
+            (folder / part).mkdir(parents=True, exist_ok=True)
+        (folder / "dovecot-keywords").write_text("0 $Junk\n1 $NotJunk\n")
+        return folder
+
+
+def sample_of(site, message):
+    with site.store.reading() as db:
+        return samples.by_digest(db, read_mail(message).digest)
+
+
+def label_of(site, message):
+    sample = sample_of(site, message)
+    return sample and sample.label
+
+
+def later(site, **time):
+    return replace(site, now=lambda: site.now() + timedelta(**time))
