@@ -15,9 +15,7 @@ CAPACITY = 20_000
 NEAR = SKETCH_SIZE * 3 // 4
 """Sketches that agree in this many positions belong to near copies."""
 
-REPORT = np.dtype(
-    [("key", "<i8"), ("digest", "<u8"), ("sketch", "<u4", SKETCH_SIZE), ("spam", "?")], align=True
-)
+REPORT = np.dtype([("key", "<i8"), ("digest", "<u8"), ("sketch", "<u4", SKETCH_SIZE), ("spam", "?")])
 
 # Near copies differ in fewer positions than there are bands, so they always share a whole band.
 _BAND_SIZE = 3

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from hamguard_learner.budget import interval
 from hamguard_learner.example import MIN_LABELS
 
 Floats = NDArray[np.float64]
@@ -32,10 +33,10 @@ class _Fit:
     log_likelihood: float
 
 
-def wrong_label_probabilities(scores: Floats, spam: NDArray[np.bool_]) -> Floats:
+def wrong_label_probabilities(scores: Floats, spam: NDArray[np.bool_], *, proven: bool = True) -> Floats:
     """For each ham label the probability that it is wrong, and 0 for each spam label.
 
-    All are 0 unless a likelihood-ratio test shows noise. Mirror both arguments to judge spam labels.
+    If `proven`, all are 0 unless a test shows noise. Mirror the scores and labels to judge spam labels.
     """
     none = np.zeros(len(scores))
     if min(np.count_nonzero(spam), np.count_nonzero(~spam)) < MIN_LABELS:
@@ -48,10 +49,28 @@ def wrong_label_probabilities(scores: Floats, spam: NDArray[np.bool_]) -> Floats
     position = np.clip((2 * scores - low - high) / (high - low), -2, 2)
     bins = np.rint((position + 2) / 4 * (_BINS - 1)).astype(np.intp)
     counts = np.bincount(bins + _BINS * spam, minlength=2 * _BINS).reshape(2, _BINS).astype(np.float64)
-    noisy, clean = _fit(edges, counts, ham_floor=0.02), _fit(edges, counts, ham_floor=0)
-    if noisy.log_likelihood - clean.log_likelihood < _EVIDENCE:
-        return none
-    return np.where(spam, 0, noisy.wrong[0, bins])
+    noisy = _fit(edges, counts, ham_floor=0.02)
+    believed = (
+        not proven
+        or _gathers_among_spam(position[~spam], position[spam])
+        or noisy.log_likelihood - _fit(edges, counts, ham_floor=0).log_likelihood > _EVIDENCE
+    )
+    return np.where(spam, 0, noisy.wrong[0, bins]) if believed else none
+
+
+def _gathers_among_spam(ham: Floats, spam: Floats) -> bool:
+    """Whether ham is denser amid the spam than on the way there, which a thinning tail never is.
+
+    The likelihood ratio is blind to this when the classes lie far apart, with no scores to shape the sigmoid.
+    """
+    start, end = np.quantile(spam, [0.2, 0.95])
+    if start <= 0:
+        return False
+    amid, beyond_the_middle = (
+        int(np.sum((ham >= start) & (ham <= end))),
+        int(np.sum((ham > 0) & (ham <= end))),
+    )
+    return bool(interval(amid, beyond_the_middle)[0] > (end - start) / end)
 
 
 def _fit(position: Floats, counts: Floats, ham_floor: float) -> _Fit:
@@ -59,7 +78,7 @@ def _fit(position: Floats, counts: Floats, ham_floor: float) -> _Fit:
     design = np.stack([position, np.ones_like(position)])
     totals = counts.sum(axis=0)
     penalty = np.diag([_SLOPE_PENALTY, _SLOPE_PENALTY])
-    line, spam_floor = np.array([4.0, 0.0]), 0.02
+    line, spam_floor = np.array([8.0, 0.0]), 0.02
     for _ in range(_ITERATIONS):
         truly_spam = 1 / (1 + np.exp(-(line @ design).clip(-30, 30)))
         flipped = np.array([truly_spam * ham_floor, (1 - truly_spam) * spam_floor])

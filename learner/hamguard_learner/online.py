@@ -7,7 +7,15 @@ from numpy.typing import NDArray
 from river import drift, optim
 
 from hamguard_learner.calibration import MAX_HELD_OUT, HeldOut, calibrate, held_out, latest
-from hamguard_learner.classifier import TYPICAL_MARGIN, Classifier, Decision, Indices, dot, feature_value
+from hamguard_learner.classifier import (
+    TYPICAL_MARGIN,
+    Classifier,
+    Decision,
+    Indices,
+    Weights,
+    dot,
+    feature_value,
+)
 from hamguard_learner.example import Example
 from hamguard_learner.memory import Memory
 from hamguard_learner.model import Model
@@ -24,14 +32,16 @@ _BASELINE = 1000
 class Corrections:
     """Passive-aggressive weights on top of a frozen classifier.
 
-    There is no intercept, and a step goes mostly to features that few messages have had, in training or
-    since. A run of one-sided reports therefore moves those messages and their like, and not all mail.
+    There is no intercept, and a step goes mostly to features that the other class lacks and that have not
+    come up again and again. A run of one-sided reports therefore moves those messages and their like,
+    and not all mail.
     """
 
     def __init__(self, classifier: Classifier, frequencies: NDArray[np.uint16]) -> None:
-        self.weights = np.zeros(len(frequencies), np.float32)
+        self.weights = np.zeros(frequencies.shape[1], np.float32)
         self._classifier = classifier
-        self._frequencies = frequencies.astype(np.float32)
+        self._trained = frequencies
+        self._since = np.zeros(frequencies.shape, np.float32)
         self._optimizer = optim.SGD(1.0)
 
     def decide(self, indices: Indices) -> Decision:
@@ -40,14 +50,22 @@ class Corrections:
     def learn(self, indices: Indices, spam: bool, decision: Decision) -> bool:
         """Learn the label of a message that was just decided, and say whether the weights changed."""
         sign = 1 if spam else -1
-        self._frequencies[indices] += 1
+        self._since[int(spam), indices] += 1
         shortfall = TYPICAL_MARGIN - sign * decision.margin
         if not (len(indices) and 0 < shortfall < math.inf):
             return False
-        shares = (1 + _TELLING * np.abs(decision.weights[indices])) / np.sqrt(self._frequencies[indices])
+        shares = (1 + _TELLING * np.abs(decision.weights[indices])) / self._commonness(indices, spam)
         gradient = -sign * min(shortfall, MAX_STEP) * shares / (shares.sum() * feature_value(len(indices)))
         self.weights[indices] = np.asarray(self._optimizer.step(self.weights[indices], gradient))
         return True
+
+    def _commonness(self, indices: Indices, spam: bool) -> Weights:
+        own, other = int(spam), int(not spam)
+        trained, since = (
+            self._trained.take(indices, axis=1) + np.float32(1),
+            self._since.take(indices, axis=1),
+        )
+        return np.asarray((trained[other] + since[other]) ** 0.75 * trained[own] ** 0.5 * since[own])
 
 
 class OnlineLearner:

@@ -60,7 +60,7 @@ def train(
     progress("Comparing with the live model", 0.85)
     challenger = promotion.Challenger(winner, calibration, rows, timeline, scores)
     promote, reason = promotion.decide(challenger, live, fresh)
-    wrong = zip(timeline.examples, doubts(timeline, everything, scores).tolist(), strict=True)
+    wrong = zip(timeline.examples, doubts(timeline, everything, scores, proven=False).tolist(), strict=True)
     suspects = {example.key: doubt for example, doubt in wrong if doubt > _LIKELY}
     recent = window(rows, max_fpr)
     report = {

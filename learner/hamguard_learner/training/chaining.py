@@ -23,7 +23,7 @@ def fit_rows(
     """
     sample = replace(Sample.of(timeline).take(rows), weights=1 - _lone_doubts(timeline, rows, scores))
     folds = [np.searchsorted(rows, fold) for fold in timeline.folds(rows, FOLDS)]
-    frequencies = np.minimum(np.ceil(sample.counts.sum(axis=0)), np.iinfo(np.uint16).max)
+    frequencies = np.minimum(np.ceil(sample.counts), np.iinfo(np.uint16).max)
     return fit(candidate, sample, folds), frequencies.astype(np.uint16)
 
 
@@ -48,7 +48,7 @@ def serve(classifier: Classifier, frequencies: NDArray[np.uint16], timeline: Tim
     return np.array(scores)
 
 
-def doubts(timeline: Timeline, rows: Rows, scores: Floats) -> Floats:
+def doubts(timeline: Timeline, rows: Rows, scores: Floats, *, proven: bool = True) -> Floats:
     """For each row, the probability that its label is wrong. `scores` is NaN where a row has none.
 
     Corrections are left out: they contradict the model by their nature.
@@ -57,7 +57,8 @@ def doubts(timeline: Timeline, rows: Rows, scores: Floats) -> Floats:
     judged = np.isfinite(scores[rows]) & np.array([example.fair for example in examples])
     known, spam = scores[rows][judged], timeline.spam[rows][judged]
     wrong = np.zeros(len(rows))
-    wrong[judged] = wrong_label_probabilities(known, spam) + wrong_label_probabilities(-known, ~spam)
+    wrong[judged] = wrong_label_probabilities(known, spam, proven=proven)
+    wrong[judged] += wrong_label_probabilities(-known, ~spam, proven=proven)
     return np.where([example.confirmed for example in examples], 0, wrong)
 
 

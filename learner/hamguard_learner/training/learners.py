@@ -23,7 +23,7 @@ from hamguard_learner.training.timeline import Rows, Timeline
 Learner = Literal["ridge", "logistic", "bayes", "svm"]
 
 CHUNK = 6000
-SMOOTHING = 3.0
+SMOOTHING = 5.0
 
 # Loss, step size and passes. Stopping after these passes is what regularises.
 _DESCENTS = {"ridge": ("squared_error", 0.5, 20), "logistic": ("log_loss", 10, 9), "svm": ("hinge", 0.5, 9)}
@@ -84,12 +84,14 @@ def fit_linear(learner: Learner, sample: Sample, utility: float = 1) -> Linear:
 
 
 def _log_ratios(sample: Sample, utility: float = 1) -> Weights:
-    """Multinomial naive Bayes: how much likelier each feature is in spam. 0 for those never seen."""
-    seen = sample.counts.any(axis=0)
-    ham, spam = sample.counts * np.array([[utility], [1]], np.float32) + np.float32(SMOOTHING) * seen
-    ratios = np.ones(sample.width, np.float32)
-    np.divide(spam * ham.sum(), ham * spam.sum(), out=ratios, where=seen)
-    return np.log(ratios)
+    """Multinomial naive Bayes: how much likelier each feature is in spam. 0 for those never seen.
+
+    Each class is smoothed in proportion to its size, or what all mail has would count for the larger one.
+    """
+    counts = sample.counts * np.array([[utility], [1]], np.float32)
+    totals = counts.sum(axis=1, keepdims=True) + 1
+    ham, spam = counts / totals + np.float32(SMOOTHING) / totals.sum()
+    return np.asarray(np.log(spam / ham), np.float32)
 
 
 def _descend(learner: Learner, sample: Sample, utility: float) -> Linear:

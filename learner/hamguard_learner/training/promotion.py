@@ -12,14 +12,15 @@ from hamguard_learner.metrics import auc_error
 from hamguard_learner.model import Model
 from hamguard_learner.noise import Floats
 from hamguard_learner.training.candidates import Candidate
-from hamguard_learner.training.chaining import score_apart, serve
+from hamguard_learner.training.chaining import fit_rows, score_apart, serve
 from hamguard_learner.training.selection import low_fpr_loss, resampled_gains
 from hamguard_learner.training.timeline import Rows, Timeline
 
 _MAX_COMPARED = 10_000
-_PROBE_EVERY = 5
+_PROBE_EVERY = 4
+_MAX_EXPECTED = 0.05
 _TOLERANCE = 0.02
-"""A loss this much higher is still no worse: models differ by as much from one seed to the next."""
+"""An error rate this much higher is still no worse: two fits to nearly the same mail differ by as much."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -40,12 +41,14 @@ def decide(challenger: Challenger, live: Model | None, fresh: Collection[int]) -
         )
     if live is None:
         return True, "There is no live model."
-    is_fresh = np.isin([example.key for example in challenger.timeline.examples], list(fresh))
+    timeline = challenger.timeline
+    is_fresh = np.isin([example.key for example in timeline.examples], list(fresh))
     if is_fresh.any() and (harm := _harm_to_older_mail(challenger, live, np.flatnonzero(~is_fresh))):
         return False, f"The new labels contradict the older ones: {harm}."
-    rows = np.flatnonzero(is_fresh & np.isfinite(challenger.scores))[-_MAX_COMPARED:]
-    if challenger.timeline.has_both(rows):
-        return _compare_on_fresh_mail(challenger, live, rows)
+    # A near copy of older mail is not new to the live model.
+    unseen = np.flatnonzero(~np.isin(timeline.groups, timeline.groups[~is_fresh]))[-_MAX_COMPARED:]
+    if timeline.has_both(unseen):
+        return _compare_on_fresh_mail(challenger, live, unseen)
     max_fpr = challenger.calibration.max_fpr
     new, old = _validation_error(challenger.held_out, max_fpr), _validation_error(live.held_out, max_fpr)
     return not _far_worse(new, old), (
@@ -77,26 +80,36 @@ def _harm_to_older_mail(challenger: Challenger, live: Model, older: Rows) -> str
     scores = score_apart(challenger.candidate, timeline, probe, challenger.scores)
     spam = timeline.spam[probe]
     junked, ham = int(np.sum(scores[~spam] > calibration.threshold)), int(np.sum(~spam))
-    if (
-        interval(junked, ham)[0]
-        > calibration.max_fpr + calibration.discounted / max(calibration.ham, 1) + _TOLERANCE
-    ):
+    expected = min(calibration.bound, _MAX_EXPECTED) + calibration.discounted / calibration.ham
+    if interval(junked, ham)[0] > expected + _TOLERANCE:
         return f"after learning them it would junk {junked} of {ham} older ham"
-    new, old = auc_error(scores, spam), _validation_error(live.held_out, calibration.max_fpr)
-    if _far_worse(new, old):
-        return f"after learning them its 1-AUC on older mail is {new:.3%}, and the live model's was {old:.3%}"
+    # Calibration can hide the damage by moving the threshold, so look at the classifier's own boundary too.
+    for label, name, other in [(False, "ham", "spam"), (True, "spam", "ham")]:
+        mistaken = (scores[spam == label] > 0) != label
+        before = np.mean((live.held_out["score"][live.held_out["spam"] == label] > 0) != label)
+        if _far_worse(interval(int(mistaken.sum()), len(mistaken))[0], float(before)):
+            return (
+                f"after learning them it takes {mistaken.sum()} of {len(mistaken)} older {name} for {other}"
+            )
     return None
 
 
-def _compare_on_fresh_mail(challenger: Challenger, live: Model, rows: Rows) -> tuple[bool, str]:
-    """Both score each message before learning it, and the live model too learns online."""
-    spam = challenger.timeline.spam[rows]
-    new, old = challenger.scores[rows], serve(live.classifier, live.frequencies, challenger.timeline, rows)
+def _compare_on_fresh_mail(challenger: Challenger, live: Model, fresh: Rows) -> tuple[bool, str]:
+    """Both are served the newer half, having had the rest: one in training, the other online."""
+    timeline = challenger.timeline
+    rows = timeline.folds(fresh, 2)[-1]
+    if not timeline.has_both(rows):
+        rows = fresh
+    rest = np.delete(np.arange(len(timeline)), rows)
+    new = serve(*fit_rows(challenger.candidate, timeline, rest, challenger.scores), timeline, rows)
+    sequence = np.concatenate([np.setdiff1d(fresh, rows), rows])
+    old = serve(live.classifier, live.frequencies, timeline, sequence)[-len(rows) :]
+    spam = timeline.spam[rows]
     worse = bool(np.quantile(resampled_gains(old, new, spam), 0.975) < -_TOLERANCE)
     return not worse, (
         f"It is {'worse' if worse else 'no worse'} than the live model on {len(rows):,} messages that "
-        f"neither had learned: at low false-positive rates it misses {low_fpr_loss(new, spam):.1%} of the spam "
-        f"against {low_fpr_loss(old, spam):.1%}."
+        f"neither had learned: at low false-positive rates it misses {low_fpr_loss(new, spam):.1%} of the "
+        f"spam against {low_fpr_loss(old, spam):.1%}."
     )
 
 
