@@ -71,6 +71,7 @@ def calibrate(rows: HeldOut, max_fpr: float) -> Calibration:
     threshold, bound = float(ham[rank]), fpr_bound(errors, genuine)
     if allowed < 0:
         threshold = _beyond_the_highest(ham[rank:], scores[spam], max_fpr)
+    threshold = _into_the_gap(threshold, scores[spam])
     if not rows["fair"][~spam].all():
         bound = 1.0
     caught = float(np.mean(scores[spam] > threshold)) if spam.any() else 0.0
@@ -88,3 +89,12 @@ def _beyond_the_highest(ham: Floats, spam: Floats, max_fpr: float) -> float:
     estimate = ham[0] + scale * max(-math.log((len(ham) + 1) * max_fpr), 0)
     ceiling = np.median(spam) if len(spam) else estimate
     return float(max(ham[0], min(estimate, ceiling)))
+
+
+def _into_the_gap(threshold: float, spam: Floats) -> float:
+    """Halfway up to the lowest spam that is caught, though not past the classifier's own boundary.
+
+    Where the classes lie far apart this costs no spam, and spares ham that is merely unfamiliar.
+    """
+    caught = spam[spam > threshold]
+    return max(threshold, min(float(threshold + caught.min()) / 2, 0.0)) if len(caught) else threshold

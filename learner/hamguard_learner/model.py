@@ -18,7 +18,7 @@ _SHAPES = {shape.__name__: shape for shape in (Linear, TwoStage, RiskArea)}
 class Model:
     classifier: Classifier
     frequencies: NDArray[np.uint16]
-    """How many ham and how many spam in training had each feature, which tells online learning what is new."""
+    """How many ham and how many spam in training had each feature, which steers online learning."""
     held_out: HeldOut
     """Scores given before their labels were learned. A threshold for any budget follows from them."""
     typical_scores: tuple[float, float]

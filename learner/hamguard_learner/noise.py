@@ -22,8 +22,9 @@ _EVIDENCE = 5.0
 """The gain in log-likelihood at which a floor is believed: about one clean set in a thousand reaches it."""
 _BINS = 128
 _ITERATIONS = 16
-_SLOPE_PENALTY = 0.005
-"""Keeps the sigmoid finite when the classes do not overlap."""
+_USUAL_LINE = np.array([12.0, 0.0])
+_PULL = 0.005 * np.eye(2)
+"""A weak pull towards the usual slope and offset, which settles the sigmoid when no scores overlap."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,8 +78,7 @@ def _fit(position: Floats, counts: Floats, ham_floor: float) -> _Fit:
     """Expectation-maximisation from a starting share of spam labelled ham. A share of 0 stays 0."""
     design = np.stack([position, np.ones_like(position)])
     totals = counts.sum(axis=0)
-    penalty = np.diag([_SLOPE_PENALTY, _SLOPE_PENALTY])
-    line, spam_floor = np.array([8.0, 0.0]), 0.02
+    line, spam_floor = _USUAL_LINE, 0.02
     for _ in range(_ITERATIONS):
         truly_spam = 1 / (1 + np.exp(-(line @ design).clip(-30, 30)))
         flipped = np.array([truly_spam * ham_floor, (1 - truly_spam) * spam_floor])
@@ -88,7 +88,7 @@ def _fit(position: Floats, counts: Floats, ham_floor: float) -> _Fit:
         expected_spam = wrong_ham + counts[1] - wrong_spam
         ham_floor = min(wrong_ham.sum() / (expected_spam.sum() + 1), MAX_NOISE)
         spam_floor = min(wrong_spam.sum() / ((totals - expected_spam).sum() + 1), MAX_NOISE)
-        gradient = design @ (expected_spam - totals * truly_spam) - penalty @ line
-        curvature = (design * (totals * truly_spam * (1 - truly_spam))) @ design.T + penalty
+        gradient = design @ (expected_spam - totals * truly_spam) - _PULL @ (line - _USUAL_LINE)
+        curvature = (design * (totals * truly_spam * (1 - truly_spam))) @ design.T + _PULL
         line = line + np.linalg.solve(curvature, gradient).clip(-2, 2)
     return _Fit(wrong, float((counts * np.log(labelled)).sum()))

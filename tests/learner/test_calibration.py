@@ -45,6 +45,12 @@ def test_wrong_labels_are_discounted_when_the_classes_lie_far_apart():
     assert calibrate(rows, 0.002).catch_rate > 0.97
 
 
+def test_the_threshold_moves_into_an_empty_gap_between_the_classes():
+    rows = scored(1)
+    rows["score"] = np.where(rows["spam"], 4, -6)
+    assert calibrate(rows, 0.005).threshold == -1
+
+
 def test_confirmed_labels_are_never_discounted():
     rows = scored(2, flipped=0.03)
     assert calibrate(rows, 0.005).discounted > 15

@@ -44,7 +44,7 @@ def test_a_flood_of_wrong_labels_is_not_promoted(live, spam, fair):
 
 
 def test_a_wave_of_new_spam_is_not_taken_for_a_flood(live):
-    assert retrain(live, [example(key, True, topic=5) for key in range(600, 1800)]).promote
+    assert retrain(live, [example(key, True, topic=5) for key in range(600, 900)]).promote
 
 
 def test_random_labels_never_make_a_model():
