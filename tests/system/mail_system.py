@@ -96,7 +96,7 @@ class MailSystem:
 
 
 @contextmanager
-def running(mode, trained_home, folder, *, relay=None, dovecot_settings=""):
+def running(mode, trained_home, folder, *, relay=None, shadow=False, dovecot_settings=""):
     """`relay` adds to that section of the mode's settings; {lmtp} in a value stands for Dovecot's port."""
     shutil.copytree(trained_home, folder, dirs_exist_ok=True)
     ports = {str(port): free_address()[1] for port in (10025, 10026, 10027, 10030)}
@@ -104,13 +104,13 @@ def running(mode, trained_home, folder, *, relay=None, dovecot_settings=""):
         dovecot = stack.enter_context(Dovecot(dovecot_settings))
         here = {**ports, "/var/spool/hamguard": dovecot.spool}
         settings = tomllib.loads(shipped(f"postfix/{mode}/hamguard.toml", here))
-        settings["retrain"] = {"automatic": False}
+        settings |= {"retrain": {"automatic": False}, "policy": {"shadow": shadow}}
         settings["feedback"] |= {"spam_addresses": ["spam@example.com"], "ham_addresses": ["ham@example.com"]}
         for name, value in (relay or {}).items():
             settings.setdefault("relay", {})[name] = value.format(lmtp=dovecot.lmtp[1])
         files, milters = [*MODES[mode], "report-addresses.main.cf"], []
         if mode != "before-queue":
-            settings["policy"] = {"authserv_id": "mx.example.com"}
+            settings["policy"]["authserv_id"] = "mx.example.com"
             files.append("authentication-results.main.cf")
             milters = [stack.enter_context(_verifier())]
         postfix = Postfix(dovecot, files, ports)

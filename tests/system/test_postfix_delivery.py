@@ -1,10 +1,10 @@
-"""Other ways for a verdict to reach the mailbox: straight to LMTP, and by +Junk address."""
+"""Other ways for a verdict to reach the mailbox, or not to: LMTP, +Junk addresses, and shadow mode."""
 
 import pytest
 
-from tests.peers import smtp_send
+from tests.peers import smtp_send, wait_until
 from tests.system.dovecot import needs_dovecot
-from tests.system.mail_system import new_message, new_user, running
+from tests.system.mail_system import header, new_message, new_user, running
 from tests.system.postfix import needs_postfix
 
 pytestmark = [needs_postfix, needs_dovecot]
@@ -30,3 +30,14 @@ def test_junk_addresses_confirmed_by_dovecots_lmtp_route_spam_without_sieve(mode
                 assert folder == expected
                 assert copy.endswith(message)
         assert ("postfix/lmtp" in system.postfix.log) == (mode == "milter")
+
+
+def test_in_shadow_mode_the_earlier_filter_routes_and_compare_lists_the_disagreements(trained_home, tmp_path):
+    with running("milter", trained_home, tmp_path, shadow=True) as system:
+        for label, mark, expected in ("spam", "NO", "INBOX"), ("ham", "YES", "Junk"):
+            message = f"X-Spam-Flag: {mark}\r\n".encode() + new_message(label)
+            folder, copy = system.receive(message, new_user())
+            assert folder == expected
+            assert copy.endswith(message)
+            assert f"shadow={label}" in header(copy, "X-Hamguard")[0]
+        wait_until(lambda: system.installation.json("compare")["disagreed"] == 2)
