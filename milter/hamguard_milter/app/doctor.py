@@ -71,8 +71,8 @@ def _attempt(check: str, findings: Iterator[Finding], fix: str) -> Generator[Fin
     """Make a finding of a fault. Returns whether there was none."""
     try:
         yield from findings
-    except _FAULTS as error:
-        yield Finding(check, "failed", str(error), fix)
+    except Exception as error:
+        yield Finding(check, "failed", str(error) if isinstance(error, _FAULTS) else repr(error), fix)
         return False
     return True
 

@@ -1,5 +1,6 @@
 import shutil
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -102,6 +103,21 @@ def test_a_failure_halfway_leaves_the_site_and_the_last_backup_as_they_were(eith
     with pytest.raises(StoreError):
         back_up(either, file)
     assert (contents(either), file.read_bytes()) == before
+
+
+def test_writers_wait_for_a_restore_and_do_not_fail(either, file):
+    def write():
+        for n in range(40):
+            verdict = judge_once(either, make_message("ham", n), Envelope("smtp"))
+            yield record(either, [Report(make_message("ham", n), "ham")]), verdict
+
+    record(either, [Report(SPAM, "spam")])
+    back_up(either, file)
+    with ThreadPoolExecutor() as threads:
+        writing = threads.submit(list, write())
+        for _ in range(3):
+            restore(either, file, force=True)
+    assert (len(writing.result()), label_of(either, SPAM)) == (40, "spam")
 
 
 def test_labels_are_replaced_only_by_force(either, open_site, file):

@@ -92,7 +92,7 @@ class MaildirReader:
             return named
         return role_by_name(_folder_path(folder.relative_to(self._root).parts), self._settings)
 
-    def _list(self, folder: Path, parts: list[str], junk: bool) -> Iterator[Copy]:
+    def _list(self, folder: Path, parts: Sequence[str], junk: bool) -> Iterator[Copy]:
         flags, where = _FLAGS | _keywords(folder), str(folder.relative_to(self._root))
         for part in parts:
             with os.scandir(folder / part) as entries:

@@ -61,14 +61,17 @@ def _sync_tree(run: Run, tree: Path) -> Iterator[Synced]:
         whole.problems.append(str(error))
     problems = list(whole.problems)
     for root in roots:
-        reader = MaildirReader(root, run.site.settings.sync)
-        synced = _sync_account(run, location(root), owner(root), partial(nullcontext, reader))
+        synced = _sync_account(run, location(root), owner(root), partial(_open_maildir, run.site, root))
         problems += synced.problems
         yield synced
     if top not in roots:
         _note(run.site, location(top), bool(roots), problems)
     if whole.problems:
         yield whole
+
+
+def _open_maildir(site: Site, root: Path) -> AbstractContextManager[Reader]:
+    return nullcontext(MaildirReader(root, site.settings.sync))
 
 
 def _sync_account(
