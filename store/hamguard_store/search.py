@@ -1,10 +1,9 @@
-"""Finding and counting verdicts. The index of terms is FTS5 on SQLite and GIN on PostgreSQL."""
+"""Finding verdicts. The index of terms is FTS5 on SQLite and GIN on PostgreSQL."""
 
 from collections.abc import Sequence
-from datetime import date, datetime
 from typing import Any
 
-from sqlalchemy import Connection, Row, func, select, text
+from sqlalchemy import Connection, Row, select, text
 
 from hamguard_store import terms
 from hamguard_store.tables import samples, verdicts
@@ -39,23 +38,6 @@ def find(db: Connection, query: str, spam: bool | None, before: int, limit: int)
         return db.execute(_LABELLED.where(verdicts.c.seq < before).limit(limit)).all()
     keys = _matching(db, {"terms": " ".join(wanted), "before": before, "limit": limit})
     return db.execute(_LABELLED.where(verdicts.c.seq.in_(keys))).all()
-
-
-def volume(db: Connection, start: datetime, end: datetime) -> tuple[int, int]:
-    """How many verdicts were given in a period, and how many of them were spam."""
-    query = select(func.count(), func.count().filter(verdicts.c.spam))
-    total, spam = db.execute(query.where(verdicts.c.at >= start, verdicts.c.at < end)).one()
-    return total, spam
-
-
-def daily_outcomes(db: Connection, since: datetime) -> dict[tuple[date, str, bool], int]:
-    """`samples.outcomes` for each day in UTC."""
-    columns = func.date(samples.c.stored_at), samples.c.label, samples.c.judged_spam
-    query = select(*columns, func.count()).where(
-        samples.c.fair, samples.c.judged_spam.is_not(None), samples.c.stored_at >= since
-    )
-    rows = db.execute(query.group_by(*columns))
-    return {(date.fromisoformat(str(day)), label, spam): n for day, label, spam, n in rows}
 
 
 def _matching(db: Connection, values: dict[str, Any]) -> Sequence[int]:

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Row, delete, insert, select
 
 from hamguard_store.tables import sessions, tokens
 
-_PUBLIC = select(tokens.c.id, tokens.c.name, tokens.c.role, tokens.c.created_at)
+_PUBLIC = select(*(column for column in tokens.c if column is not tokens.c.hash))
 
 
 def add(db: Connection, name: str, role: str, hashed: str, now: datetime) -> None:

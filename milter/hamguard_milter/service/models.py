@@ -24,6 +24,8 @@ class ModelVersion:
     reason: str
     """Why its retrain promoted it, or did not."""
     report: dict[str, Any]
+    replaced: int | None = None
+    """The version that rolling this one back returns to."""
 
     @property
     def state(self) -> str:
@@ -91,4 +93,6 @@ def _find(db: Connection, model_id: int | None) -> Row[Any]:
 
 
 def _version(row: Row[Any], live: int | None) -> ModelVersion:
-    return ModelVersion(row.id, row.created_at, row.id == live, row.promoted_at, row.reason, row.report)
+    return ModelVersion(
+        row.id, row.created_at, row.id == live, row.promoted_at, row.reason, row.report, row.replaced
+    )

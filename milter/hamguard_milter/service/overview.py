@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, time, timedelta
 
 from hamguard_milter.service.site import Site
 from hamguard_milter.service.status import OBSERVED_DAYS, Rate, rate
-from hamguard_store import search
+from hamguard_store import outcomes
 
 WINDOW_DAYS = 7
 """A day's rates are those of the week that ends with it: one day has too few labels to say much."""
@@ -18,7 +18,7 @@ class Day:
     messages: int
     spam: int
     false_positives: Rate | None
-    caught: Rate | None
+    missed: Rate | None
 
 
 def read_days(site: Site) -> list[Day]:
@@ -26,15 +26,15 @@ def read_days(site: Site) -> list[Day]:
     today = datetime.combine(site.now().astimezone(UTC), time(), UTC)
     starts = [today - timedelta(ago) for ago in reversed(range(OBSERVED_DAYS))]
     with site.store.reading() as db:
-        volumes = [search.volume(db, start, start + timedelta(1)) for start in starts]
-        outcomes = search.daily_outcomes(db, starts[0] - timedelta(WINDOW_DAYS))
+        volumes = [outcomes.volume(db, start, start + timedelta(1)) for start in starts]
+        counts = outcomes.daily(db, starts[0] - timedelta(WINDOW_DAYS))
 
-    def junked(last: date, label: str) -> Rate | None:
+    def errors(last: date, label: str) -> Rate | None:
         week = [last - timedelta(ago) for ago in range(WINDOW_DAYS)]
-        passed, caught = (sum(outcomes.get((day, label, spam), 0) for day in week) for spam in (False, True))
-        return rate(caught, passed + caught)
+        passed, junked = (sum(counts.get((day, label, spam), 0) for day in week) for spam in (False, True))
+        return rate(junked if label == "ham" else passed, passed + junked)
 
     return [
-        Day(start.date(), *volume, junked(start.date(), "ham"), junked(start.date(), "spam"))
+        Day(start.date(), *volume, errors(start.date(), "ham"), errors(start.date(), "spam"))
         for start, volume in zip(starts, volumes, strict=True)
     ]

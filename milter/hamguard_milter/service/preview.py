@@ -1,16 +1,26 @@
-"""What other budgets would have done to the mail that the live model was validated on."""
+"""What other budgets would have done to mail that was scored before its label was known."""
 
-from hamguard_learner.calibration import Calibration, calibrate
+import numpy as np
+
+from hamguard_learner.calibration import HELD_OUT, MAX_HELD_OUT, Calibration, calibrate
 from hamguard_milter.service.models import check_budget
 from hamguard_milter.service.site import Site
+from hamguard_store import outcomes
 
 USUAL_BUDGETS = 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02
 
 
 def preview_budgets(site: Site, *budgets: float) -> dict[float, Calibration]:
-    """The budgets given and the usual ones, tightest first; nothing if no model is live."""
+    """The budgets given and the usual ones, tightest first; nothing if no model is live.
+
+    The mail is that which the live model was validated on, and that which it has delivered since.
+    """
     wanted = sorted({*USUAL_BUDGETS, *map(check_budget, budgets)})
     live = site.live.current()
-    if live is None or live.model is None:
+    if live is None or live.model is None or live.model_id is None:
         return {}
-    return {budget: calibrate(live.model.held_out, budget) for budget in wanted}
+    with site.store.reading() as db:
+        scored = outcomes.scored_by(db, live.model_id, MAX_HELD_OUT)
+    since = np.array([(s.id, s.raw_score, s.label == "spam", s.fair, s.confirmed) for s in scored], HELD_OUT)
+    rows = np.concatenate([live.model.held_out, since])
+    return {budget: calibrate(rows, budget) for budget in wanted}

@@ -45,7 +45,7 @@ def create_token(site: Site, name: str, role: Role) -> str:
 
 def list_tokens(site: Site) -> list[Token]:
     with site.store.reading() as db:
-        return [Token(*row) for row in tokens.all_tokens(db)]
+        return [Token(**row._asdict()) for row in tokens.all_tokens(db)]
 
 
 def revoke_tokens(site: Site, which: str) -> int:
@@ -61,7 +61,7 @@ def revoke_tokens(site: Site, which: str) -> int:
 def find_token(site: Site, secret: str) -> Token | None:
     with site.store.reading() as db:
         row = tokens.by_hash(db, hashed(secret))
-    return Token(*row) if row else None
+    return Token(**row._asdict()) if row else None
 
 
 def open_session(site: Site, token: Token) -> str:
@@ -75,7 +75,7 @@ def open_session(site: Site, token: Token) -> str:
 def find_session(site: Site, secret: str) -> Token | None:
     with site.store.reading() as db:
         row = tokens.by_session(db, hashed(secret), site.now())
-    return Token(*row) if row else None
+    return Token(**row._asdict()) if row else None
 
 
 def close_session(site: Site, secret: str) -> None:

@@ -7,6 +7,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from hamguard_learner.errors import HamguardError
 from hamguard_milter.service.metrics import Counters
@@ -31,7 +32,7 @@ def create_app(site: Site, counters: Counters) -> Guard:
         app.include_router(module.router, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     app.add_exception_handler(LoginNeeded, login.ask_for_login)
-    for kind in HTTPException, RequestValidationError, HamguardError, StoreError, Exception:
+    for kind in HTTPException, RequestValidationError, ClientDisconnect, HamguardError, StoreError, Exception:
         app.add_exception_handler(kind, _explain)
     return Guard(app, site.settings)
 
@@ -43,6 +44,8 @@ def _explain(request: Request, error: Exception) -> Response:
         case RequestValidationError():
             mistakes = (f"{mistake['loc'][-1]}: {mistake['msg']}." for mistake in error.errors()[:5])
             return failure(request, 422, " ".join(mistakes))
+        case ClientDisconnect():
+            return failure(request, 400, "The body was cut off.")
         case HamguardError():
             return failure(request, 404 if isinstance(error, NotFound) else 400, str(error))
         case StoreError():

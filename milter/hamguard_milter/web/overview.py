@@ -34,12 +34,12 @@ def _charts(days: Sequence[Day], max_fpr: float) -> dict[str, str]:
     dates = [f"{day.date.day} {day.date:%b}" for day in days]
     volume = [Series("Ham", [d.messages - d.spam for d in days]), Series("Spam", [d.spam for d in days])]
     junked = _with_interval("Good mail junked", [day.false_positives for day in days])
-    caught = _with_interval("Spam caught", [day.caught for day in days])
+    missed = _with_interval("Spam missed", [day.missed for day in days])
     budget = max_fpr, f"budget {percent(max_fpr)}"
     return {
         "volume": time_chart("Messages a day", dates, volume, bars=True),
         "junked": time_chart("Good mail junked, by day", dates, [junked], level=budget, unit=percent),
-        "caught": time_chart("Spam caught, by day", dates, [caught], unit=percent),
+        "missed": time_chart("Spam missed, by day", dates, [missed], unit=percent),
     }
 
 

@@ -5,10 +5,12 @@ from datetime import timedelta
 import pytest
 
 from hamguard_learner.errors import HamguardError
+from hamguard_milter.service.status import read_status
 from hamguard_milter.service.tokens import create_token, revoke_tokens
 from hamguard_milter.web import messages, models, overview, review, rules, throttle
 from hamguard_milter.web.access import COOKIE
 from tests.milter.web.visitor import Visitor
+from tests.peers import Connection
 
 PAGES = [
     (method, re.sub(r"{\w+}", "1", route.path))
@@ -152,6 +154,22 @@ def test_a_store_that_is_down_is_a_plain_503(open_site, tmp_path):
         assert "secret.db" not in response.text
     assert client.get("/healthz").status_code == 200
     assert "hamguard_store_up 0.0" in client.get("/metrics").text
+
+
+def test_a_report_that_is_cut_off_or_stalls_is_not_learned(installation, site):
+    installation.configure(limits={"data_seconds": 1})
+    request = (
+        "POST /api/v1/feedback?label=ham HTTP/1.1\r\nHost: localhost\r\nContent-Length: 999\r\n"
+        f"Authorization: Bearer {create_token(site, 'script', 'admin')}\r\n\r\nSubject: half"
+    )
+    with installation.serving("http") as server:
+        with Connection(server.http) as leaving:
+            leaving.write(request.encode())
+        with Connection(server.http) as stalling:
+            stalling.write(request.encode())
+            assert stalling.rest().startswith(b"HTTP/1.1 408")
+    assert "Traceback" not in server.log
+    assert read_status(site).labels["ham"] == 0
 
 
 def test_tokens_are_created_listed_and_revoked_by_command(installation, stranger):

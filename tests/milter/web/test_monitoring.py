@@ -2,7 +2,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import httpx
+import httpx2
 from prometheus_client.parser import text_string_to_metric_families
 
 from hamguard_milter.service.feedback import Report, record
@@ -22,7 +22,7 @@ def total(client, name, **labels):
 
 
 def connect(server):
-    return httpx.Client(base_url="http://{}:{}".format(*server.http), timeout=120, trust_env=False)
+    return httpx2.Client(base_url="http://{}:{}".format(*server.http), timeout=120, trust_env=False)
 
 
 def test_counts_add_up_over_workers_and_their_replacements(trained, installation, site):

@@ -1,0 +1,134 @@
+"""How long the console's pages take over a large log of made-up verdicts.
+
+    python -m benchmarks.search [--verdicts 1000000] [--store postgresql://...]
+
+A store given by URL must be empty. Times are of whole requests: session, query and rendering.
+"""
+
+import argparse
+import random
+import statistics
+import sys
+import tempfile
+import time
+from datetime import datetime, timedelta
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+from fastapi.testclient import TestClient
+
+from hamguard_milter.config import Settings
+from hamguard_milter.config import Store as StoreSettings
+from hamguard_milter.home import Home
+from hamguard_milter.service.metrics import Counters
+from hamguard_milter.service.site import Site
+from hamguard_milter.service.tokens import create_token, list_tokens, open_session
+from hamguard_milter.service.verdict_log import BATCH
+from hamguard_milter.web.access import COOKIE
+from hamguard_milter.web.application import create_app
+from hamguard_store import search, terms, verdicts
+
+TARGET_SECONDS = 0.3
+REPEATS = 5
+WORDS = [f"word{n}" for n in range(50_000)]
+ZIPF = list(accumulate(1 / (rank + 1) for rank in range(len(WORDS))))
+HAN = [chr(0x4E00 + n) for n in range(2000)]
+
+
+def make_row(n: int, at: datetime) -> dict[str, Any]:
+    """Every subject has "notice", and "even" or "odd". One in ten is partly Chinese."""
+    rng = random.Random(n)
+    subject = " ".join(["notice", ("even", "odd")[n % 2], *rng.choices(WORDS, cum_weights=ZIPF, k=5)])
+    if n % 10 == 0:
+        subject += " 会议" + "".join(rng.choices(HAN, k=8))
+    domain = f"site{rng.randrange(20_000)}.example"
+    sender, spam = f"sender{rng.randrange(100)}@{domain}", rng.random() < 0.3
+    return {
+        **dict.fromkeys(("client_address", "helo", "detail"), ""),
+        "way_in": "smtp",
+        "reason": "model",
+        "authenticated": False,
+        "shadow": False,
+        "model": 1,
+        "spam": spam,
+        "action": "junk" if spam else "deliver",
+        "score": 9.0 if spam else 0.0,
+        "id": f"{n:08x}{rng.getrandbits(56):014x}",
+        "at": at,
+        "digest": f"{rng.getrandbits(128):032x}",
+        "queue_id": f"{rng.getrandbits(44):011X}",
+        "message_id": f"{rng.getrandbits(96):024x}@{domain}",
+        "sender": sender,
+        "envelope_sender": sender,
+        "recipients": f"user{rng.randrange(2000)}@example.com",
+        "subject": subject,
+    }
+
+
+def fill(site: Site, count: int) -> None:
+    now, spent = site.now(), 0.0
+    for start in range(0, count, BATCH):
+        numbers = range(start, min(start + BATCH, count))
+        rows = [make_row(n, now - timedelta(29) * (1 - n / count)) for n in numbers]
+        began = time.process_time()
+        with site.store.writing() as db:
+            verdicts.add(db, rows, {}, 0)
+        spent += time.process_time() - began
+    began = time.process_time()
+    for row in rows:
+        terms.of_verdict(row)
+    each = (time.process_time() - began) / len(rows)
+    print(f"CPU to log a verdict: {spent / count * 1e6:.0f} us, of which {each * 1e6:.0f} us for its terms")
+    with site.store.writing() as db:
+        if db.dialect.name == "postgresql":
+            db.exec_driver_sql("ANALYZE")  # Autovacuum would have, on a log that took a month to fill.
+
+
+def measure(site: Site) -> bool:
+    """Print each page's times, and say whether every search met the target."""
+    create_token(site, "benchmark", "admin")
+    client = TestClient(create_app(site, Counters(1)), client=("127.0.0.1", 1))
+    client.cookies[COOKIE] = open_session(site, list_tokens(site)[0])
+    oldest = make_row(0, site.now())
+    queries = {name: oldest[name] for name in ("id", "queue_id", "message_id", "sender", "recipients")}
+    queries |= {"whole subject": oldest["subject"], "nothing": "absent", "nearly all": "notice example.com"}
+    queries |= {"common, never together": "even odd", "common Chinese": "会议", "absent Chinese": "议会议"}
+    pages = {f"search: {name}": ("/messages", {"q": query}) for name, query in queries.items()}
+    pages["search: spam only"] = "/messages", {"verdict": "spam"}
+    pages["search: a late page"] = "/messages", {"q": "notice", "before": "1000"}
+    print(f"{'Page':32}{'Rows':>5}{'Median ms':>11}{'CPU ms':>8}")
+    slowest = max(report(client, name, *page) for name, page in pages.items())
+    report(client, "overview", "/", {})
+    return slowest < TARGET_SECONDS
+
+
+def report(client: TestClient, name: str, path: str, query: dict[str, str]) -> float:
+    wall, cpu = [], []
+    for _ in range(REPEATS):
+        began, began_cpu = time.perf_counter(), time.process_time()
+        page = client.get(path, params=query).raise_for_status().text
+        wall.append(time.perf_counter() - began)
+        cpu.append(time.process_time() - began_cpu)
+    rows, median = page.count('href="/messages/'), statistics.median(wall)
+    print(f"{name:32}{rows:5}{median * 1000:11.0f}{statistics.median(cpu) * 1000:8.0f}", flush=True)
+    return median
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--verdicts", type=int, default=1_000_000)
+    parser.add_argument("--store", metavar="URL", help="a temporary SQLite database if left out")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        site = Site.open(Home(Path(folder)), Settings(store=StoreSettings(url=arguments.store)))
+        with site.store.reading() as db:
+            if search.find(db, "", None, search.LAST, 1):
+                sys.exit(f"{site.store} already holds verdicts.")
+        fill(site, arguments.verdicts)
+        if not measure(site):
+            sys.exit(f"A search took over {TARGET_SECONDS * 1000:.0f} ms.")
+
+
+if __name__ == "__main__":
+    main()
