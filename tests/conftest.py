@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -17,6 +18,9 @@ from tests.server import Installation
 
 pytest_plugins = ["tests.postgresql"]
 
+MAY_SKIP = re.compile("shared|pandas|array.api", re.IGNORECASE)
+"""Reference data that only the maintainers have, and scikit-learn's checks of libraries that we do not use."""
+
 TRAINED_ON = 150
 """`trained` has seen make_message's ham and spam below this number."""
 
@@ -29,8 +33,7 @@ def pytest_addoption(parser):
 def pytest_runtest_makereport(item):
     report = yield
     skipped = report.skipped and not hasattr(report, "wasxfail")
-    # Reference data that only the maintainers have may be absent anywhere.
-    if skipped and item.config.getoption("--no-skips") and "shared" not in str(report.longrepr[2]):
+    if skipped and item.config.getoption("--no-skips") and not MAY_SKIP.search(report.longrepr[2]):
         report.outcome, report.longrepr = "failed", f"Not run: {report.longrepr[2]}"
     return report
 
