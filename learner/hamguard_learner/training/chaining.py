@@ -27,9 +27,12 @@ def fit_rows(
     return fit(candidate, sample, folds), frequencies.astype(np.uint16)
 
 
-def score_apart(candidate: Candidate, timeline: Timeline, rows: Rows, scores: Floats) -> Floats:
-    """The raw scores of these rows under a classifier trained on all the others."""
-    classifier, _ = fit_rows(candidate, timeline, np.delete(np.arange(len(timeline)), rows), scores)
+def score_apart(
+    candidate: Candidate, timeline: Timeline, rows: Rows, scores: Floats, among: Rows | None = None
+) -> Floats:
+    """The raw scores of these rows under a classifier trained on the rest, of all rows or of `among`."""
+    others = np.setdiff1d(np.arange(len(timeline)) if among is None else among, rows)
+    classifier, _ = fit_rows(candidate, timeline, others, scores)
     return Sample.of(timeline).take(rows).scores(classifier)
 
 

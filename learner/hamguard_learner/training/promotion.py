@@ -17,8 +17,11 @@ from hamguard_learner.training.selection import low_fpr_loss, resampled_gains
 from hamguard_learner.training.timeline import Rows, Timeline
 
 _MAX_COMPARED = 10_000
-_PROBE_EVERY = 4
-_MAX_EXPECTED = 0.05
+_PROBE_SHARE = 5
+"""One in this many older labels is held out to check the new ones."""
+_MAX_SHIFT = 0.4
+_FADING = 0.1
+"""Old kinds of spam may fade this much when a new kind takes over."""
 _TOLERANCE = 0.02
 """An error rate this much higher is still no worse: two fits to nearly the same mail differ by as much."""
 
@@ -34,7 +37,7 @@ class Challenger:
 
 
 def decide(challenger: Challenger, live: Model | None, fresh: Collection[int]) -> tuple[bool, str]:
-    if not _beats_chance(challenger.held_out):
+    if not _beats_chance(window(challenger.held_out, challenger.calibration.max_fpr)):
         return (
             False,
             "It is no better than chance on held-out mail; check that ham and spam are not mixed up.",
@@ -43,7 +46,7 @@ def decide(challenger: Challenger, live: Model | None, fresh: Collection[int]) -
         return True, "There is no live model."
     timeline = challenger.timeline
     is_fresh = np.isin([example.key for example in timeline.examples], list(fresh))
-    if is_fresh.any() and (harm := _harm_to_older_mail(challenger, live, np.flatnonzero(~is_fresh))):
+    if is_fresh.any() and (harm := _harm_to_older_mail(challenger, np.flatnonzero(~is_fresh))):
         return False, f"The new labels contradict the older ones: {harm}."
     # A near copy of older mail is not new to the live model.
     unseen = np.flatnonzero(~np.isin(timeline.groups, timeline.groups[~is_fresh]))[-_MAX_COMPARED:]
@@ -51,7 +54,8 @@ def decide(challenger: Challenger, live: Model | None, fresh: Collection[int]) -
         return _compare_on_fresh_mail(challenger, live, unseen)
     max_fpr = challenger.calibration.max_fpr
     new, old = _validation_error(challenger.held_out, max_fpr), _validation_error(live.held_out, max_fpr)
-    return not _far_worse(new, old), (
+    # These errors are on different mail, so only a gross gap means anything.
+    return new <= 2 * old + 0.05, (
         f"Too little new mail to compare the models on ({MIN_LABELS} ham and {MIN_LABELS} spam are needed), "
         f"so their validation results decide: 1-AUC {new:.3%} against the live model's {old:.3%}."
     )
@@ -67,30 +71,32 @@ def _beats_chance(rows: HeldOut) -> bool:
     return bool(auc_error(rows["score"], rows["spam"]) < 0.5 - 2.33 * spread)
 
 
-def _harm_to_older_mail(challenger: Challenger, live: Model, older: Rows) -> str | None:
-    """Refit without a sample of the older mail and score that sample.
+def _harm_to_older_mail(challenger: Challenger, older: Rows) -> str | None:
+    """Hold out the latest of the older mail, and score it with and without the new labels learned.
 
-    A flood of wrong labels agrees with itself, so it wins any comparison on fresh mail. It cannot win this.
+    A flood of wrong labels agrees with itself, so it wins any comparison on new mail. It cannot win this.
     """
-    timeline, calibration = challenger.timeline, challenger.calibration
-    groups = np.unique(timeline.groups[older], return_inverse=True)[1]
-    probe = older[groups % _PROBE_EVERY == 0][-_MAX_COMPARED:]
-    if not timeline.has_both(probe):
+    timeline = challenger.timeline
+    if not timeline.has_both(older, 2 * MIN_LABELS):
         return None
-    scores = score_apart(challenger.candidate, timeline, probe, challenger.scores)
-    spam = timeline.spam[probe]
-    junked, ham = int(np.sum(scores[~spam] > calibration.threshold)), int(np.sum(~spam))
-    expected = min(calibration.bound, _MAX_EXPECTED) + calibration.discounted / calibration.ham
-    if interval(junked, ham)[0] > expected + _TOLERANCE:
-        return f"after learning them it would junk {junked} of {ham} older ham"
-    # Calibration can hide the damage by moving the threshold, so look at the classifier's own boundary too.
-    for label, name, other in [(False, "ham", "spam"), (True, "spam", "ham")]:
-        mistaken = (scores[spam == label] > 0) != label
-        before = np.mean((live.held_out["score"][live.held_out["spam"] == label] > 0) != label)
-        if _far_worse(interval(int(mistaken.sum()), len(mistaken))[0], float(before)):
-            return (
-                f"after learning them it takes {mistaken.sum()} of {len(mistaken)} older {name} for {other}"
-            )
+    fewest = int(np.bincount(timeline.spam[older]).min())
+    probe = timeline.folds(older, max(min(_PROBE_SHARE, fewest // MIN_LABELS), len(older) // _MAX_COMPARED))[
+        -1
+    ]
+    if not timeline.has_both(probe, 1):
+        return None
+    before = score_apart(challenger.candidate, timeline, probe, challenger.scores, among=older)
+    after = score_apart(challenger.candidate, timeline, probe, challenger.scores)
+    spam, threshold = timeline.spam[probe], challenger.calibration.threshold
+    # Honest labels of one class shift all scores somewhat, but they keep the ranking.
+    room = _TOLERANCE if auc_error(after, spam) > 2 * auc_error(before, spam) + 0.01 else _MAX_SHIFT
+    for mistake, was, now, limit in [
+        ("ham would be junked", before[~spam] > threshold, after[~spam] > threshold, _TOLERANCE),
+        ("ham would look like spam", before[~spam] > 0, after[~spam] > 0, room),
+        ("spam would look like ham", before[spam] < 0, after[spam] < 0, max(room, _FADING)),
+    ]:
+        if interval(int(now.sum()), len(now))[0] > was.mean() + limit:
+            return f"{now.sum()} of {len(now)} older {mistake}, against {was.sum()} without them"
     return None
 
 
@@ -116,8 +122,3 @@ def _compare_on_fresh_mail(challenger: Challenger, live: Model, fresh: Rows) -> 
 def _validation_error(rows: HeldOut, max_fpr: float) -> float:
     rows = window(rows, max_fpr)
     return auc_error(rows["score"], rows["spam"])
-
-
-def _far_worse(new: float, old: float) -> bool:
-    """For errors on different mail, where only a gross gap means anything."""
-    return new > 2 * old + 0.05

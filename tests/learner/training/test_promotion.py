@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hamguard_learner.training import train
-from tests.learner.labelled import example, mixed
+from tests.learner.labelled import drifting, example, mixed
 
 OLDER = mixed(600)
 
@@ -25,8 +25,9 @@ def test_a_model_as_good_on_fresh_mail_is_promoted(live):
 
 
 def test_a_model_that_is_worse_on_fresh_mail_is_not_promoted(live):
-    training = retrain(live, mixed(90, start=600, telling=5), older=[])
+    training = retrain(live, mixed(150, start=600), older=[])
     assert not training.promote
+    assert "is worse than the live model" in training.reason
 
 
 def test_with_too_little_fresh_mail_validation_decides_and_says_so(live):
@@ -41,6 +42,13 @@ def test_a_flood_of_wrong_labels_is_not_promoted(live, spam, fair):
     flood = [example(key, spam, looks_like_spam=not spam, fair=fair) for key in range(600, 1800)]
     training = retrain(live, flood)
     assert not training.promote
+    assert fair or "contradict the older" in training.reason
+
+
+def test_a_flood_of_recent_ham_called_spam_is_not_promoted_when_mail_drifts():
+    older = drifting(600)
+    flood = [example(key, True, looks_like_spam=False, topic=3, fair=False) for key in range(600, 900)]
+    assert "contradict the older" in retrain(train(older, 0.01).model, flood, older).reason
 
 
 def test_a_wave_of_new_spam_is_not_taken_for_a_flood(live):
