@@ -17,6 +17,7 @@ Label = Literal["ham", "spam"]
 
 MAX_BYTES = 64 << 20
 
+_HEAD_BYTES = 1 << 16
 _LABELS: dict[str, Label] = {"ham": "ham", "spam": "spam"}
 _INDEX_LINE = re.compile(r"""["']?(\w+)["']?[\s,;]+(?:"(.+)"|(.+))""")
 _SEPARATOR = re.compile(rb"From (?:\S.*)? \d?\d:\d\d(?::\d\d)? .*\d{4}|From \S+\s*$")
@@ -104,7 +105,7 @@ def _read_folder(folder: Path, label: Label | None, max_bytes: int) -> Iterator[
 
 def _read_message(name: str, label: Label | None, max_bytes: int) -> Entry:
     try:
-        with Path(name).open("rb") as stream:
+        with open(name, "rb", _HEAD_BYTES) as stream:  # noqa: PTH123 - a Path costs as much as the read
             return _entry(name, label, _read_up_to(stream, max_bytes), max_bytes)
     except OSError as error:
         return Entry(name, label, None, error.strerror or str(error))
@@ -120,8 +121,8 @@ def _read_file(name: str, label: Label | None, max_bytes: int) -> Iterator[Entry
 
 def _read_up_to(stream: BinaryIO, max_bytes: int) -> bytes:
     # Asking for max_bytes outright would map that much memory for every small message.
-    head = stream.read(1 << 16)
-    return head if len(head) < 1 << 16 else head + stream.read(max(max_bytes + 1 - len(head), 0))
+    head = stream.read(_HEAD_BYTES)
+    return head if len(head) < _HEAD_BYTES else head + stream.read(max(max_bytes + 1 - len(head), 0))
 
 
 def _read_stream(stream: BinaryIO, name: str, label: Label | None, max_bytes: int) -> Iterator[Entry]:

@@ -87,8 +87,8 @@ def words(text: str) -> Tokens:
         )
     # A polynomial hash of any span is a difference of two prefix sums, moved back to position zero.
     powers, inverses = _powers()
-    sums = (points * powers[: len(points)]).cumsum(dtype=np.uint32)
-    return Tokens(text, starts, ends, (sums.take(ends) - sums.take(starts)) * inverses.take(starts))
+    sums = np.add.accumulate(points * powers[: len(points)], dtype=np.uint32)
+    return Tokens(text, starts, ends, (sums[ends] - sums[starts]) * inverses[starts])
 
 
 def min_hash(shingles: Hashes) -> Hashes:

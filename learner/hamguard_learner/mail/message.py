@@ -40,12 +40,22 @@ class Mail:
     recipients: tuple[str, ...]
     message_id: str
     references: tuple[str, ...]
-    date: float | None
-    """When it arrived, by the topmost usable Received, else by Date."""
+    timestamps: tuple[bytes, ...]
+    """Of each Received from the top, and then of Date. Only imported mail needs them parsed."""
     authenticated: bool
     """Whether our own server verified the sender's domain."""
     rival_spam: bool | None
     """The verdict in another filter's headers."""
+
+    @property
+    def date(self) -> float | None:
+        """When it arrived, by the first usable timestamp."""
+        for timestamp in self.timestamps:
+            with suppress(ValueError, OverflowError, IndexError):
+                moment = parsedate_tz(timestamp.decode("latin-1"))
+                if moment and 1970 < moment[0] < 2200 and 0 < (seconds := mktime_tz(moment)) < 1 << 33:
+                    return float(seconds)
+        return None
 
 
 def read_mail(raw: bytes, origin: Origin = _NO_ORIGIN, scan_bytes: int = SCAN_BYTES) -> Mail:
@@ -65,7 +75,7 @@ def read_mail(raw: bytes, origin: Origin = _NO_ORIGIN, scan_bytes: int = SCAN_BY
         recipients=tuple(dict.fromkeys(_storable(to.address.lower(), MAX_ADDRESS) for to in recipients)),
         message_id=_message_id(first(fields, b"message-id")),
         references=_references(fields),
-        date=_arrival(fields),
+        timestamps=_timestamps(fields),
         authenticated=authenticated,
         rival_spam=_rival_spam(fields),
     )
@@ -134,13 +144,9 @@ def _references(fields: Fields) -> tuple[str, ...]:
     )
 
 
-def _arrival(fields: Fields) -> float | None:
-    for value in (*fields.get(b"received", ())[:10], first(fields, b"date")):
-        with suppress(ValueError, OverflowError, IndexError):
-            moment = parsedate_tz(value.rpartition(b";")[2][:100].decode("latin-1"))
-            if moment and 1970 < moment[0] < 2200 and 0 < (seconds := mktime_tz(moment)) < 1 << 33:
-                return float(seconds)
-    return None
+def _timestamps(fields: Fields) -> tuple[bytes, ...]:
+    values = *fields.get(b"received", ())[:10], first(fields, b"date")
+    return tuple([value.rpartition(b";")[2][:100] for value in values])
 
 
 def _rival_spam(fields: Fields) -> bool | None:

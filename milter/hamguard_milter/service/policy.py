@@ -18,6 +18,8 @@ def overrule(
     mail: Mail, recipients: tuple[str, ...], senders: Senders, traps: tuple[str, ...], reported: bool
 ) -> Ruling | None:
     """One ruling for all recipients, or None to leave it to the model. Where they differ, good mail wins."""
+    if not (senders.rules or len(senders.contacts) or traps):
+        return None
     # A report of this very message says more than who its sender is.
     reply = not reported and any(senders.knows(sent_key(message_id)) for message_id in mail.references)
     rulings = [
