@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 FEATURE_VERSION = 1
 DIMENSION = 1 << 20
 SKETCH_SIZE = 32
+SKETCH_BYTES = 4 * SKETCH_SIZE
 
+_NO_INDICES = np.empty(0, np.uint32)
 _PAGES = np.arange(0, DIMENSION, 1 << 16, dtype=np.uint32)
 
 
@@ -32,3 +34,8 @@ class Features:
         indices = _PAGES.repeat(head[SKETCH_SIZE:])
         indices |= np.frombuffer(data, "<u2", offset=head.nbytes)
         return cls(indices, head[:SKETCH_SIZE].copy())
+
+    @classmethod
+    def sketch_only(cls, data: bytes) -> Self:
+        """From the first SKETCH_BYTES, which are enough to recognise a message but not to score it."""
+        return cls(_NO_INDICES, np.frombuffer(data, "<u4", SKETCH_SIZE))

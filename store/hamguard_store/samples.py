@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, func, insert, select, update
+from sqlalchemy import Connection, LargeBinary, Row, bindparam, func, insert, select, update
 
 from hamguard_store import state
 from hamguard_store.tables import sample_contents, samples
@@ -76,9 +76,16 @@ def revised(db: Connection, after: int, until: int) -> Iterator[Row[Any]]:
         yield from rows
 
 
-def latest_reports(db: Connection, until: int, limit: int) -> Sequence[Row[Any]]:
-    """The last labels up to a revision that were given while a model was live, oldest first."""
-    query = _WITH_FEATURES.where(samples.c.reported, samples.c.revision <= until)
+def latest_reports(db: Connection, until: int, limit: int, feature_bytes: int) -> Sequence[Row[Any]]:
+    """The last labels up to a revision that were given while a model was live, oldest first.
+
+    Each is an id, digest, label, feature version and the start of the features: a model swap waits for these.
+    """
+    start = func.substr(sample_contents.c.features, 1, feature_bytes, type_=LargeBinary)
+    query = select(samples.c.id, samples.c.digest, samples.c.label, sample_contents.c.feature_version, start)
+    query = query.outerjoin_from(samples, sample_contents).where(
+        samples.c.reported, samples.c.revision <= until
+    )
     return db.execute(query.order_by(samples.c.revision.desc()).limit(limit)).all()[::-1]
 
 

@@ -8,6 +8,8 @@ from typing import Any
 
 from sqlalchemy import Connection, Row
 
+from hamguard_learner.example import Example
+from hamguard_learner.features import FEATURE_VERSION, SKETCH_BYTES, Features
 from hamguard_learner.model import Model
 from hamguard_learner.online import OnlineLearner
 from hamguard_milter.service.examples import example_of
@@ -41,7 +43,10 @@ class Learning:
         self.learner = OnlineLearner(self.model)
         self._revision = self.version.label_revision
         self._seen: set[int] = set()
-        for sample in samples.latest_reports(db, self._revision, REMEMBERED_REPORTS):
-            self._seen.add(sample.id)
-            if example := example_of(sample):
-                self.learner.remember(example)
+        reports = samples.latest_reports(db, self._revision, REMEMBERED_REPORTS, SKETCH_BYTES)
+        for key, digest, label, feature_version, sketch in reports:
+            self._seen.add(key)
+            if label and feature_version == FEATURE_VERSION:
+                self.learner.remember(
+                    Example(key, digest, Features.sketch_only(sketch), label == "spam", time=0)
+                )
