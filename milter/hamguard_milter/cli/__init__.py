@@ -1,6 +1,7 @@
 """The `hamguard` command."""
 
 import os
+import signal
 import sys
 
 
@@ -8,12 +9,25 @@ def main() -> None:
     # Mail is scored one message at a time, where BLAS's threads cost more to start than they save.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from hamguard_learner.errors import HamguardError
-    from hamguard_milter.cli.commands import app
     from hamguard_milter.cli.terminal import complain
     from hamguard_store import StoreError
 
     try:
-        app(prog_name="hamguard")
+        _run(sys.argv[1:])
     except (HamguardError, StoreError, OSError) as error:
         complain(str(error))
         sys.exit(1)
+
+
+def _run(arguments: list[str]) -> None:
+    words = [word for word in arguments if word != "--json"]
+    if arguments[:1] == ["score"] and not any(word.startswith("-") and word != "-" for word in words):
+        # This may run once for every message, and Typer's parser takes a third as long again to import.
+        from hamguard_milter.cli.score import print_verdicts
+
+        for number in signal.SIGINT, signal.SIGPIPE:
+            signal.signal(number, signal.SIG_DFL)
+        sys.exit(print_verdicts(words[1:], None, as_json=words != arguments))
+    from hamguard_milter.cli.commands import app
+
+    app(prog_name="hamguard")

@@ -1,5 +1,6 @@
 """`hamguard score`."""
 
+import gc
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -25,6 +26,11 @@ def score(
     as_json: AsJson = False,
 ) -> None:
     """Print one verdict a message, in input order. Nothing is logged or learned."""
+    raise typer.Exit(print_verdicts(paths or [], index, as_json))
+
+
+def print_verdicts(paths: list[str], index: Path | None, as_json: bool) -> int:
+    """Returns the exit status: 1 if any message could not be read."""
     from hamguard_milter.service.classify import classify
     from hamguard_milter.service.live import Options
     from hamguard_milter.service.verdict import Envelope
@@ -36,6 +42,7 @@ def score(
     options = Options(**live.stamp["options"])
     if live.lacking:
         complain(live.lacking)
+    gc.freeze()  # Or the collector walks all that was imported, again and again and once more at exit.
     unreadable = False
     for entry in _entries(paths or ([] if index else ["-"]), index, options.message_bytes):
         if entry.raw is None:
@@ -47,7 +54,7 @@ def score(
             say_json(score_line(entry.name, verdict))
         else:
             say(f"{verdict.label:4} {verdict.score:7.2f}  {entry.name}")
-    raise typer.Exit(unreadable)
+    return int(unreadable)
 
 
 def score_line(path: str, verdict: "Verdict") -> dict[str, object]:

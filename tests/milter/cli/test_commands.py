@@ -109,4 +109,4 @@ def test_scoring_imports_nothing_heavy(trained, installation):
     done = subprocess.run(command, env=installation.environment, input=SPAM, capture_output=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}
     assert "numpy" in imported
-    assert not imported & {"sqlalchemy", "pydantic_settings", "scipy", "sklearn", "river", "rich"}
+    assert not imported & {"sqlalchemy", "pydantic", "scipy", "sklearn", "river", "rich"}
