@@ -1,0 +1,259 @@
+"""How the running service behaves: `python -m benchmarks.service [PART...]`. Run it on a quiet machine."""
+
+import argparse
+import base64
+import random
+import resource
+import shutil
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import cycle, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from benchmarks import generated
+from benchmarks.measuring import (
+    MB,
+    SETTLE_SECONDS,
+    Figure,
+    Finished,
+    Labelled,
+    corpus,
+    cpu_seconds,
+    install,
+    peak_bytes,
+    print_figures,
+    proportional_bytes,
+    seconds_of,
+    send,
+    site_of,
+    train,
+    workers_of,
+)
+from hamguard_milter.service.learning import REMEMBERED_REPORTS
+from hamguard_milter.service.models import list_versions, promote, request_retrain
+from tests.learner.mail import hostile, reading
+from tests.peers import NextHop, as_sent, spamd_send, wait_until
+from tests.server import COMMAND, Installation, Server
+
+WAYS_IN = "milter", "spamd", "smtp"
+PAUSE_SECONDS = 0.005
+IDLE_SECONDS = 15
+WARM_UP = 10_000
+LONG_RUN = 200_000
+TRIES = 5
+
+HOSTILE: dict[str, Callable[[], bytes]] = {
+    "10,000 MIME parts": lambda: reading.multipart([b"\npart %d" % n for n in range(10_000)]),
+    "2,000 levels of nesting": lambda: hostile.nested(b"The innermost text", 2000),
+    "A 1 MB header": lambda: reading.message(
+        "Text", extra=b"Cc: %b\n" % hostile.numbered(b"a#@b.example,", MB)
+    ),
+    "1 MB of unclosed tags": lambda: reading.page(hostile.numbered(b"<b id=#>", MB)),
+    "A 60 MB attachment": lambda: with_attachment(60 * MB),
+}
+
+
+@dataclass(frozen=True)
+class Bench:
+    """A trained installation for one part to use up, and mail that it has not seen."""
+
+    installation: Installation
+    test: Sequence[Labelled]
+    messages: Sequence[bytes]
+
+
+def start_up(bench: Bench) -> Iterator[Figure]:
+    command = [*COMMAND, "score", bench.test[0].path]
+    runs = [Finished.run(command, env=bench.installation.environment) for _ in range(21)]
+    yield Figure("`hamguard score` on one message", statistics.median(run.seconds for run in runs), "s", 0.5)
+
+
+def memory(bench: Bench) -> Iterator[Figure]:
+    """Each way in takes its turn. Growth is counted once caches and the allocator have warmed up."""
+
+    def resident_after(count: int) -> int:
+        for way_in, message in islice(turns, count):
+            send(server, way_in, message)
+            hop.received.clear()
+            hop.commands.clear()
+        time.sleep(SETTLE_SECONDS)
+        return int(worker.memory_info().rss)
+
+    turns = zip(cycle(WAYS_IN), cycle(bench.messages))
+    with NextHop() as hop, bench.installation.serving(*WAYS_IN, options=["--relay", hop.url]) as server:
+        (worker,) = workers_of(server)
+        warm, halfway, last = map(resident_after, (WARM_UP, LONG_RUN // 2, LONG_RUN // 2))
+        yield Figure("A worker's memory, RSS", last / MB, "MB", 120)
+        yield Figure("A worker's memory, PSS", proportional_bytes([worker]) / MB, "MB")
+        yield Figure(f"Growth over the first {LONG_RUN // 2:,} messages", (halfway - warm) / MB, "MB")
+        yield Figure(f"Growth over the next {LONG_RUN // 2:,}", (last - halfway) / MB, "MB")
+
+
+def workers(bench: Bench) -> Iterator[Figure]:
+    """Eight clients at once. They share the cores with the server."""
+    messages = list(bench.messages) * 5
+    for count in 1, 2:
+        with bench.installation.serving("spamd", options=["--workers", count]) as server:
+            send(server, "spamd", messages[0])
+            before, started = [cpu_seconds([each]) for each in workers_of(server)], time.perf_counter()
+            with ThreadPoolExecutor(8) as clients:
+                list(clients.map(lambda message: send(server, "spamd", message), messages))
+            seconds = time.perf_counter() - started
+            used = np.array([cpu_seconds([each]) for each in workers_of(server)]) - before
+            name = f"`--workers {count}`"
+            yield Figure(f"{name}, messages a second", len(messages) / seconds, "")
+            yield Figure(f"{name}, cores used by workers", used.sum() / seconds, "")
+            yield Figure(f"{name}, PSS of all processes", proportional_bytes(server.processes()) / MB, "MB")
+
+
+def retraining(bench: Bench) -> Iterator[Figure]:
+    site = site_of(bench.installation)
+    with bench.installation.serving("milter") as server:
+        keeper = min(server.processes()[1:], key=lambda process: process.create_time())
+        latencies(server, bench.messages, lasting(2))
+        idle = np.percentile(latencies(server, bench.messages, lasting(IDLE_SECONDS)), 99)
+        request_retrain(site)
+        (retrainer,) = wait_until(keeper.children)
+        busy = np.percentile(latencies(server, bench.messages, retrainer.is_running), 99)
+    if len(list_versions(site)) != 2:
+        raise SystemExit(f"The retrain made no model. {server.log}")
+    yield Figure("p99 latency, idle", 1000 * idle, "ms")
+    yield Figure("p99 latency, while retraining", 1000 * busy, "ms")
+    yield Figure("p99 while retraining against idle", busy / idle, "times", 2)
+
+
+def large(bench: Bench) -> Iterator[Figure]:
+    """One worker takes 60 MB messages, one after another, and small ones beside them."""
+    message = as_sent(with_attachment(60 * MB))
+    with bench.installation.serving("milter") as server, ThreadPoolExecutor(1) as other:
+        latencies(server, bench.messages, lasting(2))
+        sending = other.submit(lambda: [seconds_of(send, server, "milter", message) for _ in range(10)])
+        small = latencies(server, bench.messages, lambda: not sending.done())
+    yield Figure("A 60 MB message, median latency", 1000 * statistics.median(sending.result()), "ms")
+    for name, percentile in ("median", 50), ("p99", 99), ("longest", 100):
+        yield Figure(f"Small messages meanwhile, {name}", 1000 * np.percentile(small, percentile), "ms")
+
+
+def feedback(bench: Bench) -> Iterator[Figure]:
+    installation, site = bench.installation, site_of(bench.installation)
+    spam = [each.sent() for each in bench.test if each.label == "spam"]
+    installation.run("retrain")
+    yield from reactions(installation, spam[::2], "")
+    # The most that is remembered, and as many labels since the retrain as would start the next.
+    reports = generated.generate(bench.test, REMEMBERED_REPORTS + site.settings.retrain.after_labels)
+    generated.store(site, islice(reports, REMEMBERED_REPORTS), reported=True)
+    for _ in range(2):
+        installation.run("retrain")
+    generated.store(site, reports, reported=True)
+    yield from reactions(installation, spam[1::2], f", with {REMEMBERED_REPORTS:,} reports remembered")
+
+
+def hostile_input(bench: Bench) -> Iterator[Figure]:
+    """The costliest of the three ways in, with each process held to 1 GB of address space."""
+
+    def cost(way_in: str, message: bytes) -> float:
+        before, judged = cpu_seconds(server.processes()), server.log.count('"reason": "model"')
+        send(server, way_in, message)
+        time.sleep(SETTLE_SECONDS)
+        if server.log.count('"reason": "model"') != judged + 1:
+            raise SystemExit(f"The message got no verdict from the model. {server.log}")
+        return cpu_seconds(server.processes()) - before
+
+    with NextHop() as hop, bench.installation.serving(*WAYS_IN, options=["--relay", hop.url]) as server:
+        for process in server.processes():
+            process.rlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
+        cost("spamd", bench.messages[0])
+        for name, build in HOSTILE.items():
+            message = as_sent(build())
+            yield Figure(f"{name}, CPU", max(cost(way_in, message) for way_in in WAYS_IN), "s", 1)
+        yield Figure("The worker's peak RSS on those", peak_bytes(workers_of(server)[0]) / MB, "MB", 1024)
+
+
+def reactions(installation: Installation, spam: Sequence[bytes], condition: str) -> Iterator[Figure]:
+    """From the start of the request until a message is seen to get the new verdict or the new model."""
+
+    def headers(message: bytes) -> bytes:
+        return spamd_send(server.spamd, "HEADERS", message).body
+
+    def report(message: bytes, label: str) -> None:
+        spamd_send(server.spamd, "TELL", message, {"Message-class": label, "Set": "local"})
+        wait_until(lambda: (b"X-Spam-Flag" in headers(message)) == (label == "spam"))
+
+    def swap(model: int) -> None:
+        promote(site, model)
+        wait_until(lambda: b"model=%d;" % model in headers(spam[0]))
+
+    site = site_of(installation)
+    newest, previous = (version.id for version in list_versions(site)[:2])
+    promote(site, newest)
+    with installation.serving("spamd") as server:
+        junked = list(islice((message for message in spam if b"X-Spam-Flag" in headers(message)), TRIES))
+        times = {
+            "Report to changed verdict": [seconds_of(report, message, "ham") for message in junked],
+            "Changed label to changed verdict": [seconds_of(report, message, "spam") for message in junked],
+            "Promotion to swap": [
+                seconds_of(swap, model) for model in islice(cycle([previous, newest]), TRIES)
+            ],
+        }
+    for name, seconds in times.items():
+        yield Figure(f"{name}{condition}, slowest of {TRIES}", max(seconds), "s", 2)
+
+
+def latencies(server: Server, messages: Sequence[bytes], going_on: Callable[[], bool]) -> list[float]:
+    taken: list[float] = []
+    while going_on():
+        taken.append(seconds_of(send, server, "milter", messages[len(taken) % len(messages)]))
+        time.sleep(PAUSE_SECONDS)
+    return taken
+
+
+def lasting(seconds: float) -> Callable[[], bool]:
+    end = time.monotonic() + seconds
+    return lambda: time.monotonic() < end
+
+
+def with_attachment(size: int) -> bytes:
+    """`size` is of the attachment as it is sent, in base64."""
+    encoded = base64.encodebytes(random.Random(0).randbytes(size * 57 // 78))
+    header = b"Content-Type: application/pdf\nContent-Transfer-Encoding: base64\n\n"
+    return reading.multipart([b"\nThe report is attached.", header + encoded])
+
+
+PARTS = {
+    "start-up": start_up,
+    "retraining": retraining,
+    "large": large,
+    "workers": workers,
+    "feedback": feedback,
+    "hostile": hostile_input,
+    "memory": memory,
+}
+
+
+def figures(names: Sequence[str]) -> Iterator[Figure]:
+    test = corpus("test.index")
+    messages = [each.sent() for each in test]
+    with TemporaryDirectory(prefix="hamguard-service-") as folder:
+        trained = train(Path(folder, "trained"), corpus("train.index"))
+        for name in names:
+            copy = install(shutil.copytree(trained.path, Path(folder, name)))
+            yield from PARTS[name](Bench(copy, test, messages))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.service", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; all by default")
+    names = list(dict.fromkeys(parser.parse_args().parts or PARTS))
+    if unknown := [name for name in names if name not in PARTS]:
+        parser.error(f"there is no part {unknown[0]!r}; choose from {', '.join(PARTS)}")
+    print_figures(figures(names))
+
+
+if __name__ == "__main__":
+    main()
