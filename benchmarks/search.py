@@ -93,7 +93,7 @@ def measure(site: Site) -> bool:
     oldest = make_row(0, site.now())
     queries = {name: oldest[name] for name in ("id", "queue_id", "message_id", "sender", "recipients")}
     queries |= {"whole subject": oldest["subject"], "nothing": "absent", "nearly all": "notice example.com"}
-    queries |= {"common, never together": "even odd", "common Chinese": "会议", "absent Chinese": "议会议"}
+    queries |= {"common, never together": "even odd", "common Chinese": "会议", "rare Chinese": "议会议"}
     pages = {f"search: {name}": ("/messages", {"q": query}) for name, query in queries.items()}
     pages["search: spam only"] = "/messages", {"verdict": "spam"}
     pages["search: a late page"] = "/messages", {"q": "notice", "before": "1000"}

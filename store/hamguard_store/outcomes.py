@@ -28,6 +28,6 @@ def daily(db: Connection, since: datetime) -> dict[tuple[date, str, bool], int]:
 
 def scored_by(db: Connection, model_id: int, limit: int) -> Sequence[Row[Any]]:
     """The latest labelled samples that a model scored at delivery, oldest first."""
-    query = select(samples.c.id, samples.c.raw_score, samples.c.label, samples.c.fair, samples.c.confirmed)
-    query = query.where(samples.c.model == model_id, samples.c.label.is_not(None))
+    columns = [samples.c[name] for name in ("id", "raw_score", "label", "fair", "confirmed")]
+    query = select(*columns).where(samples.c.model == model_id, samples.c.label.is_not(None))
     return db.execute(query.order_by(samples.c.revision.desc()).limit(limit)).all()[::-1]
