@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -16,7 +17,17 @@ class Home:
         """The folder that HAMGUARD_HOME names, created on first use."""
         path = Path(os.environ.get("HAMGUARD_HOME") or "~/.hamguard").expanduser().absolute()
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return cls(path)
+        home = cls(path)
+        if os.geteuid() == 0 and (folder := path.stat()).st_uid != 0:
+            home._create_for(folder.st_uid, folder.st_gid)
+        return home
+
+    def _create_for(self, user: int, group: int) -> None:
+        """Or root's command would create these as its own, and the service could not write to them."""
+        for path, create in (self.database, Path.touch), (self.live, Path.mkdir):
+            with suppress(OSError):
+                create(path, exist_ok=False)
+                os.lchown(path, user, group)
 
     def settings_fingerprint(self) -> str:
         """Changes whenever the settings may have, and is far cheaper than reading them."""

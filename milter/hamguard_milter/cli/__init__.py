@@ -1,5 +1,6 @@
 """The `hamguard` command."""
 
+import io
 import os
 import signal
 import sys
@@ -12,6 +13,8 @@ def main() -> None:
     from hamguard_milter.cli.terminal import complain
     from hamguard_store import StoreError
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Mail has characters that the locale lacks.
     try:
         _run(sys.argv[1:])
     except (HamguardError, StoreError, OSError) as error:

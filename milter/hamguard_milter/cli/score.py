@@ -69,15 +69,18 @@ def _entries(paths: list[str], index: Path | None, max_bytes: int) -> Iterator["
 
 
 def _live_folder() -> "LiveFolder":
-    """Open the store only if the live folder may be behind it. With SQLite, whoever writes also publishes."""
+    """Open the store only if the live folder may be behind it, as when a writer died before publishing."""
     from hamguard_milter.service.live import LiveFolder
     from hamguard_store import StoreError
+    from hamguard_store.glance import has_moved_on
 
     home = Home.from_environment()
     folder = LiveFolder(home.live)
     scoring, senders = folder.stamps()
     if scoring and senders and scoring["settings"] == home.settings_fingerprint():
-        return folder
+        published = scoring["epoch"], scoring["model"], scoring["labels"], scoring.get("max_fpr")
+        if not has_moved_on(home.database, (*published, senders["rules"][1], senders["contacts"])):
+            return folder
     from hamguard_milter.service.publish import publish
 
     try:

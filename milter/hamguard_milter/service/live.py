@@ -7,6 +7,7 @@ swap models between two messages. `publish` writes them.
 import fcntl
 import logging
 import mmap
+import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -127,9 +128,12 @@ class LiveFolder:
     def locked(self) -> Iterator[None]:
         """Writers take turns, and each reads the store in its turn, so the files never go back in time."""
         self.path.mkdir(exist_ok=True)
-        with (self.path / "lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        folder = os.open(self.path, os.O_RDONLY)
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX)
             yield
+        finally:
+            os.close(folder)
 
     def read_model(self, name: str) -> Model:
         identity = self._identify(name)
@@ -163,6 +167,7 @@ class LiveFolder:
 
     def _replace(self, name: str, data: bytes) -> None:
         draft = self.path / "draft"
+        draft.unlink(missing_ok=True)  # One that root left behind could not be written to.
         draft.write_bytes(data)
         draft.replace(self.path / name)
 

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -70,7 +71,8 @@ class Publisher:
             scoring_stamp, senders_stamp = folder.stamps()
             self._refresh_senders(db, current, senders_stamp)
             stamp = self._stamp(current)
-            if stamp != (scoring_stamp if only_if_stale else self._published) or scoring_stamp is None:
+            expected = scoring_stamp if only_if_stale else self._published
+            if stamp != expected or not _scores_alike(stamp, scoring_stamp):
                 folder.write_scoring(self.live(db, current))
                 self._published = stamp
 
@@ -111,6 +113,7 @@ class Publisher:
             "epoch": current.epoch,
             "model": current.live_model,
             "labels": current.label_revision,
+            "max_fpr": current.max_fpr,
             "budgets": [self.site.budget(current), self.site.settings.policy.reject_fpr],
             "options": {**asdict(self.site.options), "traps": list(self.site.options.traps)},
             "settings": self.site.fingerprint,
@@ -127,6 +130,13 @@ class Publisher:
         rules = {(rule.sender, rule.recipient): rule.kind for rule in senders.all_rules(db)}
         contacts = np.sort(np.concatenate([known, added]), kind="stable")
         self.site.live.write_senders(Senders(rules, contacts), stamp)
+
+
+def _scores_alike(stamp: Mapping[str, Any], written: Mapping[str, Any] | None) -> bool:
+    """A command that lacks the server's variables may have published another store or budget."""
+    return written is not None and all(
+        stamp[key] == written[key] for key in ("epoch", "model", "labels", "budgets")
+    )
 
 
 def _wait_for_keeper(site: Site) -> None:

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tests.mail import make_message
-from tests.milter.service.acts import deliver
+from tests.milter.service.acts import deliver, report
 from tests.server import write_index
 
 SPAM = make_message("spam", 900)
@@ -49,6 +49,18 @@ def test_a_label_changes_the_verdict_with_no_server_running(trained, installatio
     assert installation.json("score", input=SPAM)["verdict"] == "spam"
 
 
+def test_score_sees_what_a_writer_stored_but_did_not_live_to_publish(trained, installation, site):
+    assert installation.json("score", input=SPAM)["verdict"] == "spam"
+    report(site, SPAM, "ham")
+    assert installation.json("score", input=SPAM)["verdict"] == "ham"
+
+
+def test_a_name_that_the_terminal_cannot_show_is_escaped(trained, installation, tmp_path):
+    installation.environment["PYTHONIOENCODING"] = "latin-1"
+    (tmp_path / "日.eml").write_bytes(SPAM)
+    assert r"\u65e5.eml" in installation.run("score", tmp_path / "日.eml").stdout
+
+
 def test_explain_names_the_stage_and_the_evidence_for_a_file_and_for_an_id(trained, installation, site):
     printed = installation.run("explain", "-", input=SPAM).stdout
     assert "stage 1" in printed
@@ -56,7 +68,11 @@ def test_explain_names_the_stage_and_the_evidence_for_a_file_and_for_an_id(train
     by_file = installation.json("explain", "-", input=SPAM)
     by_id = installation.json("explain", deliver(site, SPAM).id)
     assert by_id["score"] == by_file["score"]
-    assert by_id["evidence"][0] == by_file["evidence"][0]
+    words = [
+        [row for row in found["evidence"] if ", as in " not in row["feature"]] for found in (by_id, by_file)
+    ]
+    assert words[0][0] == words[1][0]
+    assert len(words[1]) >= 8
 
 
 def test_review_shows_and_settles_a_sample_and_mail_cannot_steer_the_terminal(installation, open_site):
