@@ -61,7 +61,8 @@ def _run(site: Site, lease: Lease, cause: str, progress: Progress) -> ModelVersi
             lease.confirm(db)
             model_id = _save(site, db, began, training)
             retrains.change(db, run, finished_at=site.now(), step="done", progress=1, model=model_id)
-    except BaseException as error:
+    except (Exception, KeyboardInterrupt) as error:
+        # Not SystemExit: a run that stops with its server stays open, so that a keeper takes it over.
         explained = isinstance(error, HamguardError | StoreError)
         _note(site, run, finished_at=site.now(), error=str(error) if explained else f"Stopped by {error!r}.")
         raise

@@ -67,7 +67,8 @@ def _new_labels(
 ) -> str | None:
     seen = last.label_revision if last else 0
     new = current.label_revision - seen
-    if new <= 0:
+    failed = last is not None and last.model is None
+    if new <= 0 and not failed:
         return None
     # A young site's model is outgrown long before `after_labels` more have come.
     if last is None or new >= min(site.settings.retrain.after_labels, max(MIN_LABELS, seen // 2)):

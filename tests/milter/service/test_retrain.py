@@ -129,6 +129,26 @@ def test_a_retrain_that_lost_its_lease_saves_nothing(trained, site):
     assert len(list_versions(site)) == 1
 
 
+def interrupt_a_retrain(site, error):
+    def fail(step, done):
+        raise error
+
+    with pytest.raises(type(error)):
+        retrain(site, "labels withdrawn", fail)
+
+
+def test_a_retrain_that_stops_with_its_server_is_taken_over(trained, site):
+    interrupt_a_retrain(site, SystemExit())
+    assert cause(site) == "takeover"
+
+
+@pytest.mark.parametrize("error", [HamguardError("The cluster is down."), KeyboardInterrupt()])
+def test_a_failed_retrain_is_tried_again_on_schedule_without_new_labels(trained, site, error):
+    interrupt_a_retrain(site, error)
+    assert cause(site) is None
+    assert cause(later(site, hours=25)) == "schedule"
+
+
 def test_retrains_follow_the_clock_the_labels_and_drift(trained, open_site):
     site = open_site(retrain={"after_labels": 80})
     assert cause(later(site, hours=25)) is None
