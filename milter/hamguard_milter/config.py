@@ -1,6 +1,8 @@
 """Settings: `hamguard.toml` in the state folder, overridden by HAMGUARD_SECTION__NAME variables."""
 
 import difflib
+import os
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -17,12 +19,11 @@ from pydantic import (
     FilePath,
     IPvAnyNetwork,
     NonNegativeInt,
-    PositiveFloat,
     PositiveInt,
     ValidationError,
     model_validator,
 )
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from hamguard_learner.errors import HamguardError
 from hamguard_milter.home import Home
@@ -71,6 +72,9 @@ def _check_cron(expression: str) -> str:
 
 Listener = Annotated[str, AfterValidator(_check_address)]
 Budget = Annotated[float, Field(gt=0, le=0.5)]
+# Bounded, so that no date or timer worked out from them overflows.
+Span = Annotated[float, Field(gt=0, le=1_000_000)]
+Days = Annotated[float, Field(gt=0, le=100_000)]
 Mailbox = Annotated[str, AfterValidator(str.lower)]
 
 
@@ -106,14 +110,14 @@ class Relay(Section):
 
 
 class Limits(Section):
-    message_bytes: PositiveInt = 64 * MB
+    message_bytes: int = Field(default=64 * MB, gt=0, le=2048 * MB)
     scan_bytes: int = Field(default=MB, ge=1 << 14, le=8 * MB)
     recipients: PositiveInt = 1000
-    connections: PositiveInt = 2000
-    idle_seconds: PositiveFloat = 300
-    data_seconds: PositiveFloat = 600
-    next_hop_seconds: PositiveFloat = 90
-    drain_seconds: PositiveFloat = 20
+    connections: int = Field(default=2000, gt=0, le=1_000_000)
+    idle_seconds: Span = 300
+    data_seconds: Span = 600
+    next_hop_seconds: Span = 90
+    drain_seconds: Span = 20
 
 
 class Policy(Section):
@@ -142,20 +146,20 @@ class Feedback(Section):
 
 class Retrain(Section):
     automatic: bool = True
-    every_hours: PositiveFloat = 24
+    every_hours: Span = 24
     cron: Annotated[str, AfterValidator(_check_cron)] | None = None
     after_labels: PositiveInt = 500
-    jobs: PositiveInt = 1
+    jobs: int = Field(default=1, ge=1, le=256)
     dask: str | None = None
-    lease_seconds: float = Field(default=30, ge=1)
+    lease_seconds: float = Field(default=30, ge=1, le=1_000_000)
 
 
 class Store(Section):
     url: str | None = None
-    verdict_days: PositiveFloat = 30
-    message_days: PositiveFloat = 365
-    label_days: PositiveFloat = 730
-    keep_models: int = Field(default=10, ge=2)
+    verdict_days: Days = 30
+    message_days: Days = 365
+    label_days: Days = 730
+    keep_models: int = Field(default=10, ge=2, le=1_000_000)
 
 
 def _check_imap(url: str) -> str:
@@ -234,11 +238,22 @@ def load_settings(home: Home) -> Settings:
     """Read and check the settings, naming every mistake at once."""
     path = home.settings
     try:
-        return Settings(**(tomllib.loads(path.read_text("utf-8-sig")) if path.exists() else {}))
+        written = tomllib.loads(path.read_text("utf-8-sig")) if path.exists() else {}
+        return Settings(**written | _unknown_sections())
+    except SettingsError as error:
+        raise HamguardError(
+            f'A HAMGUARD_ variable is malformed ({error}). Write a list as JSON: ["one", "two"]'
+        ) from None
     except ValidationError as error:
         raise HamguardError(f"Mistakes in {path} or the environment:\n{describe_mistakes(error)}") from None
     except (OSError, ValueError) as error:
         raise HamguardError(f"Cannot read {path}: {error}") from None
+
+
+def _unknown_sections() -> dict[str, Any]:
+    """Those that variables name. pydantic-settings would pass them over in silence."""
+    variables = (re.match(r"hamguard_([a-z]+)__", name.lower()) for name in os.environ)
+    return {found[1]: {} for found in variables if found and found[1] not in Settings.model_fields}
 
 
 def with_overrides(settings: Settings, **sections: Mapping[str, object]) -> Settings:

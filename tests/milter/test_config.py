@@ -28,6 +28,9 @@ def load(tmp_path, text):
         ("[retrain]\ncron = '0 3 * * 0'", "as a name"),
         ("[retrain]\ncron = 'daily'", "retrain.cron"),
         ("[policy\n", "line 1"),
+        ("[store]\nlabel_days = 999999", "store.label_days: Input should be less than"),
+        ("[retrain]\nevery_hours = 1e9", "retrain.every_hours: Input should be less than"),
+        ("[limits]\nmessage_bytes = 999999999999999", "limits.message_bytes: Input should be less than"),
     ],
 )
 def test_a_mistake_is_named_with_its_cure(tmp_path, text, advice):
@@ -43,6 +46,16 @@ def test_the_environment_overrides_one_setting_and_keeps_the_rest(tmp_path, monk
     monkeypatch.setenv("HAMGUARD_POLICY__SHADOW", "true")
     policy = load(tmp_path, "[policy]\nshadow = false\nmax_fpr = 0.01").policy
     assert (policy.shadow, policy.max_fpr) == (True, 0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "advice"),
+    [("POLCY__SHADOW", "true", "Did you mean policy?"), ("LISTEN__NETWORKS", "10.0.0.0/8", "list as JSON")],
+)
+def test_a_mistake_in_a_variable_is_named_with_its_cure(tmp_path, monkeypatch, name, value, advice):
+    monkeypatch.setenv(f"HAMGUARD_{name}", value)
+    with pytest.raises(HamguardError, match=re.escape(advice)):
+        load(tmp_path, "")
 
 
 def test_listeners_default_to_loopback():
