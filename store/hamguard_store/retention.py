@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, Connection, delete, func, literal, or_, se
 
 from hamguard_store import samples as sample_queries
 from hamguard_store import senders, state
+from hamguard_store.columns import MailText
 from hamguard_store.tables import (
     contacts,
     labels,
@@ -88,4 +89,4 @@ def _erase_sample(db: Connection, key: int, now: datetime) -> None:
 
 
 def _lists(recipients: ColumnElement[str], user: str) -> ColumnElement[bool]:
-    return (literal("\n") + recipients + "\n").contains(f"\n{user}\n", autoescape=True)
+    return (literal("\n", MailText) + recipients + "\n").contains(f"\n{user}\n", autoescape=True)

@@ -1,6 +1,8 @@
+import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
@@ -35,6 +37,21 @@ def test_processes_that_start_together_all_find_one_schema(store_url, store):
     assert [starter.wait() for starter in starters] == [0, 0, 0]
     with store.reading() as db:
         assert state.read(db).label_revision == 0
+
+
+def test_a_new_file_that_another_process_is_setting_up_is_waited_for(tmp_path, monkeypatch):
+    path = tmp_path / "new.db"
+    with closing(sqlite3.connect(path)) as other, closing(Store(f"sqlite:///{path}")) as store:
+        other.execute("BEGIN IMMEDIATE")
+        monkeypatch.setattr("time.sleep", lambda _: other.rollback())
+        with store.reading() as db:
+            assert db.scalar(text("PRAGMA journal_mode")) == "wal"
+
+
+@pytest.mark.parametrize("url", ["sqlite://", "sqlite://hamguard.db", "sqlite:///:memory:"])
+def test_a_store_that_would_be_kept_in_memory_is_refused(url):
+    with pytest.raises(StoreError, match="sqlite:///PATH"):
+        Store(url)
 
 
 def test_kill_9_during_a_migration_leaves_nothing_half_done(store_url, store):

@@ -140,3 +140,7 @@ def test_only_labelled_and_audited_mail_is_stored_and_the_audit_has_a_daily_limi
     drawn = [stored_message(site, row.sample) for row in waiting(site, "audit", 10)]
     assert drawn == [make_message("ham", 3), make_message("ham", 2)]
     assert label_counts(site) == {"ham": 0, "spam": 0}
+
+
+def test_a_name_that_is_not_utf_8_can_be_forgotten(site):
+    assert forget(site, "j\udcf6rg@example.com", erase_mail=True).samples == 0
