@@ -25,7 +25,8 @@ log = logging.getLogger(__name__)
 LISTENERS = "smtp", "submission", "milter", "spamd", "http"
 DEFAULT_SMTP = "127.0.0.1:10025"
 START_SECONDS = 60
-DRAIN_SECONDS = 80
+LAST_WRITES_SECONDS = 60
+"""After the drain, for a worker to store its last verdicts and reports."""
 RESTART_SECONDS = 1
 
 # Forked, so that workers share the imported code. This process starts no thread and opens no database.
@@ -86,7 +87,8 @@ def serve(site: Site) -> None:
     finally:
         for listener in sockets.values():
             listener.close()
-        _stop([child.process for child in children if child.process])
+        patience = site.settings.limits.drain_seconds + LAST_WRITES_SECONDS
+        _stop([child.process for child in children if child.process], patience)
 
 
 def _servers(site: Site, sockets: dict[str, socket.socket]) -> list[Child]:
@@ -131,10 +133,10 @@ def _replace_dead(children: list[Child]) -> None:
             child.start()
 
 
-def _stop(processes: list[BaseProcess]) -> None:
+def _stop(processes: list[BaseProcess], patience: float) -> None:
     for process in processes:
         process.terminate()
-    deadline = time.monotonic() + DRAIN_SECONDS
+    deadline = time.monotonic() + patience
     for process in processes:
         process.join(max(deadline - time.monotonic(), 0))
         process.kill()

@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from hamguard_learner.errors import HamguardError
 from hamguard_milter.cli.terminal import complain, open_site
 from hamguard_milter.home import Home
 
@@ -46,12 +45,11 @@ def filter_message(
     from hamguard_milter.app.pipe import judge_once
     from hamguard_milter.service.headers import stamp
     from hamguard_milter.service.verdict import Action, Envelope
-    from hamguard_store import StoreError
 
     message = sys.stdin.buffer.read()
     try:
         verdict = judge_once(open_site(), message, Envelope("filter", recipients=tuple(recipient or ())))
-    except (HamguardError, StoreError, OSError) as error:
+    except Exception as error:
         # Whoever ignores the exit status must still get the mail.
         sys.stdout.buffer.write(message)
         complain(str(error))

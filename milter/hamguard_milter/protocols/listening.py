@@ -8,7 +8,6 @@ import socket
 import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
-from ipaddress import ip_address
 from pathlib import Path
 
 from hamguard_learner.errors import HamguardError
@@ -171,11 +170,8 @@ class Connections:
         task.add_done_callback(self._open.pop)
 
     def _objection(self, host: str | None) -> str:
-        if host is not None:
-            address = ip_address(host)
-            address = getattr(address, "ipv4_mapped", None) or address
-            if not any(address in network for network in self._gateway.settings.listen.networks):
-                return "Client is not in listen.networks"
+        if host is not None and not self._gateway.settings.listen.admits(host):
+            return "Client is not in listen.networks"
         return "Too many connections" if len(self._open) >= self._limits.connections else ""
 
     async def _converse(self, connection: socket.socket, stream: Stream, way_in: str) -> None:
