@@ -39,6 +39,7 @@ site = Table(
     Column("live_model", Integer),
     Column("max_fpr", Double),
     Column("max_fpr_setting", Double),  # the settings file's budget when max_fpr overrode it
+    Column("tightened_at", Moment),  # when max_fpr was last lowered
     Column("retrain_request", Text),
 )
 

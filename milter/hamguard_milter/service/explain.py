@@ -1,5 +1,7 @@
 """A verdict in words: what decided, and on which evidence."""
 
+import re
+from collections import defaultdict
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +19,7 @@ from hamguard_store import samples, verdicts
 
 STRONGEST = 12
 NAMING_SAMPLES = 5000
+_FRAGMENT = re.compile(r'(?:([\w-]+) )?(text|pattern) (".{4}")')
 
 
 @dataclass(frozen=True)
@@ -122,8 +125,30 @@ def _with_evidence(
         current_model=live.model_id,
         current_score=found.judgement.score,
         stage=found.judgement.stage,
-        evidence=tuple(named[:STRONGEST]),
+        evidence=tuple(_strongest(named)),
         unnamed_points=sum(points for index, points in found.evidence if index not in names),
         neighbours=tuple(relatives[key] for key in keys if key in relatives),
         report=relatives.get(found.report or 0),
     )
+
+
+def _strongest(evidence: list[Evidence]) -> list[Evidence]:
+    """Runs of four characters say little one by one, so each source's are given as one."""
+    whole, sums, runs = [], [], defaultdict(list)
+    for each in evidence:
+        if fragment := _FRAGMENT.fullmatch(each.feature):
+            aspect = "spelling" if fragment[2] == "text" else "form"
+            runs[f"{aspect} of the {fragment[1] or 'body'}"].append((each.points, fragment[3]))
+        else:
+            whole.append(each)
+    for source, parts in runs.items():
+        total = sum(points for points, _ in parts)
+        telling = [text for _, text in sorted(parts, reverse=total > 0)[:3]]
+        sums.append(Evidence(f"{source}, as in {', '.join(telling)}", total))
+    # Sums outweigh single words, and would crowd them out.
+    sums = sorted(sums, key=_strength)[: STRONGEST // 3]
+    return sorted(sums + whole[: STRONGEST - len(sums)], key=_strength)
+
+
+def _strength(evidence: Evidence) -> float:
+    return -abs(evidence.points)

@@ -77,6 +77,8 @@ def set_budget(site: Site, max_fpr: float) -> None:
     if (reject_fpr := site.settings.policy.reject_fpr) and max_fpr <= reject_fpr:
         raise HamguardError(f"The budget must be above policy.reject_fpr, which is {reject_fpr}.")
     with site.store.writing() as db:
+        if max_fpr < site.budget(state.lock(db)):
+            state.change(db, tightened_at=site.now())
         state.change(db, max_fpr=max_fpr, max_fpr_setting=site.settings.policy.max_fpr)
 
 

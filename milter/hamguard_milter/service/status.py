@@ -79,7 +79,12 @@ def read_status(site: Site) -> Status:
     with site.store.reading() as db:
         current, last = state.read(db), retrains.latest(db)
         version = models.by_id(db, live.model_id)
-        outcomes = samples.outcomes(db, site.now() - timedelta(OBSERVED_DAYS))
+        since = site.now() - timedelta(OBSERVED_DAYS)
+        outcomes = samples.outcomes(db, since)
+        # Mail that was judged under a looser budget cannot have broken this one.
+        under_budget = (
+            samples.outcomes(db, max(since, current.tightened_at)) if current.tightened_at else outcomes
+        )
         status = Status(
             model=live.model_id,
             winner=version.report["winner"] if version else None,
@@ -95,7 +100,10 @@ def read_status(site: Site) -> Status:
             review=samples.queue_lengths(db),
             held=labels.held_counts(db),
         )
-    concerns = *_model_concerns(site, status, live, live.stamp["model"]), *_feedback_concerns(status)
+    concerns = (
+        *_model_concerns(site, status, live, live.stamp["model"]),
+        *_feedback_concerns(status, _junked(under_budget, "ham")),
+    )
     stale = (Concern("stale_sync", sentence) for sentence in stale_sources(site))
     return replace(status, warnings=(*concerns, *spool_concerns(site), *stale))
 
@@ -168,8 +176,8 @@ def spool_concerns(site: Site) -> Iterator[Concern]:
         )
 
 
-def _feedback_concerns(status: Status) -> Iterator[Concern]:
-    if (observed := status.false_positives) and observed.low > status.max_fpr:
+def _feedback_concerns(status: Status, observed: Rate | None) -> Iterator[Concern]:
+    if observed and observed.low > status.max_fpr:
         yield Concern(
             "budget_broken",
             f"The budget is broken: {observed.count:,} of {observed.of:,} good messages were junked. "

@@ -3,6 +3,7 @@
 import pytest
 
 from hamguard_milter.service.feedback import Report, record
+from hamguard_milter.service.models import set_budget
 from hamguard_milter.service.publish import Publisher
 from hamguard_milter.service.reporters import forget
 from hamguard_milter.service.retrain import retrain
@@ -107,6 +108,8 @@ def test_status_warns_when_the_observed_rate_is_clearly_over_budget(site):
     status = read_status(site)
     assert (status.false_positives.count, status.false_positives.of) == (5, 25)
     assert "budget_broken" in {concern.code for concern in status.warnings}
+    set_budget(site, 0.001)
+    assert "budget_broken" not in {concern.code for concern in read_status(site).warnings}
 
 
 def test_wrong_labels_are_listed_for_review_and_not_deleted(site):

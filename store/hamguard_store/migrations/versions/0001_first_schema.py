@@ -124,6 +124,7 @@ def upgrade() -> None:
         sa.Column("live_model", sa.Integer),
         sa.Column("max_fpr", sa.Double),
         sa.Column("max_fpr_setting", sa.Double),
+        sa.Column("tightened_at", sa.DateTime),
         sa.Column("retrain_request", sa.Text),
         sa.PrimaryKeyConstraint("id", name="pk_site"),
     )
