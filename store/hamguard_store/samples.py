@@ -76,7 +76,7 @@ def revised(db: Connection, after: int, until: int) -> Iterator[Row[Any]]:
         yield from rows
 
 
-def latest_reports(db: Connection, until: int, limit: int, feature_bytes: int) -> Sequence[Row[Any]]:
+def latest_reports(db: Connection, until: int, limit: int, feature_bytes: int) -> Sequence[tuple[Any, ...]]:
     """The last labels up to a revision that were given while a model was live, oldest first.
 
     Each is an id, digest, label, feature version and the start of the features: a model swap waits for these.
