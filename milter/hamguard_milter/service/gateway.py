@@ -8,11 +8,13 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from hamguard_learner.errors import HamguardError
 from hamguard_learner.mail import attached_messages
 from hamguard_milter.service.classify import Classified, classify, unscored
 from hamguard_milter.service.feedback import Outcome, Report, record
+from hamguard_milter.service.forked import forked
 from hamguard_milter.service.metrics import Meter
 from hamguard_milter.service.site import Site
 from hamguard_milter.service.standing import Channel
@@ -25,6 +27,8 @@ mail_log = logging.getLogger("hamguard.mail")
 
 INLINE_BYTES = 1 << 16
 """A message up to this size is scored in less time than it takes to hand it to a thread and back."""
+THREAD_BYTES = 1 << 20
+"""Past this size, single steps of reading hold the GIL for so long that other mail would wait."""
 
 
 class Gateway:
@@ -68,7 +72,8 @@ class Gateway:
     def _classify(self, message: bytes, envelope: Envelope) -> Classified:
         folder = self._site.live
         try:
-            return classify(message, envelope, folder.current(), folder.senders(), self._options)
+            judge = partial(classify, message, envelope, folder.current(), folder.senders(), self._options)
+            return forked(judge) if len(message) > THREAD_BYTES else judge()
         except Exception:
             log.exception("Could not score a message")
             return Classified(unscored("Scoring failed; see the log.", self._options))

@@ -3,6 +3,7 @@
 import json
 import logging
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
@@ -33,6 +34,16 @@ async def test_a_fault_in_scoring_passes_or_defers_by_setting(open_site, monkeyp
     monkeypatch.setattr(gateway, "classify", lambda *_: 1 / 0)
     verdict = await check(open_site(policy={"on_error": on_error}), SPAM)
     assert (verdict.action, verdict.reason) == (action, Reason.UNSCORED)
+
+
+async def test_a_large_message_gets_the_same_verdict_from_a_process_of_its_own(trained, site, monkeypatch):
+    message = SPAM + b"Act now.\r\n" * 200_000
+    apart = await check(site, message)
+    monkeypatch.setattr(gateway, "THREAD_BYTES", len(message))
+    assert replace(await check(site, message), id=apart.id) == apart
+    assert apart.reason is Reason.MODEL
+    with site.store.reading() as db:
+        assert verdicts.by_id(db, apart.id).features
 
 
 async def test_with_no_store_and_no_model_mail_passes_unscored(open_site):
