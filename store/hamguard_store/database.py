@@ -71,6 +71,9 @@ class Store:
                 if db.dialect.name == "sqlite":
                     # A reader that later turns writer fails at once if the database is busy.
                     db.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+                elif write:
+                    # Or one frozen node would keep every other's reports waiting, unanswered, for ever.
+                    db.exec_driver_sql(f"SET LOCAL lock_timeout = '{WAIT_SECONDS}s'")
                 yield db
         except SQLAlchemyError as error:
             cause = error.orig if isinstance(error, DBAPIError) else error

@@ -80,6 +80,18 @@ def test_a_store_from_a_newer_release_is_refused(store_url, store):
     newer.close()
 
 
+def test_a_writer_gives_up_on_a_lock_that_is_never_released(store_url, store, monkeypatch):
+    with store.writing() as frozen:
+        state.lock(frozen)
+        monkeypatch.setattr("hamguard_store.database.WAIT_SECONDS", 1)
+        with (
+            closing(Store(store_url)) as other,
+            pytest.raises(StoreError, match="lock"),
+            other.writing() as db,
+        ):
+            state.lock(db)
+
+
 def test_a_failed_transaction_writes_nothing(store):
     with pytest.raises(StoreError), store.writing() as db:
         state.advance(db, "label_revision")
