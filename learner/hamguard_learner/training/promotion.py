@@ -37,6 +37,10 @@ class Challenger:
 
 
 def decide(challenger: Challenger, live: Model | None, fresh: Collection[int]) -> tuple[bool, str]:
+    timeline = challenger.timeline
+    is_fresh = np.isin([example.key for example in timeline.examples], list(fresh))
+    if live and is_fresh.any() and (harm := _harm_to_older_mail(challenger, np.flatnonzero(~is_fresh))):
+        return False, f"The new labels contradict the older ones: {harm}."
     if not _beats_chance(window(challenger.held_out, challenger.calibration.max_fpr)):
         return (
             False,
@@ -44,10 +48,6 @@ def decide(challenger: Challenger, live: Model | None, fresh: Collection[int]) -
         )
     if live is None:
         return True, "There is no live model."
-    timeline = challenger.timeline
-    is_fresh = np.isin([example.key for example in timeline.examples], list(fresh))
-    if is_fresh.any() and (harm := _harm_to_older_mail(challenger, np.flatnonzero(~is_fresh))):
-        return False, f"The new labels contradict the older ones: {harm}."
     # A near copy of older mail is not new to the live model.
     unseen = np.flatnonzero(~np.isin(timeline.groups, timeline.groups[~is_fresh]))[-_MAX_COMPARED:]
     if timeline.has_both(unseen):
