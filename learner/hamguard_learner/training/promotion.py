@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hamguard_learner.budget import interval
 from hamguard_learner.calibration import Calibration, HeldOut, window
@@ -85,9 +86,14 @@ def _harm_to_older_mail(challenger: Challenger, older: Rows) -> str | None:
     ]
     if not timeline.has_both(probe, 1):
         return None
-    before = score_apart(challenger.candidate, timeline, probe, challenger.scores, among=older)
     after = score_apart(challenger.candidate, timeline, probe, challenger.scores)
     spam, threshold = timeline.spam[probe], challenger.calibration.threshold
+    if (
+        _error_floor(after[~spam] > min(threshold, 0)) <= _TOLERANCE
+        and _error_floor(after[spam] < 0) <= _FADING
+    ):
+        return None
+    before = score_apart(challenger.candidate, timeline, probe, challenger.scores, among=older)
     # Honest labels of one class shift all scores somewhat, but they keep the ranking.
     room = _TOLERANCE if auc_error(after, spam) > 2 * auc_error(before, spam) + 0.01 else _MAX_SHIFT
     for mistake, was, now, limit in [
@@ -95,9 +101,14 @@ def _harm_to_older_mail(challenger: Challenger, older: Rows) -> str | None:
         ("ham would look like spam", before[~spam] > 0, after[~spam] > 0, room),
         ("spam would look like ham", before[spam] < 0, after[spam] < 0, max(room, _FADING)),
     ]:
-        if interval(int(now.sum()), len(now))[0] > was.mean() + limit:
+        if _error_floor(now) > was.mean() + limit:
             return f"{now.sum()} of {len(now)} older {mistake}, against {was.sum()} without them"
     return None
+
+
+def _error_floor(mistaken: NDArray[np.bool_]) -> float:
+    """The lowest error rate that these outcomes leave plausible."""
+    return interval(int(mistaken.sum()), len(mistaken))[0]
 
 
 def _compare_on_fresh_mail(challenger: Challenger, live: Model, fresh: Rows) -> tuple[bool, str]:

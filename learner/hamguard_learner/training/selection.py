@@ -25,6 +25,8 @@ _LOW_FPR = 0.01
 _RESAMPLES = 200
 _CONFIDENCE = 0.99
 _MIN_GAIN = 0.005
+_MIN_HAM = 300
+"""With fewer, the ham that a small budget turns on may be absent, and no bootstrap can show that."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -48,6 +50,8 @@ def choose(trials: list[Trial], spam: NDArray[np.bool_], trusted: NDArray[np.boo
     """The default, unless another is better by more than luck would explain."""
     default = next(trial for trial in trials if trial.candidate == DEFAULT)
     spam = spam[trusted]
+    if np.count_nonzero(~spam) < _MIN_HAM:
+        return default
     best = min(trials, key=lambda trial: low_fpr_loss(trial.scores[trusted], spam))
     gains = resampled_gains(default.scores[trusted], best.scores[trusted], spam)
     return best if np.quantile(gains, 1 - _CONFIDENCE) > _MIN_GAIN else default

@@ -16,7 +16,7 @@ from hamguard_learner.training.timeline import SELECTION_SHARE, Rows, Timeline
 
 Progress = Callable[[str, float], None]
 
-MAX_SELECTION = 4000
+MAX_SELECTION = 2000
 MAX_CALIBRATION = 40_000
 PARTS = 8
 _NOTABLE_NOISE = 0.002
@@ -57,7 +57,8 @@ def validate(timeline: Timeline, jobs: int, progress: Progress) -> Validation:
     # Small sets need many parts, or the models tested would be much weaker than the one served.
     parts = max(2, round(PARTS * min(1, CHUNK / len(timeline)) ** 0.5))
     if choosing and timeline.ordered:
-        _chain_forward(winner, timeline, timeline.blocks(start, parts), scores, progress)
+        # Online learning keeps a model current within its block, so half as many will do.
+        _chain_forward(winner, timeline, timeline.blocks(start, max(2, parts // 2)), scores, progress)
         method = "forward in time" if timeline.mixed else "forward in time, each class in its own order,"
     else:
         progress("Calibrating", 0.3)
