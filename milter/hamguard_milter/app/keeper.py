@@ -45,6 +45,11 @@ class Chore:
             self._failure = ""
 
 
+def patient_scheduler() -> BackgroundScheduler:
+    """One with no limit on lateness: by default APScheduler skips a job after a stall of one second."""
+    return BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True})
+
+
 def run_keeper(site: Site, ready: Callable[[], object]) -> None:
     stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
@@ -54,8 +59,7 @@ def run_keeper(site: Site, ready: Callable[[], object]) -> None:
     publishing.run()
     ready()
 
-    # Without a limit on lateness: APScheduler would skip a job after a stall of one second.
-    scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True})
+    scheduler = patient_scheduler()
     for seconds, chore in (
         (1, Chore("start a retrain", lambda: retrainer.start_if_due(publisher.drifting))),
         (60 * site.settings.sync.every_minutes, Chore("start a sync", syncer.start_if_idle)),

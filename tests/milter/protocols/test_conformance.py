@@ -220,7 +220,7 @@ def test_a_thousand_slow_clients_do_not_keep_others_waiting(open_way):
 
 
 @pytest.mark.skipif("HAMGUARD_TEST_CORPUS" not in os.environ, reason="HAMGUARD_TEST_CORPUS is not set")
-@pytest.mark.parametrize("client", [Smtp, Milter, Spamd])
+@pytest.mark.parametrize("client", [Milter, Spamd])  # SMTP is in tests/system, through the whole service.
 def test_the_public_corpus_passes_byte_for_byte(start, client):
     way = Way(client, start(NextHop()))
     paths = sorted(Path(os.environ["HAMGUARD_TEST_CORPUS"]).glob("*/*.txt"))
