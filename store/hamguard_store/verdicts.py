@@ -22,6 +22,8 @@ def add(
 ) -> None:
     """Log a batch, with features by verdict id. Ids already there are skipped, so a retry is safe."""
     statement = upsert(db, verdicts).on_conflict_do_nothing().returning(verdicts.c.seq, verdicts.c.id)
+    # Drivers keep a prepared statement for each number of rows, and long ones add up to tens of megabytes.
+    statement = statement.execution_options(insertmanyvalues_page_size=20)
     findable = [{**row, "terms": terms.of_verdict(row)} for row in rows]
     kept = [
         {"seq": seq, "feature_version": feature_version, "features": features[verdict_id]}
