@@ -47,6 +47,7 @@ IDLE_SECONDS = 15
 WARM_UP = 10_000
 LONG_RUN = 200_000
 TRIES = 5
+CLIENTS = 8
 
 HOSTILE: dict[str, Callable[[], bytes]] = {
     "10,000 MIME parts": lambda: reading.multipart([b"\npart %d" % n for n in range(10_000)]),
@@ -75,17 +76,19 @@ def start_up(bench: Bench) -> Iterator[Figure]:
 
 
 def memory(bench: Bench) -> Iterator[Figure]:
-    """Each way in takes its turn. Growth is counted once caches and the allocator have warmed up."""
+    """Mostly by spamd, the quickest way in. Growth is counted once the caches have warmed up."""
+
+    def deliver(turn: tuple[str, bytes]) -> None:
+        send(server, *turn)
+        hop.received.clear()
 
     def resident_after(count: int) -> int:
-        for way_in, message in islice(turns, count):
-            send(server, way_in, message)
-            hop.received.clear()
-            hop.commands.clear()
+        with ThreadPoolExecutor(CLIENTS) as clients:
+            list(clients.map(deliver, islice(turns, count)))
         time.sleep(SETTLE_SECONDS)
         return int(worker.memory_info().rss)
 
-    turns = zip(cycle(WAYS_IN), cycle(bench.messages))
+    turns = zip(cycle(["milter", "smtp", *["spamd"] * 9]), cycle(bench.messages))
     with NextHop() as hop, bench.installation.serving(*WAYS_IN, options=["--relay", hop.url]) as server:
         (worker,) = workers_of(server)
         warm, halfway, last = map(resident_after, (WARM_UP, LONG_RUN // 2, LONG_RUN // 2))
@@ -96,13 +99,13 @@ def memory(bench: Bench) -> Iterator[Figure]:
 
 
 def workers(bench: Bench) -> Iterator[Figure]:
-    """Eight clients at once. They share the cores with the server."""
+    """The clients share the cores with the server."""
     messages = list(bench.messages) * 5
     for count in 1, 2:
         with bench.installation.serving("spamd", options=["--workers", count]) as server:
             send(server, "spamd", messages[0])
             before, started = [cpu_seconds([each]) for each in workers_of(server)], time.perf_counter()
-            with ThreadPoolExecutor(8) as clients:
+            with ThreadPoolExecutor(CLIENTS) as clients:
                 list(clients.map(lambda message: send(server, "spamd", message), messages))
             seconds = time.perf_counter() - started
             used = np.array([cpu_seconds([each]) for each in workers_of(server)]) - before
