@@ -13,7 +13,7 @@ from hamguard_learner.metrics import auc_error, missed_at, roc
 from hamguard_learner.model import Model
 from hamguard_learner.training import promotion
 from hamguard_learner.training.chaining import doubts, fit_rows
-from hamguard_learner.training.timeline import arrange
+from hamguard_learner.training.timeline import Timeline, arrange
 from hamguard_learner.training.validation import Progress, Validation, validate
 
 _LIKELY = 0.5
@@ -60,8 +60,6 @@ def train(
     progress("Comparing with the live model", 0.85)
     challenger = promotion.Challenger(winner, calibration, rows, timeline, scores)
     promote, reason = promotion.decide(challenger, live, fresh)
-    wrong = zip(timeline.examples, doubts(timeline, everything, scores, proven=False).tolist(), strict=True)
-    suspects = {example.key: doubt for example, doubt in wrong if doubt > _LIKELY}
     recent = window(rows, max_fpr)
     report = {
         "candidates": _candidates(validation, max_fpr),
@@ -73,7 +71,7 @@ def train(
         "roc": roc(recent["score"], recent["spam"]),
     }
     progress("Done", 1.0)
-    return Training(model, report, suspects, promote, reason)
+    return Training(model, report, _suspects(timeline, validation), promote, reason)
 
 
 def _require_labels(examples: Sequence[Example]) -> None:
@@ -84,6 +82,16 @@ def _require_labels(examples: Sequence[Example]) -> None:
             f"training needs at least {MIN_LABELS} ham and {MIN_LABELS} spam, and has {ham} ham and "
             f"{spam} spam; add more with `hamguard learn`"
         )
+
+
+def _suspects(timeline: Timeline, validation: Validation) -> dict[int, float]:
+    """The older rows were scored by much weaker models, so they are judged apart and need proof."""
+    suspects: dict[int, float] = {}
+    for rows, proven in [(np.arange(validation.calibrating[0]), True), (validation.calibrating, False)]:
+        if len(rows):
+            wrong = doubts(timeline, rows, validation.scores, proven=proven).tolist()
+            suspects |= {e.key: p for e, p in zip(timeline.take(rows), wrong, strict=True) if p > _LIKELY}
+    return suspects
 
 
 def _candidates(validation: Validation, max_fpr: float) -> list[dict[str, Any]]:

@@ -95,7 +95,7 @@ def test_wrong_labels_are_listed_and_spare_the_catch_rate():
 
 
 def test_a_single_wrong_label_is_listed_unless_it_was_confirmed():
-    wrong = replace(example(5000, True), spam=False, time=150)
+    wrong = replace(example(5000, True, telling=24), spam=False, time=150)
     assert list(train([*MAIL[:300], wrong], 0.01).suspects) == [5000]
     assert not train([*MAIL[:300], replace(wrong, confirmed=True)], 0.01).suspects
 
