@@ -23,6 +23,8 @@ from hamguard_learner.scorer import Layer
 
 MAX_STEP = 8.0
 """The most that one label moves its message's score, which limits what a wrong label can do."""
+MAX_DRAG = 1.5
+"""How far labels of one class may move the average message of the other towards it, until the next retrain."""
 _TELLING = 3.0
 """How much more of a step goes to a feature for each unit of weight that training gave it."""
 _BASELINE = 1000
@@ -34,7 +36,7 @@ class Corrections:
 
     There is no intercept, and a step goes mostly to features that the other class lacks and that have not
     come up again and again. A run of one-sided reports therefore moves those messages and their like,
-    and not all mail.
+    and not all mail. Once the other class as a whole has moved by MAX_DRAG, its features take no more.
     """
 
     def __init__(self, classifier: Classifier, frequencies: NDArray[np.uint16]) -> None:
@@ -43,6 +45,13 @@ class Corrections:
         self._trained = frequencies
         self._since = np.zeros(frequencies.shape, np.float32)
         self._optimizer = optim.SGD(1.0)
+        # The commonest feature is in nearly every message, which gives each class's size and mean length.
+        sizes = np.maximum(frequencies.max(axis=1), 1)
+        self._count_values = (
+            np.array([feature_value(int(n)) for n in frequencies.sum(axis=1) / sizes]) / sizes
+        )
+        self._drag = np.zeros(2)
+        """What the weights add to the score of the average ham and the average spam in training."""
 
     def decide(self, indices: Indices) -> Decision:
         return self._classifier.decide(indices, dot(self.weights, indices))
@@ -55,8 +64,12 @@ class Corrections:
         if not (len(indices) and 0 < shortfall < math.inf):
             return False
         shares = (1 + _TELLING * np.abs(decision.weights[indices])) / self._commonness(indices, spam)
-        gradient = -sign * min(shortfall, MAX_STEP) * shares / (shares.sum() * feature_value(len(indices)))
-        self.weights[indices] = np.asarray(self._optimizer.step(self.weights[indices], gradient))
+        step = sign * min(shortfall, MAX_STEP) * shares / (shares.sum() * feature_value(len(indices)))
+        counts, other = self._trained.take(indices, axis=1), int(not spam)
+        if sign * (self._drag[other] + self._count_values[other] * (counts[other] @ step)) > MAX_DRAG:
+            step[counts[other] > 0] = 0
+        self._drag += self._count_values * (counts @ step)
+        self.weights[indices] = np.asarray(self._optimizer.step(self.weights[indices], -step))
         return True
 
     def _commonness(self, indices: Indices, spam: bool) -> Weights:

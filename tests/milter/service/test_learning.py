@@ -73,6 +73,13 @@ def test_a_run_of_spam_reports_does_not_drag_ham_into_junk(site):
     assert junked(site, "ham") <= before
 
 
+def test_false_reports_below_the_cap_junk_those_messages_and_not_their_kind(site):
+    before = junked(site, "ham")
+    record(site, [Report(make_message("ham", n), "spam", BOB, Channel.MOVE) for n in range(1000, 1090)])
+    assert junked(site, "ham", range(1000, 1090)) == 90
+    assert junked(site, "ham") <= before + 1
+
+
 def test_a_flood_of_false_reports_changes_neither_the_verdicts_nor_the_next_model(site):
     before = junked(site, "ham")
     flood = [Report(make_message("ham", n), "spam", "mallory", Channel.API) for n in range(1000, 1400)]
