@@ -7,9 +7,9 @@ from logging.handlers import BufferingHandler
 from pathlib import Path
 
 from hamguard_milter.config import Settings
-from hamguard_milter.protocols.gateway import Gateway
 from hamguard_milter.protocols.smtp_codec import OK
 from hamguard_milter.protocols.stream import HangupError, Stream
+from hamguard_milter.protocols.wiring import Wiring
 from hamguard_milter.service.verdict import Action, Reason, Verdict
 
 LIMIT = 2000
@@ -64,7 +64,7 @@ class _Transport(asyncio.Transport):
         pass
 
 
-class _Gateway(Gateway):
+class _Wiring(Wiring):
     def new_delivery(self):
         return self.filter
 
@@ -72,7 +72,7 @@ class _Gateway(Gateway):
 async def _play(converse, data, size):
     service, transport, stream = _Service(), _Transport(), Stream(60)
     stream.connection_made(transport)
-    session = asyncio.create_task(converse(stream, _Gateway(service, _SETTINGS, Path(), None), "fuzz"))
+    session = asyncio.create_task(converse(stream, _Wiring(service, _SETTINGS, Path(), None), "fuzz"))
     for start in range(0, len(data), size):
         stream.data_received(data[start : start + size])
         await asyncio.sleep(0)

@@ -15,11 +15,11 @@ from hamguard_milter.config import Address, Settings
 from hamguard_milter.home import Home
 from hamguard_milter.protocols import milter, smtp, spamd
 from hamguard_milter.protocols.delivery import DeliveryError
-from hamguard_milter.protocols.gateway import Gateway, destination
 from hamguard_milter.protocols.maildir import make_folder
 from hamguard_milter.protocols.smtp_client import Client
 from hamguard_milter.protocols.stream import HangupError, Stream
 from hamguard_milter.protocols.tls import client_context, server_context
+from hamguard_milter.protocols.wiring import Wiring, destination
 from hamguard_milter.service.verdict import Filter
 
 log = logging.getLogger(__name__)
@@ -100,14 +100,14 @@ async def serve(
     sockets: Mapping[str, socket.socket], filter: Filter, settings: Settings, home: Home, stop: asyncio.Event
 ) -> None:
     """Serve until `stop`, then close the sockets and let the messages under way finish."""
-    gateway = Gateway.open(filter, settings, home)
-    if "milter" in sockets and settings.relay.junk == "address" and isinstance(gateway.destination, Path):
+    wiring = Wiring.open(filter, settings, home)
+    if "milter" in sockets and settings.relay.junk == "address" and isinstance(wiring.destination, Path):
         log.warning(
             "The milter cannot use +Junk addresses until relay.url names a server that can confirm them"
         )
     _allow_open_files(2 * settings.limits.connections + _SPARE_FILES)
     loop = asyncio.get_running_loop()
-    connections = Connections(gateway)
+    connections = Connections(wiring)
     for way_in, listener in sockets.items():
         listener.setblocking(False)
         connections.watch(listener, way_in)
@@ -128,9 +128,9 @@ def _allow_open_files(count: int) -> None:
 
 
 class Connections:
-    def __init__(self, gateway: Gateway) -> None:
-        self._gateway = gateway
-        self._limits = gateway.settings.limits
+    def __init__(self, wiring: Wiring) -> None:
+        self._wiring = wiring
+        self._limits = wiring.settings.limits
         self._loop = asyncio.get_running_loop()
         self._open: dict[asyncio.Task[None], Stream] = {}
 
@@ -170,7 +170,7 @@ class Connections:
         task.add_done_callback(self._open.pop)
 
     def _objection(self, host: str | None) -> str:
-        if host is not None and not self._gateway.settings.listen.admits(host):
+        if host is not None and not self._wiring.settings.listen.admits(host):
             return "Client is not in listen.networks"
         return "Too many connections" if len(self._open) >= self._limits.connections else ""
 
@@ -181,7 +181,7 @@ class Connections:
             connection.close()
             return
         try:
-            await _PROTOCOLS[way_in](stream, self._gateway, way_in)
+            await _PROTOCOLS[way_in](stream, self._wiring, way_in)
         except HangupError as reason:
             log.debug("A connection to %s ended: %s", way_in, reason)
         except asyncio.CancelledError:

@@ -3,7 +3,6 @@
 import logging
 import re
 
-from hamguard_milter.protocols.gateway import Gateway
 from hamguard_milter.protocols.spamd_codec import (
     PONG,
     Request,
@@ -13,6 +12,7 @@ from hamguard_milter.protocols.spamd_codec import (
     response_head,
 )
 from hamguard_milter.protocols.stream import PIECE, Stream
+from hamguard_milter.protocols.wiring import Wiring
 from hamguard_milter.service.headers import printed_score, stamp
 from hamguard_milter.service.verdict import (
     REQUIRED_SCORE,
@@ -32,8 +32,8 @@ _SPAMC_BODY_START = re.compile(rb"\r\n\r\n|\n\n")
 _LABELS: dict[str, Label] = {"ham": "ham", "spam": "spam"}
 
 
-async def converse(stream: Stream, gateway: Gateway, way_in: str) -> None:
-    limits = gateway.settings.limits
+async def converse(stream: Stream, wiring: Wiring, way_in: str) -> None:
+    limits = wiring.settings.limits
     reader = RequestReader(limits.message_bytes)
     data = await stream.read()
     if not data:
@@ -43,7 +43,7 @@ async def converse(stream: Stream, gateway: Gateway, way_in: str) -> None:
     try:
         while (request := reader.feed(data)) is None:
             data = await stream.read(deadline)
-        head, body = await _answer(request, gateway.filter, way_in)
+        head, body = await _answer(request, wiring.filter, way_in)
     except SpamdError as error:
         log.warning("Refused a spamd request: %s", error)
         await _refuse(stream, error)

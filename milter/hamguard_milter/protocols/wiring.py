@@ -33,7 +33,7 @@ def host_name() -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Gateway:
+class Wiring:
     filter: Filter
     settings: Settings
     destination: NextHop | Path
