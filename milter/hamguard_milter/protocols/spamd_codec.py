@@ -19,7 +19,6 @@ _END_OF_HEAD = re.compile(rb"\n\r?\n")
 class Status(IntEnum):
     """From sysexits.h."""
 
-    EX_OK = 0
     EX_DATAERR = 65
     EX_TEMPFAIL = 75
     EX_PROTOCOL = 76
