@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Depends, Query, Request
+from pydantic import BaseModel
 
 from hamguard_learner.errors import HamguardError
 from hamguard_milter.service import models, rules
@@ -49,6 +50,13 @@ class Scored:
 class Recorded:
     outcome: Outcome
     reporter: str
+
+
+class NewRule(BaseModel, extra="forbid"):
+    # If a mistyped `recipient` were passed over, the rule would apply to everyone.
+    kind: RuleKind
+    sender: str
+    recipient: str = ""
 
 
 @_admin.post("/score", openapi_extra=_MAIL_BODY)
@@ -128,14 +136,9 @@ def list_rules(site: ThisSite) -> list[rules.Rule]:
 
 
 @_admin.post("/rules", status_code=201)
-def add_rule(
-    site: ThisSite,
-    kind: Annotated[RuleKind, Body()],
-    sender: Annotated[str, Body()],
-    recipient: Annotated[str, Body()] = "",
-) -> rules.Rule:
+def add_rule(site: ThisSite, rule: NewRule) -> rules.Rule:
     """Allow or block an address or a domain, for one recipient or for all."""
-    return rules.add_rule(site, kind, sender, recipient)
+    return rules.add_rule(site, rule.kind, rule.sender, rule.recipient)
 
 
 @_admin.delete("/rules/{rule}", status_code=204)

@@ -41,6 +41,8 @@ def _explain(request: Request, error: Exception) -> Response:
     match error:
         case HTTPException():
             return failure(request, error.status_code, error.detail, error.headers)
+        case RequestValidationError() if isinstance(error.body, bytes | str):
+            return failure(request, 422, "Send a JSON object, with Content-Type: application/json.")
         case RequestValidationError():
             mistakes = (f"{mistake['loc'][-1]}: {mistake['msg']}." for mistake in error.errors()[:5])
             return failure(request, 422, " ".join(mistakes))

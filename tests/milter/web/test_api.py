@@ -83,6 +83,23 @@ def test_a_bad_request_is_refused_with_its_cause(api, path, body, code):
     assert isinstance(response.json()["detail"], str)
 
 
+@pytest.mark.parametrize(
+    ("body", "kind"), [('{"max_fpr": 0.01}', "x-www-form-urlencoded"), ('{"max_fpr": 0.01', "json")]
+)
+def test_a_body_that_is_not_sent_as_json_is_told_so(api, body, kind):
+    response = api.put("/api/v1/budget", content=body, headers={"Content-Type": f"application/{kind}"})
+    assert response.status_code == 422
+    assert "Content-Type: application/json" in response.json()["detail"]
+
+
+def test_a_mistyped_field_does_not_make_a_rule_for_everyone(api):
+    refused = api.post(
+        "/api/v1/rules", json={"kind": "block", "sender": "a.example", "user": "bob@b.example"}
+    )
+    assert (refused.status_code, refused.json()["detail"][:5]) == (422, "user:")
+    assert api.get("/api/v1/rules").json() == []
+
+
 def test_a_rule_applies_to_its_recipient_until_it_is_removed(trained, api):
     message = HAM.replace(b"From: ", b"From: x@blocked.example\r\nX-Was: ")
     rule = {"kind": "block", "sender": "blocked.example", "recipient": "bob@example.com"}
