@@ -47,7 +47,8 @@ def standing(events: Sequence[Row[Any]]) -> Standing:
     majority of users decides, and a tie is ham.
     """
     counted = [event for event in events if not event.held]
-    latest = {event.reporter: event for event in counted}
+    # A review stands apart, so that undoing it brings back what the same person had imported or synced.
+    latest = {(event.reporter, event.channel == Channel.REVIEW): event for event in counted}
     votes = sorted((event for event in latest.values() if event.label), key=lambda event: event.id)
     if not votes:
         return Standing()

@@ -65,6 +65,13 @@ def test_users_who_disagree_leave_it_ham_and_disputed_until_reviewed(site):
     assert sample(site, MESSAGE).confirmed
 
 
+def test_undoing_a_review_brings_back_the_label_imported_under_the_same_name(site):
+    learn(site, [1], ["ham"])
+    report(site, MESSAGE, "spam", "admin", Channel.REVIEW)
+    assert report(site, MESSAGE, None, "admin", Channel.REVIEW) is Outcome.CHANGED
+    assert (sample(site, MESSAGE).label, sample(site, MESSAGE).confirmed) == ("ham", False)
+
+
 def test_a_user_can_correct_an_import_and_the_administrator_can_insist(site):
     learn(site, [1], ["ham"])
     assert report(site, MESSAGE, "spam") is Outcome.CHANGED
