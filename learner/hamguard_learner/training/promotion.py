@@ -45,10 +45,10 @@ def decide(challenger: Challenger, live: Model | None, fresh: Collection[int]) -
     if not _beats_chance(window(challenger.held_out, challenger.calibration.max_fpr)):
         return (
             False,
-            "It is no better than chance on held-out mail; check that ham and spam are not mixed up.",
+            "It is no better than chance on held-out mail; add labels, and check that they are not mixed up.",
         )
     if live is None:
-        return True, "There is no live model."
+        return True, "No other model was live to compare it with."
     # A near copy of older mail is not new to the live model.
     unseen = np.flatnonzero(~np.isin(timeline.groups, timeline.groups[~is_fresh]))[-_MAX_COMPARED:]
     if timeline.has_both(unseen):
