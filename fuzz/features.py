@@ -1,4 +1,4 @@
-"""Fuzz the reading of mail: `python fuzz/features.py -max_total_time=60`."""
+"""Fuzz the reading of mail: python -m fuzz.features -max_total_time=60"""
 
 import sys
 
