@@ -71,7 +71,8 @@ def _check_cron(expression: str) -> str:
 
 
 Listener = Annotated[str, AfterValidator(_check_address)]
-Budget = Annotated[float, Field(gt=0, le=0.5)]
+MIN_BUDGET = 1e-6
+Budget = Annotated[float, Field(ge=MIN_BUDGET, le=0.5)]
 # Bounded, so that no date or timer worked out from them overflows.
 Span = Annotated[float, Field(gt=0, le=1_000_000)]
 Days = Annotated[float, Field(gt=0, le=100_000)]

@@ -21,6 +21,7 @@ def load(tmp_path, text):
         ("[retrain]\nshadow = true", "Did you mean policy.shadow?"),
         ("[Polcy]\nshadow = true", "Did you mean policy?"),
         ("[policy]\nmax_fpr = 5", "policy.max_fpr: Input should be less than"),
+        ("[policy]\nmax_fpr = 1e-320", "policy.max_fpr"),
         ("[policy]\nmax_fpr = nan", "policy.max_fpr"),
         ("[policy]\nreject_fpr = 0.01", "reject_fpr must be lower than max_fpr"),
         ("[listen]\nsmtp = 'localhost'", "listen.smtp: 'localhost' is not HOST:PORT"),

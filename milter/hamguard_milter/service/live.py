@@ -51,6 +51,7 @@ class Live:
     stamp: Mapping[str, Any] = field(default_factory=dict)
     """The state of the store and the settings that this was made from."""
     model_file: str = ""
+    drifting: bool = False
     scorer: Scorer | None = field(init=False, default=None)
 
     def __post_init__(self) -> None:
@@ -147,9 +148,14 @@ class LiveFolder:
                 self.read_model(live.model_file)
             except (OSError, ValueError, HamguardError):
                 self._replace(live.model_file, live.model.to_bytes())
-        meta = {"model_id": live.model_id, "model_file": live.model_file, "lacking": live.lacking}
+        meta: dict[str, Any] = {
+            "model_id": live.model_id,
+            "model_file": live.model_file,
+            "lacking": live.lacking,
+        }
+        meta |= {"drifting": live.drifting, "stamp": live.stamp}
         layer = np.frombuffer(live.layer.to_bytes() if live.layer else b"", np.uint8)
-        self._replace("scoring", pack({**meta, "stamp": live.stamp}, {"layer": layer}))
+        self._replace("scoring", pack(meta, {"layer": layer}))
         # The model before this one stays, for a reader that has just opened the file that names it.
         others = [path for path in self.path.glob("model-*") if path.name != live.model_file]
         for path in sorted(others, key=lambda path: path.stat().st_mtime)[:-1]:

@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, Row
 
 from hamguard_learner.errors import HamguardError
+from hamguard_milter.config import MIN_BUDGET
 from hamguard_milter.service.publish import load_model
 from hamguard_milter.service.sampling import NotFound
 from hamguard_milter.service.site import Site
@@ -64,9 +65,9 @@ def roll_back(site: Site) -> int:
 
 
 def check_budget(max_fpr: float) -> float:
-    if not 0 < max_fpr <= 0.5:
+    if not MIN_BUDGET <= max_fpr <= 0.5:
         raise HamguardError(
-            f"A budget is a rate above 0 and up to 0.5, such as 0.005 for 0.5%; not {max_fpr}."
+            f"A budget is a rate from {MIN_BUDGET:f} to 0.5, such as 0.005 for 0.5%; not {max_fpr}."
         )
     return max_fpr
 

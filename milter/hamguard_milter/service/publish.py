@@ -85,7 +85,15 @@ class Publisher:
         self.learning.catch_up(db, current.label_revision)
         layer = self.learning.learner.layer(self.site.budget(current), self.site.settings.policy.reject_fpr)
         version = self.learning.version
-        return Live(version.id, self.learning.model, layer, "", self._stamp(current), _file_name(version))
+        return Live(
+            version.id,
+            self.learning.model,
+            layer,
+            "",
+            self._stamp(current),
+            _file_name(version),
+            self.drifting,
+        )
 
     def _load(self, db: Connection, model_id: int | None) -> "Learning | None":
         """The live model or, if that is corrupt, the latest before it that is sound."""

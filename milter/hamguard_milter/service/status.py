@@ -147,6 +147,10 @@ def _model_concerns(site: Site, status: Status, live: Live, promoted: int | None
         yield Concern("untrained", f"All mail passes. {live.lacking}")
         return
     calibration, reject_fpr = live.layer.calibration, site.settings.policy.reject_fpr
+    if live.drifting:
+        yield Concern("drift", "Errors have risen since this model was trained. It needs a retrain.")
+    elif status.last_retrain and status.last_retrain.cause == "drift":
+        yield Concern("drift", "Rising errors started a retrain. Label the audit sample to check on it.")
     if calibration.bound > status.max_fpr:
         yield Concern(
             "too_few_ham",
@@ -183,8 +187,6 @@ def _feedback_concerns(status: Status, observed: Rate | None) -> Iterator[Concer
             f"The budget is broken: {observed.count:,} of {observed.of:,} good messages were junked. "
             "Check their labels with hamguard review, then retrain.",
         )
-    if status.last_retrain and status.last_retrain.cause == "drift":
-        yield Concern("drift", "Rising errors started a retrain. Label the audit sample to check on it.")
     for reporter, count in status.held.items():
         yield Concern(
             "reporter_held",

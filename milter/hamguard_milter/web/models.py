@@ -77,4 +77,4 @@ def _rate(typed: str) -> float:
     try:
         return models.check_budget(round(float(typed.replace(",", ".").strip("% ")) / 100, 8))
     except (ValueError, HamguardError):
-        raise HamguardError("A budget is a percentage above 0 and up to 50, such as 0.5.") from None
+        raise HamguardError("A budget is a percentage from 0.0001 to 50, such as 0.5.") from None

@@ -119,6 +119,12 @@ def test_status_warns_when_the_observed_rate_is_clearly_over_budget(site):
     assert "budget_broken" not in {concern.code for concern in read_status(site).warnings}
 
 
+def test_status_warns_of_rising_errors(site):
+    assert "drift" not in {concern.code for concern in read_status(site).warnings}
+    record(site, [Report(make_message("ham", n), "spam") for n in range(1000, 1040)])
+    assert "drift" in {concern.code for concern in read_status(site).warnings}
+
+
 def test_wrong_labels_are_listed_for_review_and_not_deleted(site):
     learn(site, range(150, 400))
     wrong = [make_message("spam", n) for n in range(160, 400, 20)]
