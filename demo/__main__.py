@@ -1,4 +1,4 @@
-"""`make demo`: train on the public corpus, relay its test mail over SMTP, correct mistakes, swap the model."""
+"""`make demo`: train on the public corpus, relay its test mail, correct mistakes, swap the model."""
 
 import json
 import os

@@ -19,7 +19,7 @@ from tests.server import Installation
 pytest_plugins = ["tests.postgresql"]
 
 MAY_SKIP = re.compile("shared|pandas|array.api", re.IGNORECASE)
-"""Reference data that only the maintainers have, and scikit-learn's checks of libraries that we do not use."""
+"""Reference data that only the maintainers have, and scikit-learn's checks of libraries we do not use."""
 
 TRAINED_ON = 150
 """`trained` has seen make_message's ham and spam below this number."""

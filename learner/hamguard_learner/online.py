@@ -24,7 +24,7 @@ from hamguard_learner.scorer import Layer
 MAX_STEP = 8.0
 """The most that one label moves its message's score, which limits what a wrong label can do."""
 MAX_DRAG = 1.5
-"""How far labels of one class may move the average message of the other towards it, until the next retrain."""
+"""How far labels of one class may move the average message of the other towards it, between retrains."""
 _TELLING = 3.0
 """How much more of a step goes to a feature for each unit of weight that training gave it."""
 _BASELINE = 1000

@@ -154,8 +154,9 @@ def _model_concerns(site: Site, status: Status, live: Live, promoted: int | None
     if calibration.bound > status.max_fpr:
         yield Concern(
             "too_few_ham",
-            f"{calibration.ham:,} ham held out support a bound of {percent(calibration.bound)}; the budget of "
-            f"{percent(status.max_fpr)} needs {ham_needed(status.max_fpr):,} held out. Import more good mail.",
+            f"{calibration.ham:,} ham held out support a bound of {percent(calibration.bound)}; "
+            f"the budget of {percent(status.max_fpr)} needs {ham_needed(status.max_fpr):,} held out. "
+            "Import more good mail.",
         )
     if reject_fpr and live.layer.reject_threshold is None:
         needed = ham_needed(reject_fpr)

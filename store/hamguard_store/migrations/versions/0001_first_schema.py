@@ -17,7 +17,8 @@ SEARCH_INDEX = {
         "CREATE TRIGGER verdict_search_add AFTER INSERT ON verdicts BEGIN"
         " INSERT INTO verdict_search (rowid, terms) VALUES (new.seq, new.terms); END",
         "CREATE TRIGGER verdict_search_remove AFTER DELETE ON verdicts BEGIN"
-        " INSERT INTO verdict_search (verdict_search, rowid, terms) VALUES ('delete', old.seq, old.terms); END",
+        " INSERT INTO verdict_search (verdict_search, rowid, terms)"
+        " VALUES ('delete', old.seq, old.terms); END",
     ],
     "postgresql": [
         "CREATE INDEX verdict_search ON verdicts USING gin (string_to_array(terms, ' ') COLLATE \"C\")"
