@@ -16,6 +16,7 @@ from pathlib import Path
 from urllib.request import ProxyHandler, Request, build_opener
 
 from demo.corpus import fetch
+from hamguard_learner.budget import interval
 from hamguard_learner.mail import read_mail
 from hamguard_learner.sources import Entry, read_index
 
@@ -130,7 +131,9 @@ def print_folders(truth: dict[str, str]) -> None:
     print(f"{'':12}{'Inbox':>7}{'Junk':>7}")
     for label, outcome in ("ham", "lost to Junk"), ("spam", "caught"):
         inbox, junk = counts[label, "Inbox"], counts[label, "Junk"]
-        print(f"{'Truly ' + label:12}{inbox:7,}{junk:7,}   {junk / (inbox + junk):.2%} {outcome}")
+        low, high = interval(junk, inbox + junk)
+        rate = f"{junk / (inbox + junk):.2%} {outcome} (95% interval {low:.2%} to {high:.2%})"
+        print(f"{'Truly ' + label:12}{inbox:7,}{junk:7,}   {rate}")
 
 
 if __name__ == "__main__":
