@@ -85,7 +85,7 @@ def main() -> None:
 def measured(trial: Trial, corpus: Corpus, seed: int) -> Measures:
     index, train = (corpus.by_date, None) if trial.replay else (corpus.shuffled, trial.labels or corpus.train)
     if trial.labels:
-        drawn = random.Random(seed).sample(index.lines[: corpus.train], trial.labels)
+        drawn = draw(index.lines[: corpus.train], trial.labels, random.Random(seed))
         index = replace(index, lines=drawn + index.lines[corpus.train :])
     plan = Plan.of(
         [label for label, _ in index.lines],
@@ -97,6 +97,13 @@ def measured(trial: Trial, corpus: Corpus, seed: int) -> Measures:
     # Built without validation, which would read HAMGUARD_* variables and so depart from the defaults.
     with open_sandbox(Settings.model_construct(), trial.max_fpr) as sandbox:
         return measure(run(sandbox, index, plan))
+
+
+def draw(lines: list[tuple[str, str]], count: int, chance: random.Random) -> list[tuple[str, str]]:
+    """With each class in its usual share: 50 drawn freely may hold too few spam to train on."""
+    ham, spam = ([line for line in lines if line[0] == label] for label in ("ham", "spam"))
+    spam_count = round(count * len(spam) / len(lines))
+    return chance.sample(chance.sample(ham, count - spam_count) + chance.sample(spam, spam_count), count)
 
 
 def table_row(trial: Trial, results: list[Measures]) -> str:
