@@ -1,14 +1,11 @@
 """Retraining in a process of its own, so that its memory is given back and mail does not wait for it."""
 
 import logging
-import os
-import signal
-import subprocess
 import sys
 import time
 
 from hamguard_learner.errors import HamguardError
-from hamguard_milter.app.process import end_with, start_logging
+from hamguard_milter.app.errand import Errand, begin_errand
 from hamguard_milter.home import Home
 from hamguard_milter.service.schedule import Due, retrain_due
 from hamguard_milter.service.site import Site
@@ -25,12 +22,12 @@ RETRY_SECONDS = 30
 class Retrainer:
     def __init__(self, site: Site) -> None:
         self._site = site
-        self._process: subprocess.Popen[bytes] | None = None
+        self._errand = Errand(site.home, __name__)
         self._due: Due | None = None
         self._due_since = self._quiet_since = self._started = 0.0
 
     def start_if_due(self, drifting: bool) -> None:
-        if self._process and self._process.poll() is None:
+        if self._errand.running:
             return
         now, due = time.monotonic(), retrain_due(self._site, drifting)
         if self._due is None:
@@ -40,22 +37,14 @@ class Retrainer:
         calm = now - self._quiet_since >= QUIET_SECONDS or now - self._due_since >= PATIENCE_SECONDS
         if due and (due.urgent or calm) and (not self._started or now - self._started >= RETRY_SECONDS):
             self._due_since = self._started = now
-            command = [sys.executable, "-P", "-m", __name__, due.cause, str(due.last_run), str(os.getpid())]
-            self._process = subprocess.Popen(
-                command, env={**os.environ, "HAMGUARD_HOME": str(self._site.home.path)}
-            )
+            self._errand.start(due.cause, str(due.last_run))
 
     def stop(self) -> None:
-        if self._process:
-            self._process.terminate()
-            self._process.wait()
+        self._errand.stop()
 
 
-def _main(cause: str, last_run: str, parent: str) -> None:
-    os.nice(10)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit("The retrain was stopped with the server."))
-    start_logging()
-    end_with(int(parent))
+def _main(keeper: str, cause: str, last_run: str) -> None:
+    begin_errand(keeper, "The retrain was stopped with the server.")
     from hamguard_milter.service.retrain import retrain_unless_done  # Keeps scikit-learn out of the keeper.
 
     try:

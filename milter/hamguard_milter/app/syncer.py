@@ -1,13 +1,10 @@
 """The scheduled sync, in a process of its own, so that a slow mailbox never holds up the keeper."""
 
 import logging
-import os
-import signal
-import subprocess
 import sys
 
 from hamguard_learner.errors import HamguardError
-from hamguard_milter.app.process import end_with, start_logging
+from hamguard_milter.app.errand import Errand, begin_errand
 from hamguard_milter.home import Home
 from hamguard_milter.service.site import Site
 from hamguard_store import StoreError
@@ -18,26 +15,18 @@ log = logging.getLogger("hamguard_milter.app.syncer")
 class Syncer:
     def __init__(self, site: Site) -> None:
         self._site = site
-        self._process: subprocess.Popen[bytes] | None = None
+        self._errand = Errand(site.home, __name__)
 
     def start_if_idle(self) -> None:
-        if self._site.settings.sync.sources and not (self._process and self._process.poll() is None):
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, str(os.getpid())],
-                env={**os.environ, "HAMGUARD_HOME": str(self._site.home.path)},
-            )
+        if self._site.settings.sync.sources and not self._errand.running:
+            self._errand.start()
 
     def stop(self) -> None:
-        if self._process:
-            self._process.terminate()
-            self._process.wait()
+        self._errand.stop()
 
 
-def _main(parent: str) -> None:
-    os.nice(10)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # So that the lease is given back.
-    start_logging()
-    end_with(int(parent))
+def _main(keeper: str) -> None:
+    begin_errand(keeper)
     from hamguard_milter.service.sync.sources import sync
 
     try:
