@@ -35,7 +35,7 @@ from benchmarks.measuring import (
     train,
     workers_of,
 )
-from hamguard_milter.service.learning import REMEMBERED_REPORTS
+from hamguard_learner.memory import CAPACITY as REMEMBERED_REPORTS
 from hamguard_milter.service.models import list_versions, promote, request_retrain
 from tests.learner.mail import hostile, reading
 from tests.peers import NextHop, as_sent, spamd_send, wait_until

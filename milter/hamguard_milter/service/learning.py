@@ -10,12 +10,11 @@ from sqlalchemy import Connection, Row
 
 from hamguard_learner.example import Example
 from hamguard_learner.features import FEATURE_VERSION, SKETCH_BYTES, Features
+from hamguard_learner.memory import CAPACITY as REMEMBERED_REPORTS
 from hamguard_learner.model import Model
 from hamguard_learner.online import OnlineLearner
 from hamguard_milter.service.examples import example_of
 from hamguard_store import samples
-
-REMEMBERED_REPORTS = 20_000
 
 
 class Learning:
