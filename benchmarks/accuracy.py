@@ -9,13 +9,13 @@ from operator import attrgetter
 from statistics import mean
 
 from demo.corpus import CorpusError, fetch
-from hamguard_learner.sources import Index, read_index
+from hamguard_learner.mail.mailboxes import Index, read_index
+from hamguard_milter.admin.status import percent
 from hamguard_milter.config import Policy, Settings
-from hamguard_milter.service.evaluation.measures import Measures, measure
-from hamguard_milter.service.evaluation.plan import Feedback, Plan
-from hamguard_milter.service.evaluation.run import run
-from hamguard_milter.service.evaluation.sandbox import open_sandbox
-from hamguard_milter.service.status import percent
+from hamguard_milter.evaluation.measures import Measures, measure
+from hamguard_milter.evaluation.plan import Feedback, Plan
+from hamguard_milter.evaluation.run import run
+from hamguard_milter.evaluation.sandbox import open_sandbox
 
 BUDGET = 0.005
 

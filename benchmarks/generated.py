@@ -12,10 +12,11 @@ import numpy as np
 from sqlalchemy import func, insert, select
 
 from benchmarks.measuring import Labelled
-from hamguard_learner.features import DIMENSION, FEATURE_VERSION, SKETCH_SIZE, Features
+from hamguard_learner.features.vector import DIMENSION, FEATURE_VERSION, SKETCH_SIZE, Features
 from hamguard_learner.mail import read_mail
-from hamguard_milter.service.site import Site
-from hamguard_store import state, tables
+from hamguard_milter.site import Site
+from hamguard_store import tables
+from hamguard_store.queries import state
 
 OWN, BORROWED, NEW = 0.7, 0.2, 0.1
 NEAR_COPIES = 0.2

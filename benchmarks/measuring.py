@@ -15,7 +15,7 @@ import psutil
 
 from demo.corpus import CorpusError, fetch
 from hamguard_milter.home import Home
-from hamguard_milter.service.site import Site
+from hamguard_milter.site import Site
 from tests.peers import as_sent, milter_send, smtp_send, spamd_send
 from tests.server import Installation, Server
 

@@ -19,7 +19,7 @@ import numpy as np
 from benchmarks import filters
 from benchmarks.filters import BOGOFILTER, MILTER, RELAY, RSPAMD, SCORE, SPAMD, Mail, Result
 from benchmarks.measuring import BUDGET, MB, Figure, corpus, print_figures, print_table, rounded
-from hamguard_learner.metrics import auc_error, missed_at
+from hamguard_learner.model.ranking import auc_error, missed_at
 
 FILTERS = {
     "spamassassin": (filters.spamassassin, ["sa-learn", "spamd"]),

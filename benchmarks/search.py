@@ -18,16 +18,16 @@ from typing import Any
 
 from fastapi.testclient import TestClient
 
+from hamguard_milter.admin.tokens import create_token, list_tokens, open_session
 from hamguard_milter.config import Settings
 from hamguard_milter.config import Store as StoreSettings
+from hamguard_milter.filter.counters import Counters
+from hamguard_milter.filter.verdict_log import BATCH
 from hamguard_milter.home import Home
-from hamguard_milter.service.metrics import Counters
-from hamguard_milter.service.site import Site
-from hamguard_milter.service.tokens import create_token, list_tokens, open_session
-from hamguard_milter.service.verdict_log import BATCH
+from hamguard_milter.site import Site
 from hamguard_milter.web.access import COOKIE
 from hamguard_milter.web.application import create_app
-from hamguard_store import search, terms, verdicts
+from hamguard_store.queries import search, terms, verdicts
 
 TARGET_SECONDS = 0.3
 REPEATS = 5

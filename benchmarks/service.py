@@ -35,9 +35,10 @@ from benchmarks.measuring import (
     train,
     workers_of,
 )
-from hamguard_learner.memory import CAPACITY as REMEMBERED_REPORTS
-from hamguard_milter.service.models import list_versions, promote, request_retrain
-from tests.learner.mail import hostile, reading
+from hamguard_learner.model.memory import CAPACITY as REMEMBERED_REPORTS
+from hamguard_milter.retrain.versions import list_versions, promote, request_retrain
+from tests.learner import messages
+from tests.learner.mail import hostile
 from tests.peers import NextHop, as_sent, spamd_send, wait_until
 from tests.server import COMMAND, Installation, Server
 
@@ -50,12 +51,12 @@ TRIES = 5
 CLIENTS = 8
 
 HOSTILE: dict[str, Callable[[], bytes]] = {
-    "10,000 MIME parts": lambda: reading.multipart([b"\npart %d" % n for n in range(10_000)]),
+    "10,000 MIME parts": lambda: messages.multipart([b"\npart %d" % n for n in range(10_000)]),
     "2,000 levels of nesting": lambda: hostile.nested(b"The innermost text", 2000),
-    "A 1 MB header": lambda: reading.message(
+    "A 1 MB header": lambda: messages.message(
         "Text", extra=b"Cc: %b\n" % hostile.numbered(b"a#@b.example,", MB)
     ),
-    "1 MB of unclosed tags": lambda: reading.page(hostile.numbered(b"<b id=#>", MB)),
+    "1 MB of unclosed tags": lambda: messages.page(hostile.numbered(b"<b id=#>", MB)),
     "A 60 MB attachment": lambda: with_attachment(60 * MB),
 }
 
@@ -225,7 +226,7 @@ def with_attachment(size: int) -> bytes:
     """`size` is of the attachment as it is sent, in base64."""
     encoded = base64.encodebytes(random.Random(0).randbytes(size * 57 // 78))
     header = b"Content-Type: application/pdf\nContent-Transfer-Encoding: base64\n\n"
-    return reading.multipart([b"\nThe report is attached.", header + encoded])
+    return messages.multipart([b"\nThe report is attached.", header + encoded])
 
 
 PARTS = {

@@ -17,17 +17,17 @@ from tempfile import TemporaryDirectory
 from sqlalchemy import func, select, text
 
 from benchmarks.measuring import MB, Figure, Labelled, corpus, print_figures
+from hamguard_milter.admin.expiry import expire
 from hamguard_milter.config import Settings
+from hamguard_milter.feedback.importing import batched
+from hamguard_milter.feedback.record import Report, record
+from hamguard_milter.filter import verdict_log
+from hamguard_milter.filter.pipeline import Classified, classify, new_id
+from hamguard_milter.filter.verdict import Envelope
 from hamguard_milter.home import Home
-from hamguard_milter.service import verdict_log
-from hamguard_milter.service.classify import Classified, classify, new_id
-from hamguard_milter.service.feedback import Report, record
-from hamguard_milter.service.importing import batched
-from hamguard_milter.service.publish import publish
-from hamguard_milter.service.retention import expire
-from hamguard_milter.service.retrain import retrain
-from hamguard_milter.service.site import Site
-from hamguard_milter.service.verdict import Envelope
+from hamguard_milter.live.publisher import publish
+from hamguard_milter.retrain.job import retrain
+from hamguard_milter.site import Site
 from hamguard_store import StoreError, tables
 
 VERDICTS = 50_000

@@ -16,9 +16,9 @@ from pathlib import Path
 from urllib.request import ProxyHandler, Request, build_opener
 
 from demo.corpus import fetch
-from hamguard_learner.budget import interval
 from hamguard_learner.mail import read_mail
-from hamguard_learner.sources import Entry, read_index
+from hamguard_learner.mail.mailboxes import Entry, read_index
+from hamguard_learner.model.budget import interval
 
 HOME = Path(".demo").absolute()
 HAMGUARD = Path(sys.executable).with_name("hamguard")

@@ -6,8 +6,8 @@ import sys
 import atheris
 
 with atheris.instrument_imports(include=["hamguard_milter"]):
-    from hamguard_milter.service.headers import ALL_NAMES, stamp, verdict_headers
-    from hamguard_milter.service.verdict import Action, Reason, Verdict
+    from hamguard_milter.filter.headers import ALL_NAMES, stamp, verdict_headers
+    from hamguard_milter.filter.verdict import Action, Reason, Verdict
 
 VERDICT = Verdict("m1", Action.JUNK, Reason.MODEL, 8.3, 7)
 # Coverage does not see inside regular expressions, so single bytes stand for whole words.

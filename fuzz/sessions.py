@@ -7,10 +7,10 @@ from logging.handlers import BufferingHandler
 from pathlib import Path
 
 from hamguard_milter.config import Settings
+from hamguard_milter.filter.verdict import Action, Reason, Verdict
+from hamguard_milter.protocols.context import Wiring
 from hamguard_milter.protocols.smtp_codec import OK
 from hamguard_milter.protocols.stream import HangupError, Stream
-from hamguard_milter.protocols.wiring import Wiring
-from hamguard_milter.service.verdict import Action, Reason, Verdict
 
 LIMIT = 2000
 _SETTINGS = Settings(limits={"message_bytes": LIMIT})

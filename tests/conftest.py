@@ -8,11 +8,11 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import pytest
 
 from hamguard_milter.config import Settings
+from hamguard_milter.feedback.record import Report, record
 from hamguard_milter.home import Home
-from hamguard_milter.service.feedback import Report, record
-from hamguard_milter.service.publish import publish
-from hamguard_milter.service.retrain import retrain
-from hamguard_milter.service.site import Site
+from hamguard_milter.live.publisher import publish
+from hamguard_milter.retrain.job import retrain
+from hamguard_milter.site import Site
 from tests.mail import make_message
 from tests.server import Installation
 

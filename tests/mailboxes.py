@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from hamguard_learner.mail import read_mail
-from hamguard_store import samples
+from hamguard_store.queries import samples
 
 JUNKED_BY_US = b"X-Spam-Flag: YES\r\nX-Hamguard: id=abc; model=1; reason=model\r\n"
 PASSED_BY_US = b"X-Spam-Status: No, score=1.0 required=5.0\r\nX-Hamguard: id=abc; model=1; reason=model\r\n"

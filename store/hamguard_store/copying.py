@@ -6,8 +6,9 @@ from contextlib import contextmanager
 
 from sqlalchemy import Connection, LargeBinary, Table, delete, func, insert, select, text
 
-from hamguard_store import StoreError, state
+from hamguard_store import StoreError
 from hamguard_store.database import Store
+from hamguard_store.queries import state
 from hamguard_store.tables import leases, metadata, sessions, site, verdicts
 
 ROWS = 2000

@@ -4,9 +4,9 @@ from dataclasses import replace
 import pytest
 
 from benchmarks import accuracy
-from hamguard_learner.sources import read_index
-from hamguard_milter.service.evaluation.measures import Measures
-from hamguard_milter.service.status import rate
+from hamguard_learner.mail.mailboxes import read_index
+from hamguard_milter.admin.status import rate
+from hamguard_milter.evaluation.measures import Measures
 from tests.server import write_index
 
 

@@ -4,7 +4,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from benchmarks import papers
 from hamguard_learner.estimators import BiasShiftSVC, CostSensitiveSVC, RiskAreaSVC
 from hamguard_learner.estimators.risk_area import AREAS
-from tests.learner.estimators.samples import blobs
+from tests.learner.estimators.datasets import blobs
 
 
 def test_shared_fits_predict_what_the_public_estimators_do():

@@ -5,9 +5,9 @@ import pytest
 
 from benchmarks import filters, generated, peers
 from benchmarks.measuring import MB, Figure, Labelled
-from hamguard_learner.features import DIMENSION
+from hamguard_learner.features.vector import DIMENSION
 from hamguard_learner.mail import read_mail
-from hamguard_milter.service.retrain import retrain
+from hamguard_milter.retrain.job import retrain
 from tests.server import write_index
 
 

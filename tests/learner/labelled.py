@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from hamguard_learner.example import Example
-from hamguard_learner.features import SKETCH_SIZE, Features
-from hamguard_learner.online import OnlineLearner
-from hamguard_learner.scorer import Scorer
+from hamguard_learner.features.vector import SKETCH_SIZE, Features
+from hamguard_learner.model.example import Example
+from hamguard_learner.model.online import OnlineLearner
+from hamguard_learner.model.scorer import Scorer
 
 VOCABULARY = 400
 

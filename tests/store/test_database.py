@@ -11,9 +11,10 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import inspect, text
 
-from hamguard_store import StoreError, retrains, senders, state
+from hamguard_store import StoreError
 from hamguard_store.database import SCHEMA_VERSION, Store
 from hamguard_store.migrations import configuration
+from hamguard_store.queries import retrains, senders, state
 from hamguard_store.tables import metadata
 
 NOW = datetime(2026, 3, 1, 12, tzinfo=UTC)

@@ -16,7 +16,7 @@ from sqlalchemy import select
 from hamguard_milter.home import Home
 from hamguard_milter.protocols import milter_codec as codec
 from hamguard_milter.protocols.milter_codec import Command
-from hamguard_milter.service.site import Site
+from hamguard_milter.site import Site
 from hamguard_store import tables
 from tests.mail import make_message
 from tests.peers import smtp_send, wait_until

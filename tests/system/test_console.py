@@ -3,9 +3,9 @@
 import pytest
 from selenium.webdriver.common.by import By
 
-from hamguard_milter.service.search import find_verdicts
-from hamguard_milter.service.status import read_status
-from hamguard_milter.service.tokens import create_token, revoke_tokens
+from hamguard_milter.admin.search import find_verdicts
+from hamguard_milter.admin.status import read_status
+from hamguard_milter.admin.tokens import create_token, revoke_tokens
 from tests.mail import make_message
 from tests.milter.web.visitor import deliver, with_subject
 from tests.peers import smtp_send, wait_until

@@ -14,13 +14,13 @@ import psutil
 import pytest
 from sqlalchemy import func, select
 
-from hamguard_milter.service.models import list_versions, request_retrain
-from hamguard_milter.service.publish import publish
-from hamguard_milter.service.retrain import retrain
-from hamguard_milter.service.status import read_status
+from hamguard_milter.admin.status import read_status
+from hamguard_milter.live.publisher import publish
+from hamguard_milter.retrain.job import retrain
+from hamguard_milter.retrain.versions import list_versions, request_retrain
 from hamguard_store import tables
 from tests.mail import make_message
-from tests.milter.service.acts import label_counts, learn
+from tests.milter.acts import label_counts, learn
 from tests.peers import STALL, NextHop, SmtpClient, smtp_send, spamd_send, wait_until
 
 pytestmark = pytest.mark.usefixtures("trained")

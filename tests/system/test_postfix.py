@@ -10,9 +10,9 @@ from email.policy import SMTP
 import dkim
 import pytest
 
-from hamguard_milter.service.publish import publish
-from hamguard_milter.service.reporters import forget
-from hamguard_milter.service.rules import add_rule
+from hamguard_milter.admin.sender_rules import add_rule
+from hamguard_milter.feedback.reporters import forget
+from hamguard_milter.live.publisher import publish
 from tests.peers import SmtpClient, smtp_send, wait_until
 from tests.system.dovecot import needs_dovecot
 from tests.system.mail_system import MODES, header, new_message, new_user, running

@@ -11,9 +11,9 @@ import pytest
 from imapclient import IMAPClient
 
 from hamguard_milter.config import ImapAccount
-from hamguard_milter.service.sync import imap, login, survey
-from hamguard_milter.service.sync.sources import sync
-from hamguard_store import labels
+from hamguard_milter.feedback.sync import imap, login, survey
+from hamguard_milter.feedback.sync.sources import sync
+from hamguard_store.queries import labels
 from tests.mail import make_message
 from tests.mailboxes import JUNKED_BY_US, label_of, sample_of
 from tests.server import COMMAND, free_address

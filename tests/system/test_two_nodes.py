@@ -8,11 +8,11 @@ from sqlalchemy import select
 
 from hamguard_milter.config import Settings
 from hamguard_milter.home import Home
-from hamguard_milter.service.models import request_retrain, roll_back
-from hamguard_milter.service.site import Site
+from hamguard_milter.retrain.versions import request_retrain, roll_back
+from hamguard_milter.site import Site
 from hamguard_store import tables
 from tests.mail import make_message
-from tests.milter.service.acts import learn
+from tests.milter.acts import learn
 from tests.peers import spamd_send, wait_until
 from tests.server import Installation
 from tests.system.test_faults import SPAM, logged, model_of, tell

@@ -10,7 +10,6 @@ from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.utils import _safe_indexing, check_array, check_consistent_length, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
-from hamguard_learner.budget import np_threshold
 from hamguard_learner.estimators.binary import (
     BinaryClassifier,
     Flags,
@@ -23,6 +22,7 @@ from hamguard_learner.estimators.binary import (
     out_of_fold,
     scores_of,
 )
+from hamguard_learner.model.budget import np_threshold
 from hamguard_learner.rules import two_stage_score
 
 

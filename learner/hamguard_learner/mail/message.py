@@ -7,15 +7,15 @@ from email.utils import mktime_tz, parsedate_tz
 
 from fast_mail_parser import PyMailMetadata
 
-from hamguard_learner.features import Features
+from hamguard_learner.features.hashing import Evidence
+from hamguard_learner.features.sketch import MAX_TEXT, sketch
+from hamguard_learner.features.text import gather
+from hamguard_learner.features.vector import Features
 from hamguard_learner.mail import headers
 from hamguard_learner.mail.body import excerpt, read_body
-from hamguard_learner.mail.evidence import gather
-from hamguard_learner.mail.hashing import Evidence
 from hamguard_learner.mail.headers import Fields, Message, first
 from hamguard_learner.mail.mime import MESSAGE_TYPES, read_parts
 from hamguard_learner.mail.origin import Origin, client_facts, is_authenticated, read_checks
-from hamguard_learner.mail.sketch import MAX_TEXT, sketch
 
 SCAN_BYTES = 1 << 20
 MAX_SUBJECT = 300

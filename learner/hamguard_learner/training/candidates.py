@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hamguard_learner.classifier import Classifier, Linear, RiskArea, TwoStage
-from hamguard_learner.noise import Floats
+from hamguard_learner.model.noise import Floats
+from hamguard_learner.model.stages import Classifier, Linear, RiskArea, TwoStage
 from hamguard_learner.training.learners import Learner, Sample, fit_linear
 from hamguard_learner.training.timeline import Rows
 

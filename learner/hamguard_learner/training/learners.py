@@ -15,9 +15,9 @@ from scipy.sparse import csr_array
 from sklearn.linear_model import SGDClassifier
 from sklearn.utils.extmath import row_norms
 
-from hamguard_learner.classifier import TYPICAL_MARGIN, Classifier, Indices, Linear, Weights
-from hamguard_learner.features import DIMENSION
-from hamguard_learner.noise import Floats
+from hamguard_learner.features.vector import DIMENSION
+from hamguard_learner.model.noise import Floats
+from hamguard_learner.model.stages import TYPICAL_MARGIN, Classifier, Indices, Linear, Weights
 from hamguard_learner.training.timeline import Rows, Timeline
 
 Learner = Literal["ridge", "logistic", "bayes", "svm"]

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from hamguard_learner.budget import interval
-from hamguard_learner.calibration import Calibration, HeldOut, window
-from hamguard_learner.example import MIN_LABELS
-from hamguard_learner.metrics import auc_error
-from hamguard_learner.model import Model
-from hamguard_learner.noise import Floats
+from hamguard_learner.model.budget import interval
+from hamguard_learner.model.calibration import Calibration, HeldOut, window
+from hamguard_learner.model.example import MIN_LABELS
+from hamguard_learner.model.noise import Floats
+from hamguard_learner.model.ranking import auc_error
+from hamguard_learner.model.trained import Model
 from hamguard_learner.training.candidates import Candidate
-from hamguard_learner.training.chaining import fit_rows, score_apart, serve
+from hamguard_learner.training.prequential import fit_rows, score_apart, serve
 from hamguard_learner.training.selection import low_fpr_loss, resampled_gains
 from hamguard_learner.training.timeline import Rows, Timeline
 

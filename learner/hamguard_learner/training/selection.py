@@ -8,8 +8,8 @@ import numpy as np
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
-from hamguard_learner.metrics import ham_above_each_spam
-from hamguard_learner.noise import Floats
+from hamguard_learner.model.noise import Floats
+from hamguard_learner.model.ranking import ham_above_each_spam
 from hamguard_learner.training.candidates import (
     CANDIDATES,
     DEFAULT,

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from hamguard_learner.classifier import Indices, feature_value
-from hamguard_learner.example import MIN_LABELS, Example
-from hamguard_learner.memory import NEAR, band_hashes
+from hamguard_learner.model.example import MIN_LABELS, Example
+from hamguard_learner.model.memory import NEAR, band_hashes
+from hamguard_learner.model.stages import Indices, feature_value
 
 Rows = NDArray[np.intp]
 

@@ -7,10 +7,10 @@ import numpy as np
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
-from hamguard_learner.noise import Floats
+from hamguard_learner.model.noise import Floats
 from hamguard_learner.training.candidates import CANDIDATES, DEFAULT, FOLDS, Candidate
-from hamguard_learner.training.chaining import doubts, fit_rows, score_apart, serve
 from hamguard_learner.training.learners import CHUNK, Sample
+from hamguard_learner.training.prequential import doubts, fit_rows, score_apart, serve
 from hamguard_learner.training.selection import Trial, choose, cross_validate
 from hamguard_learner.training.timeline import SELECTION_SHARE, Rows, Timeline
 

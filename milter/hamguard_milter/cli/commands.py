@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from hamguard_milter.cli import (
+    allow_block,
     compare,
     config,
     evaluate,
@@ -16,7 +17,6 @@ from hamguard_milter.cli import (
     labels,
     models,
     operations,
-    rules,
     score,
     serve,
     status,
@@ -61,6 +61,6 @@ app.command()(operations.backup)
 app.command()(operations.restore)
 app.command()(operations.move)
 app.add_typer(models.app, name="models")
-app.add_typer(rules.app, name="rules")
+app.add_typer(allow_block.app, name="rules")
 app.add_typer(tokens.app, name="token")
 app.add_typer(config.app, name="config")

@@ -7,7 +7,7 @@ import typer
 from hamguard_milter.cli.terminal import AsJson, open_site, say, say_json, say_table, when
 
 if TYPE_CHECKING:
-    from hamguard_milter.service.compare import Comparison
+    from hamguard_milter.admin.compare import Comparison
 
 
 def compare(
@@ -19,7 +19,7 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Show where hamguard and another filter's headers disagree, and who was right."""
-    from hamguard_milter.service import compare as service
+    from hamguard_milter.admin import compare as service
 
     found = service.compare(open_site(), days, limit, unmarked_ham=unmarked_ham)
     if as_json:

@@ -12,10 +12,10 @@ from hamguard_milter.cli.terminal import AsJson, complain, progress_bar, say, sa
 from hamguard_milter.home import Home
 
 if TYPE_CHECKING:
-    from hamguard_learner.sources import Entry, Index
-    from hamguard_milter.service.evaluation.plan import Plan
-    from hamguard_milter.service.evaluation.run import Run
-    from hamguard_milter.service.evaluation.sandbox import Sandbox
+    from hamguard_learner.mail.mailboxes import Entry, Index
+    from hamguard_milter.evaluation.plan import Plan
+    from hamguard_milter.evaluation.run import Run
+    from hamguard_milter.evaluation.sandbox import Sandbox
 
 
 def evaluate(
@@ -53,9 +53,9 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Measure the filter on labelled mail. The site's labels, models and verdicts are not touched."""
-    from hamguard_learner.sources import read_index
+    from hamguard_learner.mail.mailboxes import read_index
     from hamguard_milter.config import load_settings
-    from hamguard_milter.service.evaluation.plan import Feedback, Plan
+    from hamguard_milter.evaluation.plan import Feedback, Plan
 
     settings = load_settings(Home.from_environment())
     mail = read_index(index, settings.limits.message_bytes)
@@ -64,8 +64,8 @@ def evaluate(
     plan = Plan.of(labels, feedback, replay=replay, train=train, judge_from=judge_from)
     _check_outputs(index, [path for path in (scores, report) if path])
 
-    from hamguard_milter.service.evaluation.report import render_report
-    from hamguard_milter.service.evaluation.sandbox import open_sandbox
+    from hamguard_milter.evaluation.report import render_report
+    from hamguard_milter.evaluation.sandbox import open_sandbox
 
     with open_sandbox(settings, max_fpr) as sandbox:
         result = _run(sandbox, mail, plan)
@@ -91,7 +91,7 @@ def _check_outputs(index: Path, outputs: list[Path]) -> None:
 
 
 def _run(sandbox: "Sandbox", mail: "Index", plan: "Plan") -> "Run":
-    from hamguard_milter.service.evaluation.run import run
+    from hamguard_milter.evaluation.run import run
 
     with progress_bar() as bar:
         task = bar.add_task("Evaluating", total=len(mail))
@@ -113,7 +113,7 @@ def _write_scores(path: Path, result: "Run") -> None:
 
 
 def _describe(result: "Run", as_json: bool) -> None:
-    from hamguard_milter.service.evaluation.measures import in_words, measure
+    from hamguard_milter.evaluation.measures import in_words, measure
 
     measures = measure(result)
     retrains = [

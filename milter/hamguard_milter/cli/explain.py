@@ -9,7 +9,7 @@ from hamguard_learner.errors import HamguardError
 from hamguard_milter.cli.terminal import AsJson, open_site, say, say_json, say_table
 
 if TYPE_CHECKING:
-    from hamguard_milter.service.explain import Explained, Relative
+    from hamguard_milter.admin.explain import Explained, Relative
 
 
 def explain(
@@ -20,9 +20,9 @@ def explain(
     as_json: AsJson = False,
 ) -> None:
     """Say what decided a verdict, and on which evidence."""
-    from hamguard_learner.sources import read_path
-    from hamguard_milter.service.explain import explain_message, explain_verdict
-    from hamguard_milter.service.verdict import Envelope
+    from hamguard_learner.mail.mailboxes import read_path
+    from hamguard_milter.admin.explain import explain_message, explain_verdict
+    from hamguard_milter.filter.verdict import Envelope
 
     site, show = open_site(), say_json if as_json else _describe
     if what.isalnum() and not os.path.lexists(what):

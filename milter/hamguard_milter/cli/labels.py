@@ -20,7 +20,7 @@ from hamguard_milter.cli.terminal import (
 )
 
 if TYPE_CHECKING:
-    from hamguard_milter.service.site import Site
+    from hamguard_milter.site import Site
 
 PROGRESS_EVERY = 1000
 
@@ -34,10 +34,10 @@ def learn(
     reporter: Annotated[str, typer.Option(metavar="NAME", help="The name that `forget` takes.")] = "admin",
 ) -> None:
     """Record labels. A PATH is a message, an mbox, a Maildir, a folder of messages, or -."""
-    from hamguard_learner.sources import Entry, read_index, read_path
-    from hamguard_milter.service.feedback import Outcome
-    from hamguard_milter.service.importing import Tally, import_labels
-    from hamguard_milter.service.publish import publish
+    from hamguard_learner.mail.mailboxes import Entry, read_index, read_path
+    from hamguard_milter.feedback.importing import Tally, import_labels
+    from hamguard_milter.feedback.record import Outcome
+    from hamguard_milter.live.publisher import publish
 
     if not (ham or spam or index):
         raise HamguardError("Name something to learn: --ham PATH, --spam PATH or --index FILE.")
@@ -85,8 +85,8 @@ def review(
     as_json: AsJson = False,
 ) -> None:
     """List suspect labels, disputed messages and the audit sample, or settle them."""
-    from hamguard_milter.service import reporters
-    from hamguard_milter.service.publish import publish
+    from hamguard_milter.feedback import reporters
+    from hamguard_milter.live.publisher import publish
 
     site = open_site()
     if show is not None:
@@ -108,8 +108,8 @@ def forget(
     ] = False,
 ) -> None:
     """Withdraw all of a reporter's labels."""
-    from hamguard_milter.service import reporters
-    from hamguard_milter.service.publish import publish
+    from hamguard_milter.feedback import reporters
+    from hamguard_milter.live.publisher import publish
 
     site = open_site()
     gone = reporters.forget(site, name, erase_mail=erase)
@@ -122,8 +122,8 @@ def forget(
 
 
 def _confirm(site: "Site", ham: list[str], spam: list[str]) -> None:
-    from hamguard_milter.service.feedback import Report, record
-    from hamguard_milter.service.standing import Channel
+    from hamguard_milter.feedback.consensus import Channel
+    from hamguard_milter.feedback.record import Report, record
 
     def about(name: str) -> int | str:
         return int(name) if name.isdecimal() and len(name) < 19 else name
@@ -134,14 +134,14 @@ def _confirm(site: "Site", ham: list[str], spam: list[str]) -> None:
 
 
 def _show(site: "Site", key: int) -> None:
-    from hamguard_milter.service.review import stored_message
+    from hamguard_milter.feedback.review import stored_message
 
     for line in stored_message(site, key).decode(errors="replace").expandtabs().splitlines():
         say(line)
 
 
 def _list_waiting(site: "Site", limit: int, as_json: bool) -> None:
-    from hamguard_milter.service.review import QUEUES, waiting
+    from hamguard_milter.feedback.review import QUEUES, waiting
 
     rows = [row for queue in QUEUES for row in waiting(site, queue, limit)]
     if as_json:

@@ -8,8 +8,8 @@ import typer
 from hamguard_milter.cli.terminal import AsJson, open_site, progress_bar, say, say_json, say_table, when
 
 if TYPE_CHECKING:
-    from hamguard_milter.service.models import ModelVersion
-    from hamguard_milter.service.site import Site
+    from hamguard_milter.retrain.versions import ModelVersion
+    from hamguard_milter.site import Site
 
 app = typer.Typer(no_args_is_help=True, help="List, show, promote and roll back model versions.")
 
@@ -21,7 +21,7 @@ def retrain(
     as_json: AsJson = False,
 ) -> None:
     """Train on all labels, validate, and promote the result if it is no worse than the live model."""
-    from hamguard_milter.service.models import set_budget
+    from hamguard_milter.retrain.versions import set_budget
 
     site = open_site()
     if max_fpr is not None:
@@ -30,8 +30,8 @@ def retrain(
 
 
 def retrain_with_progress(site: "Site", cause: str) -> "ModelVersion":
-    from hamguard_milter.service import retrain as service
-    from hamguard_milter.service.publish import publish
+    from hamguard_milter.live.publisher import publish
+    from hamguard_milter.retrain import job as service
 
     try:
         with progress_bar() as bar:
@@ -46,7 +46,7 @@ def retrain_with_progress(site: "Site", cause: str) -> "ModelVersion":
 @app.command("list")
 def list_models(as_json: AsJson = False) -> None:
     """List the stored versions, newest first."""
-    from hamguard_milter.service.models import list_versions
+    from hamguard_milter.retrain.versions import list_versions
 
     versions = list_versions(open_site())
     if as_json:
@@ -69,7 +69,7 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show a version's candidates and validation results."""
-    from hamguard_milter.service.models import find_version
+    from hamguard_milter.retrain.versions import find_version
 
     describe(find_version(open_site(), model), as_json)
 
@@ -77,19 +77,19 @@ def show(
 @app.command()
 def promote(model: int) -> None:
     """Make a version live."""
-    from hamguard_milter.service import models
-    from hamguard_milter.service.publish import publish
+    from hamguard_milter.live.publisher import publish
+    from hamguard_milter.retrain import versions
 
     site = open_site()
-    models.promote(site, model)
+    versions.promote(site, model)
     say(f"Model {publish(site).model_id} is live.")
 
 
 @app.command()
 def rollback() -> None:
     """Return to the version that the live one replaced."""
-    from hamguard_milter.service.models import roll_back
-    from hamguard_milter.service.publish import publish
+    from hamguard_milter.live.publisher import publish
+    from hamguard_milter.retrain.versions import roll_back
 
     site = open_site()
     roll_back(site)
@@ -97,7 +97,7 @@ def rollback() -> None:
 
 
 def describe(version: "ModelVersion", as_json: bool) -> None:
-    from hamguard_milter.service.status import percent
+    from hamguard_milter.admin.status import percent
 
     report, calibration = version.report, version.report["calibration"]
     if as_json:

@@ -12,15 +12,15 @@ Force = Annotated[bool, typer.Option("--force", help="Replace a store that has l
 
 def backup(file: Path) -> None:
     """Write a consistent copy of the store to a file. Servers may keep running."""
-    from hamguard_milter.service.backup import back_up
+    from hamguard_milter.admin.backup import back_up
 
     say(f"Wrote {file}: {_contents(back_up(open_site(), file))}.")
 
 
 def restore(file: Path, force: Force = False) -> None:
     """Replace the store's contents with a backup. Running servers follow."""
-    from hamguard_milter.service import backup
-    from hamguard_milter.service.publish import publish
+    from hamguard_milter.admin import backup
+    from hamguard_milter.live.publisher import publish
 
     site = open_site()
     say(f"Restored {_contents(backup.restore(site, file, force=force))}.")
@@ -33,7 +33,7 @@ def move(
     force: Force = False,
 ) -> None:
     """Copy the store into another database, such as from SQLite to PostgreSQL. Stop the servers first."""
-    from hamguard_milter.service import backup
+    from hamguard_milter.admin import backup
 
     site = open_site()
     moved = backup.move(site, url, force=force)
@@ -52,7 +52,7 @@ def move(
 
 def doctor(as_json: AsJson = False) -> None:
     """Check the settings, the disk, the store, the model and the connections, and say how to fix each."""
-    from hamguard_milter.app.doctor import examine
+    from hamguard_milter.admin.doctor import examine
 
     findings = []
     for finding in examine():

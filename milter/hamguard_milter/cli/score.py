@@ -13,9 +13,9 @@ from hamguard_milter.cli.terminal import AsJson, complain, open_site, say, say_j
 from hamguard_milter.home import Home
 
 if TYPE_CHECKING:
-    from hamguard_learner.sources import Entry
-    from hamguard_milter.service.live import LiveFolder
-    from hamguard_milter.service.verdict import Verdict
+    from hamguard_learner.mail.mailboxes import Entry
+    from hamguard_milter.filter.verdict import Verdict
+    from hamguard_milter.live.folder import LiveFolder
 
 
 def score(
@@ -31,9 +31,9 @@ def score(
 
 def print_verdicts(paths: list[str], index: Path | None, as_json: bool) -> int:
     """Returns the exit status: 1 if any message could not be read."""
-    from hamguard_milter.service.classify import classify
-    from hamguard_milter.service.live import Options
-    from hamguard_milter.service.verdict import Envelope
+    from hamguard_milter.filter.pipeline import classify
+    from hamguard_milter.filter.verdict import Envelope
+    from hamguard_milter.live.folder import Options
 
     folder = _live_folder()
     live, senders = folder.current(), folder.senders()
@@ -62,7 +62,7 @@ def score_line(path: str, verdict: "Verdict") -> dict[str, object]:
 
 
 def _entries(paths: list[str], index: Path | None, max_bytes: int) -> Iterator["Entry"]:
-    from hamguard_learner.sources import read_index, read_path
+    from hamguard_learner.mail.mailboxes import read_index, read_path
 
     sources = [read_path(path, None, max_bytes) for path in paths]
     return chain(*sources, read_index(index, max_bytes) if index else ())
@@ -70,9 +70,9 @@ def _entries(paths: list[str], index: Path | None, max_bytes: int) -> Iterator["
 
 def _live_folder() -> "LiveFolder":
     """Open the store only if the live folder may be behind it, as when a writer died before publishing."""
-    from hamguard_milter.service.live import LiveFolder
+    from hamguard_milter.live.folder import LiveFolder
     from hamguard_store import StoreError
-    from hamguard_store.glance import has_moved_on
+    from hamguard_store.sqlite_state import has_moved_on
 
     home = Home.from_environment()
     folder = LiveFolder(home.live)
@@ -81,7 +81,7 @@ def _live_folder() -> "LiveFolder":
         published = scoring["epoch"], scoring["model"], scoring["labels"], scoring.get("max_fpr")
         if not has_moved_on(home.database, (*published, senders["rules"][1], senders["contacts"])):
             return folder
-    from hamguard_milter.service.publish import publish
+    from hamguard_milter.live.publisher import publish
 
     try:
         publish(open_site())

@@ -24,9 +24,9 @@ def serve(
     workers: Annotated[int | None, typer.Option(metavar="N", help="Processes that handle mail.")] = None,
 ) -> None:
     """Run the service. When listeners are named, only those; else those in the settings, or SMTP on 10025."""
-    from hamguard_milter.app import supervisor
     from hamguard_milter.config import load_settings, with_overrides
-    from hamguard_milter.service.site import Site
+    from hamguard_milter.server import supervisor
+    from hamguard_milter.site import Site
 
     home = Home.from_environment()
     named = {"smtp": smtp, "milter": milter, "spamd": spamd, "http": http}
@@ -42,9 +42,9 @@ def filter_message(
     recipient: Annotated[list[str] | None, typer.Option(help="Whose rules apply. May be repeated.")] = None,
 ) -> None:
     """Copy a message from standard input to standard output, with the verdict headers."""
-    from hamguard_milter.app.pipe import judge_once
-    from hamguard_milter.service.headers import stamp
-    from hamguard_milter.service.verdict import Action, Envelope
+    from hamguard_milter.filter.headers import stamp
+    from hamguard_milter.filter.verdict import Action, Envelope
+    from hamguard_milter.server.pipe import judge_once
 
     message = sys.stdin.buffer.read()
     try:

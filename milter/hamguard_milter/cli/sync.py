@@ -14,8 +14,8 @@ from hamguard_milter.cli.terminal import AsJson, complain, open_site, progress_b
 
 if TYPE_CHECKING:
     from hamguard_milter.config import ImapAccount
-    from hamguard_milter.service.site import Site
-    from hamguard_milter.service.sync.survey import Synced
+    from hamguard_milter.feedback.sync.survey import Synced
+    from hamguard_milter.site import Site
 
 PROBLEMS_SHOWN = 5
 
@@ -38,9 +38,9 @@ def sync(
     as_json: AsJson = False,
 ) -> None:
     """Learn from mailboxes: those named, or else those in the settings. Trains a first model if it can."""
-    from hamguard_learner.example import MIN_LABELS
-    from hamguard_milter.service.publish import publish
-    from hamguard_store import samples
+    from hamguard_learner.model.example import MIN_LABELS
+    from hamguard_milter.live.publisher import publish
+    from hamguard_store.queries import samples
 
     site = open_site()
     account, password = _account(site, imap, password_file, tls_ca)
@@ -72,7 +72,7 @@ def _account(
 ) -> tuple["ImapAccount | None", str | None]:
     """The account that the options name, and its password if that had to be typed."""
     from hamguard_milter.config import with_overrides
-    from hamguard_milter.service.sync.login import stored_password
+    from hamguard_milter.feedback.sync.login import stored_password
 
     if url is None:
         if password_file or tls_ca:
@@ -91,7 +91,7 @@ def _sync(site: "Site", sources: "list[Path | ImapAccount]", password: str | Non
     from rich.markup import escape
 
     from hamguard_milter.cli.terminal import printable
-    from hamguard_milter.service.sync import sources as service
+    from hamguard_milter.feedback.sync import sources as service
 
     if not sources:
         raise HamguardError(
@@ -119,7 +119,7 @@ def _complain(results: "list[Synced]") -> None:
 
 
 def _describe(site: "Site", results: "list[Synced]") -> None:
-    from hamguard_milter.service.feedback import Outcome
+    from hamguard_milter.feedback.record import Outcome
 
     say_table(
         ("Account", "Messages", "Learned ham", "Learned spam", "Waiting", "Unreadable"),

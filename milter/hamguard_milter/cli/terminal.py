@@ -15,13 +15,13 @@ from hamguard_milter.home import Home
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-    from hamguard_milter.service.site import Site
+    from hamguard_milter.site import Site
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def open_site() -> "Site":
-    from hamguard_milter.service.site import Site
+    from hamguard_milter.site import Site
 
     return Site.open(Home.from_environment())
 

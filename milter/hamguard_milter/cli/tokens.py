@@ -17,7 +17,7 @@ def create(
     ] = "admin",
 ) -> None:
     """Print a new token. Only its hash is stored, so it cannot be shown again."""
-    from hamguard_milter.service.tokens import create_token
+    from hamguard_milter.admin.tokens import create_token
 
     say(create_token(open_site(), name, role))
 
@@ -25,7 +25,7 @@ def create(
 @app.command("list")
 def list_all(as_json: AsJson = False) -> None:
     """List the tokens."""
-    from hamguard_milter.service.tokens import list_tokens
+    from hamguard_milter.admin.tokens import list_tokens
 
     tokens = list_tokens(open_site())
     if as_json:
@@ -38,7 +38,7 @@ def list_all(as_json: AsJson = False) -> None:
 @app.command()
 def revoke(which: Annotated[str, typer.Argument(metavar="NAME|NUMBER")]) -> None:
     """Revoke a token, or all that have a name, and end their console sessions."""
-    from hamguard_milter.service.tokens import revoke_tokens
+    from hamguard_milter.admin.tokens import revoke_tokens
 
     count = revoke_tokens(open_site(), which)
     say(f"Revoked {count} token{'s' * (count != 1)}.")

@@ -12,15 +12,15 @@ from pathlib import Path
 
 from hamguard_learner.errors import HamguardError
 from hamguard_milter.config import Address, Settings
+from hamguard_milter.filter.verdict import Filter
 from hamguard_milter.home import Home
 from hamguard_milter.protocols import milter, smtp, spamd
+from hamguard_milter.protocols.context import Wiring, destination
 from hamguard_milter.protocols.delivery import DeliveryError
 from hamguard_milter.protocols.maildir import make_folder
 from hamguard_milter.protocols.smtp_client import Client
 from hamguard_milter.protocols.stream import HangupError, Stream
 from hamguard_milter.protocols.tls import client_context, server_context
-from hamguard_milter.protocols.wiring import Wiring, destination
-from hamguard_milter.service.verdict import Filter
 
 log = logging.getLogger(__name__)
 

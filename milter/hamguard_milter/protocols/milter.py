@@ -3,15 +3,15 @@
 import logging
 from collections import Counter
 
+from hamguard_milter.filter.headers import ALL_NAMES, replaced_names, verdict_headers
+from hamguard_milter.filter.verdict import Action, Envelope, Verdict
 from hamguard_milter.protocols import milter_codec as codec
+from hamguard_milter.protocols.context import Wiring
 from hamguard_milter.protocols.milter_codec import Command, MilterError, Options
 from hamguard_milter.protocols.relay import with_junk_address
 from hamguard_milter.protocols.smtp_client import NextHop
 from hamguard_milter.protocols.smtp_codec import SPAM, TOO_LARGE, MailPath, MessageBuffer, bare_address
 from hamguard_milter.protocols.stream import LONGEST_LINE, Stream
-from hamguard_milter.protocols.wiring import Wiring
-from hamguard_milter.service.headers import ALL_NAMES, replaced_names, verdict_headers
-from hamguard_milter.service.verdict import Action, Envelope, Verdict
 
 log = logging.getLogger(__name__)
 

@@ -6,6 +6,9 @@ from contextlib import suppress
 
 from aiosmtpd.smtp import SMTP, syntax
 
+from hamguard_milter.filter.headers import stamp
+from hamguard_milter.filter.verdict import Action, Envelope
+from hamguard_milter.protocols.context import Wiring
 from hamguard_milter.protocols.delivery import DeliveryError
 from hamguard_milter.protocols.smtp_codec import (
     OK,
@@ -22,9 +25,6 @@ from hamguard_milter.protocols.smtp_codec import (
     xforward_text,
 )
 from hamguard_milter.protocols.stream import LONGEST_LINE, HangupError, Stream
-from hamguard_milter.protocols.wiring import Wiring
-from hamguard_milter.service.headers import stamp
-from hamguard_milter.service.verdict import Action, Envelope
 
 log = logging.getLogger(__name__)
 # aiosmtpd logs every command, raw.

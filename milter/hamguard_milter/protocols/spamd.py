@@ -3,6 +3,17 @@
 import logging
 import re
 
+from hamguard_milter.filter.headers import printed_score, stamp
+from hamguard_milter.filter.verdict import (
+    REQUIRED_SCORE,
+    Action,
+    Envelope,
+    Filter,
+    Label,
+    ReportError,
+    Verdict,
+)
+from hamguard_milter.protocols.context import Wiring
 from hamguard_milter.protocols.spamd_codec import (
     PONG,
     Request,
@@ -12,17 +23,6 @@ from hamguard_milter.protocols.spamd_codec import (
     response_head,
 )
 from hamguard_milter.protocols.stream import PIECE, Stream
-from hamguard_milter.protocols.wiring import Wiring
-from hamguard_milter.service.headers import printed_score, stamp
-from hamguard_milter.service.verdict import (
-    REQUIRED_SCORE,
-    Action,
-    Envelope,
-    Filter,
-    Label,
-    ReportError,
-    Verdict,
-)
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from typing import Annotated
 from fastapi import Depends, Form, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from hamguard_milter.service.site import Site
-from hamguard_milter.service.tokens import Token, find_session, find_token, hashed
+from hamguard_milter.admin.tokens import Token, find_session, find_token, hashed
+from hamguard_milter.site import Site
 from hamguard_milter.web.throttle import Throttle
 
 log = logging.getLogger(__name__)

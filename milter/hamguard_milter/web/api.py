@@ -7,17 +7,18 @@ from fastapi import APIRouter, Body, Depends, Query, Request
 from pydantic import BaseModel
 
 from hamguard_learner.errors import HamguardError
-from hamguard_milter.service import models, rules
-from hamguard_milter.service.classify import classify
-from hamguard_milter.service.feedback import Outcome, Report, record, reporter_name
-from hamguard_milter.service.publish import publish
-from hamguard_milter.service.search import was_recipient
-from hamguard_milter.service.senders import RuleKind, mailbox
-from hamguard_milter.service.site import Site
-from hamguard_milter.service.standing import Channel
-from hamguard_milter.service.status import Status, read_status
-from hamguard_milter.service.tokens import Token
-from hamguard_milter.service.verdict import Envelope, Label, Reason
+from hamguard_milter.admin import sender_rules
+from hamguard_milter.admin.search import was_recipient
+from hamguard_milter.admin.status import Status, read_status
+from hamguard_milter.admin.tokens import Token
+from hamguard_milter.feedback.consensus import Channel
+from hamguard_milter.feedback.record import Outcome, Report, record, reporter_name
+from hamguard_milter.filter.pipeline import classify
+from hamguard_milter.filter.verdict import Envelope, Label, Reason
+from hamguard_milter.live.publisher import publish
+from hamguard_milter.live.senders import RuleKind, mailbox
+from hamguard_milter.retrain import versions
+from hamguard_milter.site import Site
 from hamguard_milter.web.access import Bearer, ThisSite, admin_bearer, bearer
 
 router = APIRouter(prefix="/api/v1", dependencies=[Depends(bearer)])
@@ -94,56 +95,56 @@ def status(site: ThisSite) -> Status:
 
 
 @_admin.get("/models")
-def list_models(site: ThisSite) -> list[models.ModelVersion]:
+def list_models(site: ThisSite) -> list[versions.ModelVersion]:
     """The stored versions, newest first."""
-    return models.list_versions(site)
+    return versions.list_versions(site)
 
 
 @_admin.get("/models/{model}")
-def show_model(site: ThisSite, model: int) -> models.ModelVersion:
-    return models.find_version(site, model)
+def show_model(site: ThisSite, model: int) -> versions.ModelVersion:
+    return versions.find_version(site, model)
 
 
 @_admin.post("/models/{model}/promote")
-def promote_model(site: ThisSite, model: int) -> models.ModelVersion:
-    models.promote(site, model)
-    return models.find_version(site, model)
+def promote_model(site: ThisSite, model: int) -> versions.ModelVersion:
+    versions.promote(site, model)
+    return versions.find_version(site, model)
 
 
 @_admin.post("/models/rollback")
-def roll_back_model(site: ThisSite) -> models.ModelVersion:
+def roll_back_model(site: ThisSite) -> versions.ModelVersion:
     """Return to the version that the live one replaced."""
-    return models.find_version(site, models.roll_back(site))
+    return versions.find_version(site, versions.roll_back(site))
 
 
 @_admin.post("/models/retrain", status_code=202)
 def retrain(site: ThisSite) -> Status:
     """Start a retrain. It has ended when `retrain_requested` and `last_retrain.running` are both false."""
-    models.request_retrain(site)
+    versions.request_retrain(site)
     return read_status(site)
 
 
 @_admin.put("/budget")
 def set_budget(site: ThisSite, max_fpr: Annotated[float, Body(embed=True)]) -> Status:
     """Change the false-positive budget. The threshold follows at once."""
-    models.set_budget(site, max_fpr)
+    versions.set_budget(site, max_fpr)
     return read_status(site)
 
 
 @_admin.get("/rules")
-def list_rules(site: ThisSite) -> list[rules.Rule]:
-    return rules.list_rules(site)
+def list_rules(site: ThisSite) -> list[sender_rules.Rule]:
+    return sender_rules.list_rules(site)
 
 
 @_admin.post("/rules", status_code=201)
-def add_rule(site: ThisSite, rule: NewRule) -> rules.Rule:
+def add_rule(site: ThisSite, rule: NewRule) -> sender_rules.Rule:
     """Allow or block an address or a domain, for one recipient or for all."""
-    return rules.add_rule(site, rule.kind, rule.sender, rule.recipient)
+    return sender_rules.add_rule(site, rule.kind, rule.sender, rule.recipient)
 
 
 @_admin.delete("/rules/{rule}", status_code=204)
 def remove_rule(site: ThisSite, rule: int) -> None:
-    rules.remove_rule(site, rule)
+    sender_rules.remove_rule(site, rule)
 
 
 @router.get("/openapi.json", include_in_schema=False)

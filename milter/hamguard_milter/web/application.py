@@ -10,10 +10,19 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from hamguard_learner.errors import HamguardError
-from hamguard_milter.service.metrics import Counters
-from hamguard_milter.service.sampling import NotFound
-from hamguard_milter.service.site import Site
-from hamguard_milter.web import api, login, messages, models, monitoring, overview, review, rules
+from hamguard_milter.feedback.intake import NotFound
+from hamguard_milter.filter.counters import Counters
+from hamguard_milter.site import Site
+from hamguard_milter.web import (
+    api,
+    login,
+    message_pages,
+    model_pages,
+    monitoring,
+    overview_page,
+    review_pages,
+    rule_pages,
+)
 from hamguard_milter.web.access import LoginNeeded
 from hamguard_milter.web.guard import Guard
 from hamguard_milter.web.rendering import failure
@@ -28,7 +37,7 @@ def create_app(site: Site, counters: Counters) -> Guard:
     app = FastAPI(title="hamguard", version="1", openapi_url=None, redirect_slashes=False)
     app.state.site, app.state.counters, app.state.throttle = site, counters, Throttle()
     app.include_router(api.router)
-    for module in monitoring, login, overview, messages, review, models, rules:
+    for module in monitoring, login, overview_page, message_pages, review_pages, model_pages, rule_pages:
         app.include_router(module.router, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     app.add_exception_handler(LoginNeeded, login.ask_for_login)

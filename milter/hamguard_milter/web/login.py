@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
-from hamguard_milter.service.tokens import SESSION_LIFE, close_session, new_secret, open_session
+from hamguard_milter.admin.tokens import SESSION_LIFE, close_session, new_secret, open_session
 from hamguard_milter.web.access import COOKIE, OUR_FORM, ThisSite, csrf_token, try_token
 from hamguard_milter.web.rendering import go_to, page
 

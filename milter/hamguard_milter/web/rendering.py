@@ -11,8 +11,8 @@ from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from hamguard_milter.service.headers import printed_score
-from hamguard_milter.service.status import percent
+from hamguard_milter.admin.status import percent
+from hamguard_milter.filter.headers import printed_score
 
 # Control characters, lone surrogates, and the overrides that make text read backwards.
 _UNSHOWABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

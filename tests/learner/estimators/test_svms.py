@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 from hamguard_learner.estimators import BiasShiftSVC, CostSensitiveSVC, RiskAreaSVC, neighbors, np_score
 from hamguard_learner.estimators.risk_area import AREAS, KS, WIDTHS
 from hamguard_learner.rules import risk_area_score
-from tests.learner.estimators.samples import blobs
+from tests.learner.estimators.datasets import blobs
 
 HEART = Path(__file__).parents[4] / "shared/data/heart"
 X, y = blobs(300)

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 from hamguard_learner.estimators import NeymanPearsonClassifier, TwoStageClassifier, UtilityClassifier
-from tests.learner.estimators.samples import blobs, word_counts
+from tests.learner.estimators.datasets import blobs, word_counts
 
 WRAPPERS = [UtilityClassifier, TwoStageClassifier, NeymanPearsonClassifier]
 

@@ -3,7 +3,7 @@
 import base64
 import random
 
-from tests.learner.mail.reading import HEADER, message, multipart, page
+from tests.learner.messages import HEADER, message, multipart, page
 
 MB = 1 << 20
 

@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hamguard_learner.features import DIMENSION, SKETCH_SIZE
+from hamguard_learner.features.vector import DIMENSION, SKETCH_SIZE
 from hamguard_learner.mail import Origin, attached_messages, name_features, read_mail
 from tests.learner.mail.hostile import MB, PADDINGS, numbered
-from tests.learner.mail.reading import HEADER, Learned, message, multipart, page, words
+from tests.learner.messages import HEADER, Learned, message, multipart, page, words
 from tests.mail import make_message
 
 MAX_FEATURES = 8000

@@ -1,7 +1,7 @@
 import pytest
 
 from hamguard_learner.mail import Origin, read_mail
-from tests.learner.mail.reading import HEADER, indices, message, names
+from tests.learner.messages import HEADER, indices, message, names
 
 OURS = Origin(authserv_id="mx.example.com")
 

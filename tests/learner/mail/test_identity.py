@@ -4,7 +4,7 @@ import itertools
 import pytest
 
 from hamguard_learner.mail import attached_messages, read_mail
-from tests.learner.mail.reading import HEADER, indices, likeness, message, multipart, page
+from tests.learner.messages import HEADER, indices, likeness, message, multipart, page
 from tests.mail import make_message
 
 ADDED = (

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from hamguard_learner.training import train
+from hamguard_learner.training.train import train
 from tests.learner.labelled import drifting, example, mixed
 
 OLDER = mixed(600)

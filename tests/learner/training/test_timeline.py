@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from hamguard_learner.training import train
-from hamguard_learner.training.chaining import serve
+from hamguard_learner.training.prequential import serve
 from hamguard_learner.training.timeline import arrange
+from hamguard_learner.training.train import train
 from tests.learner.labelled import drifting, example, mixed, near_copy
 
 

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from hamguard_learner.errors import HamguardError
-from hamguard_learner.training import learners, train
+from hamguard_learner.training import learners
 from hamguard_learner.training.candidates import CANDIDATES, DEFAULT
 from hamguard_learner.training.selection import Trial, choose
+from hamguard_learner.training.train import train
 from tests.learner.labelled import drifting, example, junked, mixed, near_copy, serving
 
 MAIL = mixed(900)

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tests.mail import make_message
-from tests.milter.service.acts import deliver, report
+from tests.milter.acts import deliver, report
 from tests.server import write_index
 
 SPAM = make_message("spam", 900)

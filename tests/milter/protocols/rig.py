@@ -8,9 +8,9 @@ from dataclasses import replace
 import uvloop
 
 from hamguard_milter.config import Address, Settings
+from hamguard_milter.filter.headers import stamp
+from hamguard_milter.filter.verdict import Action, Reason, ReportError, Verdict
 from hamguard_milter.protocols.listening import listen, serve
-from hamguard_milter.service.headers import stamp
-from hamguard_milter.service.verdict import Action, Reason, ReportError, Verdict
 from tests.peers import PATIENCE
 
 _PLAIN = Verdict("m1", Action.DELIVER, Reason.MODEL, -1.2, 7, ("HG_STAGE_1",), "The model decided.")

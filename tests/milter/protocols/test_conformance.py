@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from hamguard_milter.service.headers import stamp
+from hamguard_milter.filter.headers import stamp
 from tests.milter.protocols.rig import VERDICTS, mail, stamped
 from tests.peers import (
     Connection,

@@ -7,9 +7,9 @@ import zlib
 
 import pytest
 
+from hamguard_milter.filter.headers import stamp
+from hamguard_milter.filter.verdict import Envelope
 from hamguard_milter.protocols.spamd_codec import RequestReader, SpamdError
-from hamguard_milter.service.headers import stamp
-from hamguard_milter.service.verdict import Envelope
 from tests.milter.protocols.rig import VERDICTS, mail, stamped
 from tests.peers import Connection, spamd_request, spamd_send
 

@@ -1,6 +1,6 @@
 import pytest
 
-from hamguard_milter.service.retrain import retrain
+from hamguard_milter.retrain.job import retrain
 from tests.mail import make_message
 from tests.milter.web.visitor import Visitor, deliver
 

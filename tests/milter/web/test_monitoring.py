@@ -5,9 +5,9 @@ from pathlib import Path
 import httpx2
 from prometheus_client.parser import text_string_to_metric_families
 
-from hamguard_milter.service.feedback import Report, record
-from hamguard_milter.service.standing import Channel
-from hamguard_milter.service.tokens import create_token
+from hamguard_milter.admin.tokens import create_token
+from hamguard_milter.feedback.consensus import Channel
+from hamguard_milter.feedback.record import Report, record
 from tests.mail import make_message
 from tests.milter.web.visitor import deliver
 from tests.peers import spamd_send, wait_until

@@ -4,12 +4,12 @@ from datetime import timedelta
 
 import pytest
 
-from hamguard_milter.service.feedback import Report, record
-from hamguard_milter.service.overview import read_days
-from hamguard_milter.service.preview import preview_budgets
-from hamguard_milter.service.retrain import retrain
-from hamguard_milter.service.standing import Channel
-from hamguard_milter.service.status import read_status
+from hamguard_milter.admin.budget import preview_budgets
+from hamguard_milter.admin.overview import read_days
+from hamguard_milter.admin.status import read_status
+from hamguard_milter.feedback.consensus import Channel
+from hamguard_milter.feedback.record import Report, record
+from hamguard_milter.retrain.job import retrain
 from tests.mail import make_message
 from tests.milter.web.visitor import Visitor, deliver, words
 

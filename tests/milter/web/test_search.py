@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sqlalchemy import text
 
-from hamguard_milter.service.reporters import forget
-from hamguard_milter.service.retention import expire
-from hamguard_milter.service.search import PAGE, find_verdicts
-from hamguard_store import terms
+from hamguard_milter.admin.expiry import expire
+from hamguard_milter.admin.search import PAGE, find_verdicts
+from hamguard_milter.feedback.reporters import forget
+from hamguard_store.queries import terms
 from tests.mail import make_message
 from tests.milter.web.visitor import deliver
 

@@ -4,12 +4,12 @@ import re
 
 from fastapi.testclient import TestClient
 
-from hamguard_milter.service.classify import classify
-from hamguard_milter.service.metrics import Counters
-from hamguard_milter.service.publish import publish
-from hamguard_milter.service.tokens import create_token
-from hamguard_milter.service.verdict import Envelope
-from hamguard_milter.service.verdict_log import Logged, write
+from hamguard_milter.admin.tokens import create_token
+from hamguard_milter.filter.counters import Counters
+from hamguard_milter.filter.pipeline import classify
+from hamguard_milter.filter.verdict import Envelope
+from hamguard_milter.filter.verdict_log import Logged, write
+from hamguard_milter.live.publisher import publish
 from hamguard_milter.web.application import create_app
 
 

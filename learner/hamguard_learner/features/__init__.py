@@ -1,0 +1,1 @@
+"""From a parsed message to what the models see of it."""

@@ -1,0 +1,166 @@
+"""Cut text into words and 4-grams and hash them, all in arrays."""
+
+import zlib
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from itertools import repeat
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hamguard_learner.features.vector import DIMENSION, SKETCH_SIZE
+
+Hashes = NDArray[np.uint32]
+Offsets = NDArray[np.intp]
+Passage = tuple[str, str]
+"""A label such as `subject word`, and the text that it applies to."""
+
+MAX_CHARACTERS = 1 << 14
+GRAM = 4
+
+_EDGE = "|" * (GRAM - 1)
+_BASE = 0x9E3779B1
+_MIX = np.uint32(0x85EBCA6B)
+_SHIFT = np.uint32(33 - DIMENSION.bit_length())
+_PERMUTATIONS = np.array([[zlib.crc32(b"%d sketch" % n) | 1] for n in range(SKETCH_SIZE)], np.uint32)
+_SEPARATOR, _LETTER, _SYLLABLE = range(3)
+
+
+class Tokens(NamedTuple):
+    """Spans of a text and the hash of each."""
+
+    text: str
+    starts: Offsets
+    ends: Offsets
+    hashes: Hashes
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """Everything about a message that becomes a feature."""
+
+    facts: list[str]
+    """Each is one feature, and its own name."""
+    worded: list[Passage]
+    """Each word is a feature."""
+    spelled: list[Passage]
+    """Each run of GRAM characters is a feature."""
+
+    def indices(self) -> Hashes:
+        hashes = (_hash_facts(self.facts), _labelled_words(self.worded)[1], _labelled_grams(self.spelled)[1])
+        indices = _index(np.concatenate(hashes))
+        indices.sort()
+        return np.concatenate((indices[:1], indices[1:].compress(indices[1:] != indices[:-1])))
+
+    def names(self) -> dict[int, str]:
+        """Where two features share an index, a fact is named before a word and a word before a 4-gram."""
+        text, gram_hashes = _labelled_grams(self.spelled)
+        labels = [label for label, passage in self.spelled for _ in _EDGE + passage]
+        grams = [f'{labels[at]} "{text[at : at + GRAM]}"' for at in range(len(gram_hashes))]
+        tokens, word_hashes = _labelled_words(self.worded)
+        labels = [label for label, passage in self.worded for _ in f"{passage} "]
+        spans = zip(tokens.starts, tokens.ends, strict=True)
+        names = [
+            *grams,
+            *(f'{labels[start]} "{tokens.text[start:end]}"' for start, end in spans),
+            *self.facts,
+        ]
+        indices = _index(np.concatenate((gram_hashes, word_hashes, _hash_facts(self.facts))))
+        return dict(zip(indices.tolist(), map(_printable, names), strict=True))
+
+
+def words(text: str) -> Tokens:
+    """Runs of letters and digits. In scripts written without spaces, each character and each pair."""
+    text = text[:MAX_CHARACTERS]
+    points = _code_points(f" {text} ")
+    kinds = _kinds().take(points, mode="clip")
+    letters = kinds == _LETTER
+    edges = (letters[1:] != letters[:-1]).nonzero()[0]
+    starts, ends = edges[::2], edges[1::2]
+    if not text.isascii():
+        syllables = kinds[1:] == _SYLLABLE
+        singles, pairs = syllables.nonzero()[0], (syllables[1:] & syllables[:-1]).nonzero()[0]
+        starts, ends = (
+            np.concatenate((starts, singles, pairs)),
+            np.concatenate((ends, singles + 1, pairs + 2)),
+        )
+    # A polynomial hash of any span is a difference of two prefix sums, moved back to position zero.
+    powers, inverses = _powers()
+    sums = np.add.accumulate(points * powers[: len(points)], dtype=np.uint32)
+    return Tokens(text, starts, ends, (sums[ends] - sums[starts]) * inverses[starts])
+
+
+def min_hash(shingles: Hashes) -> Hashes:
+    return np.asarray(np.minimum.reduce(_PERMUTATIONS * shingles, axis=1))
+
+
+def _labelled_words(passages: list[Passage]) -> tuple[Tokens, Hashes]:
+    """The words of all passages, and their hashes with the labels mixed in."""
+    tokens = words(" ".join([text for _, text in passages]))
+    return tokens, tokens.hashes + _seeds(passages, 1)[tokens.starts]
+
+
+def _labelled_grams(passages: list[Passage]) -> tuple[str, Hashes]:
+    """The passages joined so that no 4-gram spans two, and the hash of the 4-gram at each offset."""
+    text = _EDGE.join(["", *[text for _, text in passages], ""])
+    points = _code_points(text)
+    pairs = points[:-1] * _BASE + points[1:]
+    return text, pairs[:-2] * (_BASE**2 % 2**32) + pairs[2:] + _seeds(passages, len(_EDGE))
+
+
+def _seeds(passages: list[Passage], gap: int) -> Hashes:
+    """For each character, a number that stands for its passage's label."""
+    labels, texts = zip(*passages, strict=True)
+    return _hash_labels(labels).repeat([len(text) + gap for text in texts])
+
+
+@lru_cache(maxsize=256)
+def _hash_labels(labels: tuple[str, ...]) -> Hashes:
+    return _hash_facts(list(labels))
+
+
+def _hash_facts(facts: list[str]) -> Hashes:
+    encoded = map(str.encode, facts, repeat("utf-8"), repeat("replace"))
+    return np.fromiter(map(zlib.crc32, encoded), np.uint32, len(facts))
+
+
+def _index(hashes: Hashes) -> Hashes:
+    return hashes * _MIX >> _SHIFT
+
+
+def _printable(name: str) -> str:
+    return "".join(character if character.isprintable() else "?" for character in name)
+
+
+def _code_points(text: str) -> Hashes:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+
+
+@cache
+def _powers() -> tuple[Hashes, Hashes]:
+    bases = np.array([[_BASE], [pow(_BASE, -1, 2**32)]], np.uint32)
+    powers, inverses = np.cumprod(bases.repeat(MAX_CHARACTERS + 2, axis=1), axis=1, dtype=np.uint32)
+    return powers, inverses
+
+
+@cache
+def _kinds() -> NDArray[np.uint8]:
+    """The kind of each code point. The last entry stands for all beyond it: emoji and rare Han."""
+    kinds = np.full(0x10000, _LETTER, np.uint8)
+    kinds[:0xC0] = [
+        _LETTER if chr(point).isalnum() or chr(point) in "$£'" else _SEPARATOR for point in range(0xC0)
+    ]
+    kinds[0x2000:0x2070] = kinds[0x3000:0x3040] = _SEPARATOR
+    thai_lao_tibetan_myanmar, khmer, symbols = (0x0E00, 0x10A0), (0x1780, 0x1800), (0x2190, 0x2C00)
+    kana_han, hangul_and_undecoded_bytes, specials = (0x3040, 0xA000), (0xAC00, 0xFB00), (0xFFF0, 0x10000)
+    for start, end in (
+        thai_lao_tibetan_myanmar,
+        khmer,
+        symbols,
+        kana_han,
+        hangul_and_undecoded_bytes,
+        specials,
+    ):
+        kinds[start:end] = _SYLLABLE
+    return kinds

@@ -1,0 +1,157 @@
+"""Which properties of a message are features. A change here needs a new FEATURE_VERSION."""
+
+import re
+import string
+from functools import lru_cache
+
+from fast_mail_parser import PyMailMetadata
+
+from hamguard_learner.features.hashing import Evidence, Passage
+from hamguard_learner.mail.body import MAX_TEXT, Body, excerpt, plain_letters, visible
+from hamguard_learner.mail.domains import registered_domain
+from hamguard_learner.mail.headers import Fields, first
+from hamguard_learner.mail.mime import Part
+from hamguard_learner.mail.padding import clip, ends
+
+MAX_SPELLED = 1200
+MAX_SUBJECT = 200
+MAX_VALUE = 80
+MAX_MARKUP = 1000
+MAX_LINKS = 30
+MAX_PARTS = 20
+
+# Only headers that the sender's side writes. Anything else may have been added after we gave our verdict,
+# and would teach the model where a report came from instead of what the message is.
+_SENDER_HEADERS = {
+    name.lower().encode(): name
+    for name in re.findall(
+        r"\S+",
+        """From Sender Reply-To To Cc Subject Date Message-ID In-Reply-To References Organization
+        MIME-Version Content-Type Content-Transfer-Encoding Content-Disposition Content-Language
+        List-Id List-Post List-Unsubscribe List-Unsubscribe-Post Precedence Errors-To Mail-Followup-To
+        Auto-Submitted Feedback-ID Disposition-Notification-To Importance Thread-Index Thread-Topic
+        User-Agent X-Mailer X-MimeOLE X-Priority X-MSMail-Priority X-Accept-Language""",
+    )
+}
+_SPELLED = (b"from", b"reply-to", b"to", b"message-id", b"x-mailer", b"content-type")
+_SHAPED = (*_SPELLED, b"subject", b"date")
+_WORDED = (b"list-id", b"user-agent", b"x-priority", b"precedence")
+_COMPARED = (b"message-id", b"reply-to", b"to", b"sender")
+
+_DIGITS = bytes.maketrans(string.digits.encode(), b"9" * 10)
+_SHAPES = bytes.maketrans(
+    f"{string.ascii_letters}{string.digits}".encode(), b"a" * 26 + b"A" * 26 + b"9" * 10
+)
+_LINK = re.compile(r"://([^\s/?#\"'<>()\\]{1,255}+)([^\s\"'<>]{0,40})")
+
+
+def gather(
+    fields: Fields, decoded: PyMailMetadata, parts: list[Part], body: Body, facts: list[str]
+) -> Evidence:
+    subject = plain_letters(clip(" ".join(visible(decoded.subject, body.oddities).split()), MAX_SUBJECT))
+    subject = subject[:MAX_SUBJECT].lower()
+    text = excerpt(body.texts, MAX_TEXT).lower()
+    markup = clip(" ".join(body.tags), 1 << 16)
+    links = ends(list(dict.fromkeys(_LINK.findall(f"{text} {markup}"))), MAX_LINKS)
+    parts = ends(parts, MAX_PARTS)
+    author, values = decoded.from_, _values(fields)
+    worded = [
+        ("subject word", subject),
+        ("sender word", f"{author.display_name or ''} {author.address}"[:200].lower() if author else ""),
+        *_passages(values, _WORDED, "word", None),
+        ("file name word", " ".join([part.filename[-MAX_VALUE:] for part in parts]).lower()),
+        ("link word", " ".join([path for _, path in links]).lower()),
+        ("HTML word", clip(markup, MAX_MARKUP).lower()),
+        ("word", text),
+    ]
+    spelled = [
+        *_passages(values, _SPELLED, "text", _DIGITS),
+        *_passages(values, _SHAPED, "pattern", _SHAPES),
+        ("subject text", subject),
+        ("text", excerpt(body.texts, MAX_SPELLED).lower().replace("\n", " ")),
+    ]
+    facts = [
+        *facts,
+        *body.oddities,
+        *_header_facts(fields, decoded),
+        *_part_facts(parts),
+        *_link_facts(links),
+    ]
+    return Evidence(facts, worded, spelled)
+
+
+def _values(fields: Fields) -> dict[bytes, bytes]:
+    # Servers and mail stores may fold a header again, which must not change its features.
+    present = filter(fields.__contains__, _SHAPED + _WORDED)
+    return {name: b" ".join(fields[name][0][: 4 * MAX_VALUE].split())[:MAX_VALUE] for name in present}
+
+
+def _passages(
+    values: dict[bytes, bytes], names: tuple[bytes, ...], kind: str, table: bytes | None
+) -> list[Passage]:
+    return [
+        (f"{_SENDER_HEADERS[name]} {kind}", values[name].translate(table).decode("latin-1"))
+        for name in names
+        if name in values
+    ]
+
+
+def _header_facts(fields: Fields, decoded: PyMailMetadata) -> list[str]:
+    zone = first(fields, b"date").rpartition(b":")[2][2:20].strip().decode("latin-1")
+    facts = [
+        *_layout_facts(tuple(filter(None, map(_SENDER_HEADERS.get, fields)))),
+        f"recipients: {_magnitude(len(decoded.to) + len(decoded.cc))}",
+        f"time zone {zone or 'not given'}",
+    ]
+    if author := decoded.from_:
+        domain = registered_domain(author.address.rpartition("@")[2][:255])
+        facts += [f"from {author.address[:255].lower()}", f"from domain {domain}"]
+        for name in _COMPARED:
+            if name in fields:
+                relation = "in" if domain.encode() in fields[name][0].lower() else "outside"
+                facts.append(f"{_SENDER_HEADERS[name]} {relation} the sender's domain")
+    return facts
+
+
+@lru_cache(maxsize=512)
+def _layout_facts(names: tuple[str, ...]) -> tuple[str, ...]:
+    """Which headers there are, and in what order: the handwriting of the sending program."""
+    orders = [", ".join(names[at : at + size]) for size in (2, 3) for at in range(len(names) - size + 1)]
+    return (*(f"has the header {name}" for name in names), *(f"header order {order}" for order in orders))
+
+
+def _part_facts(parts: list[Part]) -> list[str]:
+    facts = []
+    for part in parts:
+        facts += [
+            f"{part.media_type} part in {part.container}" if part.container else f"{part.media_type} message",
+            f"{part.media_type} encoded as {part.encoding or 'nothing'}",
+            f"charset {part.charset or 'not given'}",
+        ]
+        if part.is_attachment:
+            facts.append(f"{part.media_type} attachment")
+        if part.is_text and part.media_type.startswith("multipart/"):
+            facts.append("broken MIME structure")
+    return facts
+
+
+def _link_facts(links: list[tuple[str, str]]) -> list[str]:
+    facts = [f"links: {_magnitude(len(links))}"]
+    for authority in {authority for authority, _ in links}:
+        user, _, address = authority.lower().rpartition("@")
+        host, _, port = address.rstrip(".,;:").partition(":")
+        if user:
+            facts.append("link with a user name")
+        if port:
+            facts.append("link with a port")
+        if host.replace(".", "").isdigit():
+            facts += ["link to an IP address", f"link to {host}"]
+        else:
+            domain = registered_domain(host)
+            facts += [f"link to {domain}", f"link to a .{domain.rpartition('.')[2]} domain"]
+    return facts
+
+
+def _magnitude(count: int) -> str:
+    low = 1 << count.bit_length() >> 1
+    return f"{low} to {2 * low - 1}" if count > 1 else str(count)

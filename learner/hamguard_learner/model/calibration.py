@@ -1,0 +1,100 @@
+"""From scores given before the label was learned to a threshold that keeps a budget."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hamguard_learner.model.budget import allowed_errors, fpr_bound, ham_needed
+from hamguard_learner.model.example import MIN_LABELS, Example
+from hamguard_learner.model.noise import Floats, wrong_label_probabilities
+
+HELD_OUT = np.dtype([("key", "<i8"), ("score", "<f8"), ("spam", "?"), ("fair", "?"), ("confirmed", "?")])
+HeldOut = NDArray[np.void]
+"""Rows of HELD_OUT, oldest first."""
+
+MAX_HELD_OUT = 60_000
+"""How many scores of each class, fair or not, are kept."""
+_MIN_WINDOW = 2500
+_TAIL = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Calibration:
+    max_fpr: float
+    threshold: float
+    """Raw scores above this are spam."""
+    bound: float
+    """The 95% bound on the false-positive rate that the data supports. Above max_fpr when ham is short."""
+    ham: int
+    spam: int
+    discounted: int
+    """Ham above the threshold that was not counted against the budget because its label looks wrong."""
+    catch_rate: float
+
+
+def held_out(scored: Iterable[tuple[Example, float]]) -> HeldOut:
+    return np.array([(e.key, score, e.spam, e.fair, e.confirmed) for e, score in scored], HELD_OUT)
+
+
+def latest(rows: HeldOut, size: int = MAX_HELD_OUT) -> HeldOut:
+    """The newest rows of each kind, so that a run of one kind cannot push out the others."""
+    if len(rows) <= size:
+        return rows
+    kinds = rows["spam"] + 2 * rows["fair"].astype(np.int8)
+    kept = np.concatenate([np.flatnonzero(kinds == kind)[-size:] for kind in range(4)])
+    return rows.take(np.sort(kept))
+
+
+def window(rows: HeldOut, max_fpr: float) -> HeldOut:
+    """The rows that set the threshold: recent, and fair unless a class has next to no fair labels."""
+    rows = latest(rows, max(_MIN_WINDOW, 4 * ham_needed(max_fpr)))
+    fair_counts = np.bincount(rows["spam"][rows["fair"]], minlength=2)
+    return rows.compress(rows["fair"] | np.where(rows["spam"], *(fair_counts[::-1] < MIN_LABELS)))
+
+
+def calibrate(rows: HeldOut, max_fpr: float) -> Calibration:
+    rows = window(rows, max_fpr)
+    scores, spam = rows["score"], rows["spam"]
+    if spam.all():
+        return Calibration(max_fpr, float(scores.max(initial=0)), 1.0, 0, len(rows), 0, 0.0)
+    wrong = wrong_label_probabilities(scores, spam) * ~rows["confirmed"]
+    order = np.argsort(-scores[~spam])
+    ham, wrong = scores[~spam][order], wrong[~spam][order]
+    genuine = len(ham) - round(wrong.sum())
+    allowed = allowed_errors(genuine, max_fpr)
+    errors = max(allowed, 0)
+    # Walking down from the top, each ham spends as much of the budget as it is likely to be ham.
+    rank = min(int(np.searchsorted(np.cumsum(1 - wrong), errors + 0.5)), len(ham) - 1)
+    threshold, bound = float(ham[rank]), fpr_bound(errors, genuine)
+    if allowed < 0:
+        threshold = _beyond_the_highest(ham[rank:], scores[spam], max_fpr)
+    threshold = _into_the_gap(threshold, scores[spam])
+    if not rows["fair"][~spam].all():
+        bound = 1.0
+    caught = float(np.mean(scores[spam] > threshold)) if spam.any() else 0.0
+    return Calibration(max_fpr, threshold, bound, len(ham), int(spam.sum()), rank - errors, caught)
+
+
+def _beyond_the_highest(ham: Floats, spam: Floats, max_fpr: float) -> float:
+    """A threshold for too few ham (highest first), from an exponential fit to their tail.
+
+    The highest of n scores is passed by one later ham in n + 1, which is several percent at a new site.
+    The estimate stops at the median spam, so that obvious spam is still caught.
+    """
+    tail = ham[: _TAIL + 1]
+    scale = float(np.mean(tail - tail[-1]))
+    estimate = ham[0] + scale * max(-math.log((len(ham) + 1) * max_fpr), 0)
+    ceiling = np.median(spam) if len(spam) else estimate
+    return float(max(ham[0], min(estimate, ceiling)))
+
+
+def _into_the_gap(threshold: float, spam: Floats) -> float:
+    """Halfway up to the lowest spam that is caught, though not past the classifier's own boundary.
+
+    Where the classes lie far apart this costs no spam, and spares ham that is merely unfamiliar.
+    """
+    caught = spam[spam > threshold]
+    return max(threshold, min(float(threshold + caught.min()) / 2, 0.0)) if len(caught) else threshold

@@ -1,0 +1,28 @@
+"""A labelled message, as training and online learning take it."""
+
+from dataclasses import dataclass
+
+from hamguard_learner.features.vector import Features
+
+MIN_LABELS = 10
+"""The fewest labels of each class that a model can be trained on."""
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    key: int
+    digest: str
+    features: Features
+    spam: bool
+    time: float
+    """When the message arrived. Only the order matters, and the distance to other times for `delay`."""
+    delay: float = 0
+    """How long after arrival the label became known."""
+    fair: bool = True
+    """The message was labelled whatever its verdict, unlike a correction, so it may set the threshold."""
+    confirmed: bool = False
+    """An administrator checked the label, so it is never discounted as noise."""
+    reported: bool = False
+    """The label was given while a model was live, so the message and its near copies must follow it."""
+    served_score: float | None = None
+    """The raw score that the model now learning from it gave at delivery."""

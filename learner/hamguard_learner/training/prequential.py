@@ -1,0 +1,73 @@
+"""Scoring mail as it would have been served: by a model of older mail, and before its label is known."""
+
+import heapq
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hamguard_learner.model.noise import Floats, wrong_label_probabilities
+from hamguard_learner.model.online import Corrections
+from hamguard_learner.model.stages import Classifier
+from hamguard_learner.training.candidates import FOLDS, Candidate, fit
+from hamguard_learner.training.learners import Sample
+from hamguard_learner.training.timeline import Rows, Timeline
+
+
+def fit_rows(
+    candidate: Candidate, timeline: Timeline, rows: Rows, scores: Floats
+) -> tuple[Classifier, NDArray[np.uint16]]:
+    """A classifier and its feature frequencies, doubting the labels that held-out scores contradict.
+
+    Only these rows' scores are looked at, so the mail that it will be tested on has no say.
+    """
+    sample = replace(Sample.of(timeline).take(rows), weights=1 - _lone_doubts(timeline, rows, scores))
+    folds = [np.searchsorted(rows, fold) for fold in timeline.folds(rows, FOLDS)]
+    frequencies = np.minimum(np.ceil(sample.counts), np.iinfo(np.uint16).max)
+    return fit(candidate, sample, folds), frequencies.astype(np.uint16)
+
+
+def score_apart(
+    candidate: Candidate, timeline: Timeline, rows: Rows, scores: Floats, among: Rows | None = None
+) -> Floats:
+    """The raw scores of these rows under a classifier trained on the rest, of all rows or of `among`."""
+    others = np.setdiff1d(np.arange(len(timeline)) if among is None else among, rows)
+    classifier, _ = fit_rows(candidate, timeline, others, scores)
+    return Sample.of(timeline).take(rows).scores(classifier)
+
+
+def serve(classifier: Classifier, frequencies: NDArray[np.uint16], timeline: Timeline, rows: Rows) -> Floats:
+    """The raw score of each row in turn, while the online layer learns each label as it arrives."""
+    corrections = Corrections(classifier, frequencies)
+    waiting: list[tuple[int, int]] = []
+    scores = []
+    for row in rows.tolist():
+        while waiting and waiting[0][0] <= row:
+            example = timeline.examples[heapq.heappop(waiting)[1]]
+            indices = example.features.indices.astype(np.intp)
+            corrections.learn(indices, example.spam, corrections.decide(indices))
+        scores.append(corrections.decide(timeline.examples[row].features.indices).raw)
+        heapq.heappush(waiting, (int(timeline.known[row]), row))
+    return np.array(scores)
+
+
+def doubts(timeline: Timeline, rows: Rows, scores: Floats, *, proven: bool = True) -> Floats:
+    """For each row, the probability that its label is wrong. `scores` is NaN where a row has none.
+
+    Corrections are left out: they contradict the model by their nature.
+    """
+    examples = timeline.take(rows)
+    judged = np.isfinite(scores[rows]) & np.array([example.fair for example in examples])
+    known, spam = scores[rows][judged], timeline.spam[rows][judged]
+    wrong = np.zeros(len(rows))
+    wrong[judged] = wrong_label_probabilities(known, spam, proven=proven)
+    wrong[judged] += wrong_label_probabilities(-known, ~spam, proven=proven)
+    return np.where([example.confirmed for example in examples], 0, wrong)
+
+
+def _lone_doubts(timeline: Timeline, rows: Rows, scores: Floats) -> Floats:
+    """Without those that near copies bear out: a mailing that fooled the model is what it must learn."""
+    groups, spam = timeline.groups[rows], timeline.spam[rows]
+    copies, spam_copies = np.bincount(groups)[groups], np.bincount(groups, spam)[groups]
+    agreeing = np.where(spam, spam_copies, copies - spam_copies)
+    return np.where((agreeing > 1) & (2 * agreeing > copies), 0, doubts(timeline, rows, scores))

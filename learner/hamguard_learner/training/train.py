@@ -1,0 +1,109 @@
+"""Retraining: choose a candidate, calibrate it on later mail, fit it on everything, judge it."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from hamguard_learner.errors import HamguardError
+from hamguard_learner.model.calibration import calibrate, held_out, latest, window
+from hamguard_learner.model.example import MIN_LABELS, Example
+from hamguard_learner.model.ranking import auc_error, missed_at, roc
+from hamguard_learner.model.trained import Model
+from hamguard_learner.training import promotion
+from hamguard_learner.training.prequential import doubts, fit_rows
+from hamguard_learner.training.timeline import Timeline, arrange
+from hamguard_learner.training.validation import Progress, Validation, validate
+
+_LIKELY = 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class Training:
+    model: Model
+    report: dict[str, Any]
+    """What validation showed, as JSON."""
+    suspects: dict[int, float]
+    """The key of each label that is likely to be wrong, with the probability."""
+    promote: bool
+    reason: str
+
+
+def train(
+    examples: Sequence[Example],
+    max_fpr: float,
+    *,
+    live: Model | None = None,
+    fresh: Collection[int] = (),
+    jobs: int = 1,
+    progress: Progress = lambda step, share: None,
+) -> Training:
+    """Train a model, and say whether it should replace `live`, which did not train on the `fresh` keys.
+
+    `progress` is told each step and the share of the work that is done. The result depends neither on the
+    order of the examples nor on `jobs`.
+    """
+    _require_labels(examples)
+    timeline = arrange(examples)
+    validation = validate(timeline, jobs, progress)
+    winner, scores, everything = validation.winner, validation.scores, np.arange(len(timeline))
+
+    progress("Training on all labels", 0.7)
+    rows = latest(
+        held_out(zip(timeline.take(validation.calibrating), scores[validation.calibrating], strict=True))
+    )
+    ham, spam = (float(np.median(scores[np.isfinite(scores) & (timeline.spam == s)])) for s in (False, True))
+    model = Model(*fit_rows(winner, timeline, everything, scores), rows, (ham, spam))
+    calibration = calibrate(rows, max_fpr)
+
+    progress("Comparing with the live model", 0.85)
+    challenger = promotion.Challenger(winner, calibration, rows, timeline, scores)
+    promote, reason = promotion.decide(challenger, live, fresh)
+    recent = window(rows, max_fpr)
+    report = {
+        "candidates": _candidates(validation, max_fpr),
+        "winner": winner.name,
+        "ham": int(np.sum(~timeline.spam)),
+        "spam": int(np.sum(timeline.spam)),
+        "validation": validation.description,
+        "calibration": asdict(calibration),
+        "roc": roc(recent["score"], recent["spam"]),
+    }
+    progress("Done", 1.0)
+    return Training(model, report, _suspects(timeline, validation), promote, reason)
+
+
+def _require_labels(examples: Sequence[Example]) -> None:
+    spam = sum(example.spam for example in examples)
+    ham = len(examples) - spam
+    if min(ham, spam) < MIN_LABELS:
+        raise HamguardError(
+            f"training needs at least {MIN_LABELS} ham and {MIN_LABELS} spam, and has {ham} ham and "
+            f"{spam} spam; add more with `hamguard learn`"
+        )
+
+
+def _suspects(timeline: Timeline, validation: Validation) -> dict[int, float]:
+    """The older rows were scored by much weaker models, so they are judged apart and need proof."""
+    suspects: dict[int, float] = {}
+    for rows, proven in [(np.arange(validation.calibrating[0]), True), (validation.calibrating, False)]:
+        if len(rows):
+            wrong = doubts(timeline, rows, validation.scores, proven=proven).tolist()
+            suspects |= {e.key: p for e, p in zip(timeline.take(rows), wrong, strict=True) if p > _LIKELY}
+    return suspects
+
+
+def _candidates(validation: Validation, max_fpr: float) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": trial.candidate.name,
+            "learner": trial.candidate.learner,
+            "stages": 2 if trial.candidate.theta else 1,
+            "theta": trial.candidate.theta,
+            "utility": trial.candidate.utility,
+            "missed": missed_at(trial.scores, validation.trial_spam, max_fpr),
+            "auc_error": auc_error(trial.scores, validation.trial_spam),
+        }
+        for trial in validation.trials
+    ]

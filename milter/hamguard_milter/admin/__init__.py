@@ -1,0 +1,1 @@
+"""What an administrator can see and do, whether by command, console or API."""

@@ -1,0 +1,78 @@
+"""Finding a logged verdict, and what is known of its message."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, Row
+
+from hamguard_learner.errors import HamguardError
+from hamguard_learner.mail import read_mail
+from hamguard_milter.feedback.intake import NotFound
+from hamguard_milter.filter.verdict import Label
+from hamguard_milter.live.senders import mailbox
+from hamguard_milter.site import Site
+from hamguard_store.queries import labels, samples, search, verdicts
+
+PAGE = 50
+QUERY_LENGTH = 400
+
+
+@dataclass(frozen=True)
+class Found:
+    verdicts: Sequence[Row[Any]]
+    """Newest first, each with its message's `label`."""
+    older: int | None
+    """The `before` that gives the next page, if there is one."""
+
+
+@dataclass(frozen=True)
+class Stored:
+    """What is kept of a message that is labelled or drawn for audit. Of any other, nothing."""
+
+    sample: Row[Any] | None = None
+    reports: Sequence[Row[Any]] = ()
+    message: bytes | None = None
+
+
+def find_verdicts(site: Site, query: str, verdict: Label | None = None, before: int | None = None) -> Found:
+    if len(query) > QUERY_LENGTH:
+        raise HamguardError(f"A search can have up to {QUERY_LENGTH} characters.")
+    spam = None if verdict is None else verdict == "spam"
+    before = search.LAST if before is None else min(max(before, 0), search.LAST)
+    with site.store.reading() as db:
+        rows = search.find(db, query, spam, before, PAGE + 1)
+        if not rows and "+" in query:
+            # Recipients are logged without their +extension, but a Message-ID may need its plus sign.
+            plain = " ".join(mailbox(word) if "@" in word else word for word in query.split())
+            rows = search.find(db, plain, spam, before, PAGE + 1)
+    return Found(rows[:PAGE], rows[PAGE - 1].seq if len(rows) > PAGE else None)
+
+
+def find_verdict(site: Site, verdict_id: str) -> tuple[Row[Any], Stored]:
+    with site.store.reading() as db:
+        verdict = verdicts.by_id(db, verdict_id)
+        if verdict is None:
+            raise NotFound(f"There is no verdict {verdict_id[:40]!a}. It may have expired.")
+        return verdict, _stored(db, samples.by_digest(db, verdict.digest))
+
+
+def find_sample(site: Site, key: int) -> Stored:
+    with site.store.reading() as db:
+        return _stored(db, samples.by_id(db, key))
+
+
+def was_recipient(site: Site, user: str, about: bytes | str) -> bool:
+    """Whether the log shows that a message, or the one with this verdict id, was sent to a user."""
+    if isinstance(about, bytes):
+        digest = read_mail(about, scan_bytes=site.settings.limits.scan_bytes).digest
+    else:
+        digest = find_verdict(site, about)[0].digest
+    with site.store.reading() as db:
+        return mailbox(user) in verdicts.recipients_of(db, digest)
+
+
+def _stored(db: Connection, sample: Row[Any] | None) -> Stored:
+    if sample is None:
+        return Stored()
+    return Stored(sample, labels.of_sample(db, sample.id), samples.message(db, sample.id))

@@ -1,0 +1,196 @@
+"""Is it working? The budget, what the data supports, what has been observed, and what to do about it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import Row
+
+from hamguard_learner.model.budget import ham_needed, interval
+from hamguard_learner.model.scorer import Calibration
+from hamguard_milter.feedback.spool import backlog, spool_folder
+from hamguard_milter.feedback.sync.staleness import stale_sources
+from hamguard_milter.live.folder import Live
+from hamguard_milter.live.publisher import publish
+from hamguard_milter.retrain.schedule import next_retrain
+from hamguard_milter.retrain.versions import RETRAIN_LEASE
+from hamguard_milter.site import Site
+from hamguard_store.queries import labels, model_versions, retrains, samples, state
+
+OBSERVED_DAYS = 30
+
+
+@dataclass(frozen=True)
+class Rate:
+    """An observed rate and its 95% interval."""
+
+    count: int
+    of: int
+    rate: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        span = f"{percent(self.low)} to {percent(self.high)}"
+        return f"{percent(self.rate)}, {self.count:,} of {self.of:,} (95% interval {span})"
+
+
+@dataclass(frozen=True)
+class RetrainRun:
+    started_at: datetime
+    finished_at: datetime | None
+    running: bool
+    cause: str
+    step: str
+    progress: float
+    model: int | None
+    error: str | None
+
+
+@dataclass(frozen=True)
+class Concern:
+    code: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Status:
+    model: int | None
+    """The model that is being served."""
+    winner: str | None
+    labels: dict[str, int]
+    max_fpr: float
+    calibration: Calibration | None
+    false_positives: Rate | None
+    caught: Rate | None
+    shadow: bool
+    last_retrain: RetrainRun | None
+    next_retrain: datetime | None
+    retrain_requested: bool
+    review: dict[str, int]
+    held: dict[str, int]
+    """Reporters over their cap, and on how many messages their labels are held."""
+    warnings: tuple[Concern, ...] = ()
+
+
+def read_status(site: Site) -> Status:
+    live = publish(site)
+    with site.store.reading() as db:
+        current, last = state.read(db), retrains.latest(db)
+        version = model_versions.by_id(db, live.model_id)
+        since = site.now() - timedelta(OBSERVED_DAYS)
+        outcomes = samples.outcomes(db, since)
+        # Mail that was judged under a looser budget cannot have broken this one.
+        under_budget = (
+            samples.outcomes(db, max(since, current.tightened_at)) if current.tightened_at else outcomes
+        )
+        status = Status(
+            model=live.model_id,
+            winner=version.report["winner"] if version else None,
+            labels=samples.label_counts(db),
+            max_fpr=site.budget(current),
+            calibration=live.layer.calibration if live.layer else None,
+            false_positives=_junked(outcomes, "ham"),
+            caught=_junked(outcomes, "spam"),
+            shadow=site.settings.policy.shadow,
+            last_retrain=_run(last, retrains.is_leased(db, RETRAIN_LEASE, site.now())) if last else None,
+            next_retrain=next_retrain(site, last),
+            retrain_requested=current.retrain_request is not None,
+            review=samples.queue_lengths(db),
+            held=labels.held_counts(db),
+        )
+    concerns = (
+        *_model_concerns(site, status, live, live.stamp["model"]),
+        *_feedback_concerns(status, _junked(under_budget, "ham")),
+    )
+    stale = (Concern("stale_sync", sentence) for sentence in stale_sources(site))
+    return replace(status, warnings=(*concerns, *spool_concerns(site), *stale))
+
+
+def rate(count: int, of: int) -> Rate | None:
+    return Rate(count, of, count / of, *interval(count, of)) if of else None
+
+
+def percent(value: float) -> str:
+    return f"{value * 100:.3g}%"
+
+
+def _junked(outcomes: dict[tuple[str, bool], int], label: str) -> Rate | None:
+    junked = outcomes.get((label, True), 0)
+    return rate(junked, junked + outcomes.get((label, False), 0))
+
+
+def _run(row: Row[Any], leased: bool) -> RetrainRun:
+    unfinished = row.finished_at is None
+    error = "Its process died." if unfinished and not leased else row.error
+    return RetrainRun(
+        row.started_at,
+        row.finished_at,
+        unfinished and leased,
+        row.cause,
+        row.step,
+        row.progress,
+        row.model,
+        error,
+    )
+
+
+def _model_concerns(site: Site, status: Status, live: Live, promoted: int | None) -> Iterator[Concern]:
+    if promoted != live.model_id:
+        yield Concern(
+            "corrupt_model", f"Model {promoted} cannot be loaded and was refused. Run hamguard retrain."
+        )
+    if status.last_retrain and status.last_retrain.error:
+        yield Concern("retrain_failed", f"The last retrain failed: {status.last_retrain.error}")
+    if live.layer is None:
+        yield Concern("untrained", f"All mail passes. {live.lacking}")
+        return
+    calibration, reject_fpr = live.layer.calibration, site.settings.policy.reject_fpr
+    if live.drifting:
+        yield Concern("drift", "Errors have risen since this model was trained. It needs a retrain.")
+    elif status.last_retrain and status.last_retrain.cause == "drift":
+        yield Concern("drift", "Rising errors started a retrain. Label the audit sample to check on it.")
+    if calibration.bound > status.max_fpr:
+        yield Concern(
+            "too_few_ham",
+            f"{calibration.ham:,} ham held out support a bound of {percent(calibration.bound)}; "
+            f"the budget of {percent(status.max_fpr)} needs {ham_needed(status.max_fpr):,} held out. "
+            "Import more good mail.",
+        )
+    if reject_fpr and live.layer.reject_threshold is None:
+        needed = ham_needed(reject_fpr)
+        yield Concern("not_rejecting", f"Nothing is rejected until {needed:,} ham support policy.reject_fpr.")
+
+
+def spool_concerns(site: Site) -> Iterator[Concern]:
+    folder = spool_folder(site)
+    try:
+        stuck = backlog(site)
+    except OSError as error:
+        yield Concern("spool_unreadable", f"Cannot read {folder}: {error.strerror}. Check feedback.spool.")
+        return
+    if stuck.overdue:
+        yield Concern(
+            "spool_overdue", f"Reports waiting in {folder}: {stuck.overdue:,}. Is hamguard serve running?"
+        )
+    if stuck.set_aside:
+        yield Concern(
+            "spool_set_aside",
+            f"Reports set aside as {folder}/*.bad: {stuck.set_aside:,}. The log says why; then remove them.",
+        )
+
+
+def _feedback_concerns(status: Status, observed: Rate | None) -> Iterator[Concern]:
+    if observed and observed.low > status.max_fpr:
+        yield Concern(
+            "budget_broken",
+            f"The budget is broken: {observed.count:,} of {observed.of:,} good messages were junked. "
+            "Check their labels with hamguard review, then retrain.",
+        )
+    for reporter, count in status.held.items():
+        yield Concern(
+            "reporter_held",
+            f"{reporter!a} is over the cap, and {count:,} of their labels are held. "
+            "Use hamguard review --trust, or hamguard forget.",
+        )

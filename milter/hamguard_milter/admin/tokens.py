@@ -1,0 +1,92 @@
+"""Who may use the API and the console."""
+
+import hashlib
+import re
+import secrets
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Literal
+
+from hamguard_learner.errors import HamguardError
+from hamguard_milter.feedback.consensus import Channel
+from hamguard_milter.feedback.intake import NotFound
+from hamguard_milter.feedback.record import ADMINISTRATOR
+from hamguard_milter.site import Site
+from hamguard_store.queries import tokens
+
+Role = Literal["admin", "feedback"]
+
+SESSION_LIFE = timedelta(hours=12)
+_NAME = re.compile(r"(?!\d+$)\w[\w .@+-]{0,63}")
+_OUR_REPORTERS = {ADMINISTRATOR, Channel.TRAP, Channel.SPAMD}
+
+
+@dataclass(frozen=True)
+class Token:
+    id: int
+    name: str
+    """Its labels are recorded under this. Tokens may share a name, so that one can replace another."""
+    role: Role
+    created_at: datetime
+
+
+def create_token(site: Site, name: str, role: Role) -> str:
+    """Returns the secret, which cannot be read again."""
+    name, secret = name.strip().lower(), "hg_" + new_secret()
+    if not _NAME.fullmatch(name):
+        raise HamguardError("A token's name is up to 64 letters, digits, spaces and ._@+-, and not a number.")
+    with site.store.writing() as db:
+        others = {row.role for row in tokens.all_tokens(db) if row.name == name}
+        if others - {role} or (role == "feedback" and name in _OUR_REPORTERS):
+            raise HamguardError(f"The name {name!r} is in use with another role. Choose another.")
+        tokens.add(db, name, role, hashed(secret), site.now())
+    return secret
+
+
+def list_tokens(site: Site) -> list[Token]:
+    with site.store.reading() as db:
+        return [Token(**row._asdict()) for row in tokens.all_tokens(db)]
+
+
+def revoke_tokens(site: Site, which: str) -> int:
+    """Revoke one token by its number, or all of a name, and end their sessions. Returns how many."""
+    with site.store.writing() as db:
+        keys = [row.id for row in tokens.all_tokens(db) if which.strip().lower() in (row.name, str(row.id))]
+        if not keys:
+            raise NotFound(f"There is no token {which!a}. See hamguard token list.")
+        tokens.remove(db, keys)
+    return len(keys)
+
+
+def find_token(site: Site, secret: str) -> Token | None:
+    with site.store.reading() as db:
+        row = tokens.by_hash(db, hashed(secret))
+    return Token(**row._asdict()) if row else None
+
+
+def open_session(site: Site, token: Token) -> str:
+    """Returns the session's secret. It is kept in the store, so every node accepts it."""
+    secret, now = new_secret(), site.now()
+    with site.store.writing() as db:
+        tokens.add_session(db, token.id, hashed(secret), now, now + SESSION_LIFE)
+    return secret
+
+
+def find_session(site: Site, secret: str) -> Token | None:
+    with site.store.reading() as db:
+        row = tokens.by_session(db, hashed(secret), site.now())
+    return Token(**row._asdict()) if row else None
+
+
+def close_session(site: Site, secret: str) -> None:
+    with site.store.writing() as db:
+        tokens.remove_session(db, hashed(secret))
+
+
+def new_secret() -> str:
+    return secrets.token_hex(24)
+
+
+def hashed(secret: str) -> str:
+    """A fast hash will do: secrets are random, so there is no dictionary to try."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

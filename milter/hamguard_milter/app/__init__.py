@@ -1,1 +1,0 @@
-"""The processes of `hamguard serve`, and how they are wired together."""

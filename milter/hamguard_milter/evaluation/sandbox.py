@@ -1,0 +1,114 @@
+"""A site in a temporary folder and on its own clock, where one thread does all that a server does."""
+
+import random
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sqlalchemy import URL
+
+from hamguard_learner.mail.mailboxes import Entry
+from hamguard_learner.model.example import Example
+from hamguard_milter import config
+from hamguard_milter.admin.expiry import expire
+from hamguard_milter.feedback.importing import Tally, import_labels
+from hamguard_milter.feedback.record import ADMINISTRATOR, Report, record
+from hamguard_milter.filter import verdict_log
+from hamguard_milter.filter.pipeline import Classified, classify
+from hamguard_milter.filter.verdict import Envelope
+from hamguard_milter.home import Home
+from hamguard_milter.live.examples import example_of
+from hamguard_milter.live.folder import Live, LiveFolder
+from hamguard_milter.live.publisher import Publisher
+from hamguard_milter.live.senders import Senders
+from hamguard_milter.retrain.job import retrain
+from hamguard_milter.retrain.schedule import retrain_due
+from hamguard_milter.retrain.versions import ModelVersion, check_budget
+from hamguard_milter.site import Site
+from hamguard_store.database import Store
+from hamguard_store.queries import samples, state
+
+START = datetime(2024, 1, 1, tzinfo=UTC)
+GAP = timedelta(minutes=1)
+"""Between messages. Their own dates may be absent, forged or years apart, and would derail the schedule."""
+
+_ENVELOPE = Envelope("evaluate")
+
+
+@dataclass(frozen=True)
+class Retrain:
+    after: int
+    """How many messages of the index had gone by."""
+    cause: str
+    version: ModelVersion
+
+
+class Sandbox:
+    def __init__(self, folder: Path, settings: config.Settings) -> None:
+        home = Home(folder)
+        store = Store(URL.create("sqlite", database=str(home.database)), durable=False)
+        self.site = Site(home, settings, store, LiveFolder(home.live), now=lambda: START + self.elapsed * GAP)
+        self.elapsed = 0
+        """How many messages of the index have gone by. This is the clock."""
+        self.live = Live()
+        self.retrains: list[Retrain] = []
+        self._options = self.site.options
+        self._senders = Senders()
+        self._publisher = Publisher(self.site)
+
+    def learn(self, entries: Iterable[Entry], seen: Callable[[Entry], None]) -> None:
+        import_labels(self.site, entries, Tally(), reporter=ADMINISTRATOR, in_order=True, seen=seen)
+
+    def classify(self, message: bytes) -> Classified:
+        return classify(message, _ENVELOPE, self.live, self._senders, self._options)
+
+    def log(self, message: bytes, classified: Classified, chance: random.Random) -> bool:
+        """Log a verdict, and say whether its message now waits in the audit sample."""
+        entry = verdict_log.Logged.draw(self.site, message, _ENVELOPE, classified, chance)
+        verdict_log.write(self.site, [entry])
+        if entry.audited is None or classified.mail is None:
+            return False
+        with self.site.store.reading() as db:
+            sample = samples.by_digest(db, classified.mail.digest)
+        return bool(sample and sample.audit)
+
+    def report(self, reports: Sequence[Report]) -> None:
+        record(self.site, reports, self.live)
+        self._publish()
+
+    def due(self) -> str | None:
+        """The cause of the retrain that the schedule would start now."""
+        due = retrain_due(self.site, self._publisher.drifting)
+        return due.cause if due else None
+
+    def retrain(self, cause: str) -> None:
+        self.retrains.append(Retrain(self.elapsed, cause, retrain(self.site, cause)))
+        expire(self.site)
+        self._publish()
+
+    def examples(self) -> list[Example]:
+        with self.site.store.reading() as db:
+            labelled = samples.revised(db, 0, state.read(db).label_revision)
+            return [example for sample in labelled if (example := example_of(sample))]
+
+    def _publish(self) -> None:
+        with self.site.store.reading() as db:
+            self.live = self._publisher.live(db, state.read(db))
+
+
+@contextmanager
+def open_sandbox(settings: config.Settings, max_fpr: float | None = None) -> Iterator[Sandbox]:
+    """With those of a site's settings that bear on accuracy, and none that names a database or a cluster."""
+    policy = config.Policy(
+        max_fpr=settings.policy.max_fpr if max_fpr is None else check_budget(max_fpr),
+        authserv_id=settings.policy.authserv_id,
+    )
+    schedule = settings.retrain.model_copy(update={"automatic": True, "dask": None})
+    own = settings.model_copy(update={"policy": policy, "retrain": schedule, "store": config.Store()})
+    with TemporaryDirectory(prefix="hamguard-evaluate-") as folder:
+        sandbox = Sandbox(Path(folder), own)
+        with closing(sandbox.site.store):
+            yield sandbox

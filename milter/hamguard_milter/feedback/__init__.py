@@ -1,0 +1,1 @@
+"""From people's reports to stored labels."""

@@ -1,0 +1,62 @@
+"""How a message's label events add up to the one label that is learned."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import Row
+
+from hamguard_milter.filter.verdict import Label
+
+
+class Channel(StrEnum):
+    IMPORT = "import"
+    """`hamguard learn`."""
+    REVIEW = "review"
+    """An administrator looked at this one message."""
+    MAILBOX = "mailbox"
+    """The first sync of an account."""
+    SYNC = "sync"
+    MOVE = "move"
+    API = "api"
+    SPAMD = "spamd"
+    ADDRESS = "address"
+    TRAP = "trap"
+
+
+FAIR = {Channel.IMPORT, Channel.MAILBOX, Channel.SYNC}
+"""Channels that label mail whatever its verdict. Through the others, people mostly report mistakes."""
+ADMINISTRATORS = {Channel.IMPORT, Channel.REVIEW}
+UNCAPPED = {*ADMINISTRATORS, Channel.MAILBOX, Channel.TRAP}
+
+
+@dataclass(frozen=True)
+class Standing:
+    label: Label | None = None
+    fair: bool = False
+    confirmed: bool = False
+    disputed: bool = False
+    reported: bool = False
+
+
+def standing(events: Sequence[Row[Any]]) -> Standing:
+    """Each reporter's latest label counts.
+
+    An administrator's label sets aside those before it, and a reviewed one also those after it. Otherwise the
+    majority of users decides, and a tie is ham.
+    """
+    counted = [event for event in events if not event.held]
+    # A review stands apart, so that undoing it brings back what the same person had imported or synced.
+    latest = {(event.reporter, event.channel == Channel.REVIEW): event for event in counted}
+    votes = sorted((event for event in latest.values() if event.label), key=lambda event: event.id)
+    if not votes:
+        return Standing()
+    fair, reported = any(event.fair for event in counted), any(vote.reported for vote in votes)
+    ruling = max((i for i, vote in enumerate(votes) if vote.channel in ADMINISTRATORS), default=-1)
+    if ruling >= 0 and votes[ruling].channel == Channel.REVIEW:
+        return Standing(votes[ruling].label, fair, confirmed=True, reported=reported)
+    deciding = [vote.label for vote in votes[ruling + 1 :] or votes[ruling:]]
+    disputed = len({vote.label for vote in votes[max(ruling, 0) :]}) > 1
+    label: Label = "spam" if deciding.count("spam") > deciding.count("ham") else "ham"
+    return Standing(label, fair, disputed=disputed, reported=reported)

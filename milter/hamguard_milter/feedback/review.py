@@ -1,0 +1,49 @@
+"""The messages that wait for an administrator's label."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from hamguard_milter.feedback.intake import NotFound
+from hamguard_milter.filter.verdict import Label
+from hamguard_milter.site import Site
+from hamguard_store.queries import samples
+
+Queue = Literal["audit", "suspect", "disputed"]
+QUEUES: tuple[Queue, ...] = "suspect", "disputed", "audit"
+
+
+@dataclass(frozen=True)
+class Waiting:
+    queue: Queue
+    sample: int
+    arrived_at: datetime
+    sender: str
+    subject: str
+    label: Label | None
+    """Withheld in the audit queue, like the verdict, so that it cannot sway the answer."""
+    suspicion: float | None
+
+
+def waiting(site: Site, queue: Queue, limit: int, offset: int = 0) -> list[Waiting]:
+    with site.store.reading() as db:
+        rows = samples.queue(db, queue, limit, offset)
+    return [
+        Waiting(
+            queue,
+            row.id,
+            row.arrived_at,
+            row.sender,
+            row.subject,
+            *((None, None) if queue == "audit" else (row.label, row.suspicion)),
+        )
+        for row in rows
+    ]
+
+
+def stored_message(site: Site, key: int) -> bytes:
+    with site.store.reading() as db:
+        message = samples.message(db, key) if samples.by_id(db, key) else None
+    if message is None:
+        raise NotFound(f"No message is stored for sample {key}.")
+    return message

@@ -1,0 +1,107 @@
+"""Picking up the reports that Dovecot's hook leaves in the spool.
+
+A report is a file `*.report`: a line `ham USER` or `spam USER`, then the message. Mail users write to this
+folder, so nothing in it is taken on trust.
+"""
+
+import logging
+import math
+import os
+import re
+import stat
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from hamguard_learner.errors import HamguardError
+from hamguard_milter.feedback.consensus import Channel
+from hamguard_milter.feedback.record import Report, record
+from hamguard_milter.site import Site
+from hamguard_store import StoreError
+
+log = logging.getLogger(__name__)
+
+TURN_SECONDS = 0.5
+"""A backlog is taken in turns, so that it does not hold up the keeper's other work."""
+OVERDUE_SECONDS = 60
+ABANDONED_SECONDS = 3600
+
+_FIRST_LINE = re.compile(rb"(ham|spam) +([^\s\0][^\0]*)\n")
+_LONGEST_FIRST_LINE = 1024
+
+
+@dataclass(frozen=True)
+class Backlog:
+    overdue: int
+    set_aside: int
+
+
+def spool_folder(site: Site) -> Path:
+    return site.settings.feedback.spool or site.home.spool
+
+
+def collect(site: Site) -> None:
+    """Record waiting reports, oldest first. A file goes only when its label is on disk."""
+    turn_ends = time.monotonic() + TURN_SECONDS
+    for path in _files(site, ".draft", ABANDONED_SECONDS):
+        _set_aside(path, "It was never finished.")
+    for path in _files(site, ".report"):
+        _take(site, path)
+        if time.monotonic() > turn_ends:
+            return
+
+
+def backlog(site: Site) -> Backlog:
+    return Backlog(len(_files(site, ".report", OVERDUE_SECONDS)), len(_files(site, ".bad")))
+
+
+def _files(site: Site, suffix: str, older_than: float = -math.inf) -> list[Path]:
+    """In the order written."""
+    folder = spool_folder(site)
+    if site.settings.feedback.spool is None and not folder.exists():
+        return []
+    found = []
+    for path in folder.iterdir():
+        with suppress(FileNotFoundError):  # It has just been renamed or taken.
+            if path.suffix == suffix:
+                found.append((path.lstat().st_mtime, path))
+    return [path for written, path in sorted(found) if time.time() - written > older_than]
+
+
+def _take(site: Site, path: Path) -> None:
+    try:
+        record(site, [_read(path, site.settings.limits.message_bytes)])
+    except (StoreError, OSError):
+        raise  # No fault of this report, and later ones must not overtake it.
+    except Exception as error:
+        _set_aside(path, str(error))
+    else:
+        path.unlink()
+
+
+def _read(path: Path, limit: int) -> Report:
+    try:
+        with open(path, "rb", opener=_open_cautiously) as file:
+            if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                raise HamguardError("It is not a regular file.")
+            first_line = _FIRST_LINE.fullmatch(file.readline(_LONGEST_FIRST_LINE))
+            message = file.read(limit + 1)
+    except OSError as error:
+        raise HamguardError(f"It cannot be read: {error.strerror}.") from None
+    if first_line is None:
+        raise HamguardError("Its first line is not 'ham USER' or 'spam USER'.")
+    if len(message) > limit:
+        raise HamguardError("The message is larger than limits.message_bytes.")
+    user = first_line[2].decode(errors="replace")
+    return Report(message, "ham" if first_line[1] == b"ham" else "spam", user, Channel.MOVE)
+
+
+def _open_cautiously(path: str, flags: int) -> int:
+    """Neither follow a link, nor wait for ever at a named pipe."""
+    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
+
+
+def _set_aside(path: Path, reason: str) -> None:
+    aside = path.rename(path.with_suffix(".bad"))
+    log.warning("Set aside the report %a. %s", str(aside), reason)

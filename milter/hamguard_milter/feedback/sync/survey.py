@@ -1,0 +1,227 @@
+"""One pass over one account: see what has changed, then report what that teaches.
+
+Each step is saved as it goes, so a pass that is cut short is taken up by the next.
+"""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+
+from hamguard_learner.mail import headers, read_mail
+from hamguard_milter.feedback.consensus import Channel
+from hamguard_milter.feedback.importing import batched
+from hamguard_milter.feedback.record import Outcome, Report, record
+from hamguard_milter.feedback.sync.account import Copy, Head, Reader
+from hamguard_milter.feedback.sync.judging import History, label_of, observe
+from hamguard_milter.filter.verdict import Label
+from hamguard_milter.live.folder import Live
+from hamguard_milter.retrain.lease import Lease
+from hamguard_milter.site import Site
+from hamguard_store.queries import labels, mailboxes, samples
+
+BATCH = 500
+REMEMBERED = timedelta(days=30)
+"""How long a message that has gone, perhaps to Trash, is still known if it comes back."""
+
+_UNJUDGED = re.compile(rb"reason=(?:untrained|unscored)")
+_SYNCS = {Channel.MAILBOX, Channel.SYNC}
+
+
+@dataclass
+class Synced:
+    """What one account taught."""
+
+    account: str
+    messages: int = 0
+    downloaded: int = 0
+    ham: int = 0
+    spam: int = 0
+    outcomes: Counter[Outcome] = field(default_factory=Counter)
+    waiting: int = 0
+    """Read too lately to count as kept."""
+    unreadable: int = 0
+    problems: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Run:
+    """What all the accounts of one sync share."""
+
+    site: Site
+    lease: Lease
+    live: Live
+    """The filter as it was before the sync, so that its verdicts on the mail are a fair test."""
+    progress: Callable[[Synced], None]
+
+
+class Survey:
+    def __init__(self, run: Run, location: str, reader: Reader, synced: Synced) -> None:
+        self._run, self._site, self._reader, self._synced = run, run.site, reader, synced
+        self._now = run.site.now()
+        with self._site.store.writing() as db:
+            self._mailbox = mailboxes.find_or_add(db, location)
+            mailboxes.forget_gone(db, self._mailbox.id, self._now - REMEMBERED)
+        with self._site.store.reading() as db:
+            self._known = {place: History(**row) for place, row in mailboxes.copies(db, self._mailbox.id)}
+        self._first = self._mailbox.synced_at is None
+        self._present: dict[str, Copy] = {}
+
+    def run(self) -> None:
+        self._present = {_place(copy): copy for copy in self._reader.copies()}
+        self._synced.messages = len(self._present)
+        self._run.progress(self._synced)
+        self._note_changes()
+        self._note_arrivals()
+        # Ham last: a message that is both in Junk and kept is then ham.
+        self._teach("spam")
+        self._teach("ham")
+        standing = (self._known[place] for place in self._present if place in self._known)
+        self._synced.waiting = sum(bool(h.read_at and not h.label and not self._label(h)) for h in standing)
+
+    def _label(self, history: History) -> Label | None:
+        read_by = self._now - timedelta(hours=self._site.settings.sync.keep_hours)
+        return label_of(history, kept_if_read_by=read_by, cold=self._first or self._run.live.model_id is None)
+
+    def _note_changes(self) -> None:
+        changed = {}
+        for place, before in self._known.items():
+            if copy := self._present.get(place):
+                after = observe(before, copy.marks, self._now)
+            else:
+                after = replace(before, gone_at=before.gone_at or self._now)
+            if after != before:
+                changed[place] = after
+        for places in _chunks(changed):
+            self._save({place: changed[place] for place in places})
+
+    def _note_arrivals(self) -> None:
+        """A new copy of a known message has been moved or renumbered, and takes over its history."""
+        places: dict[str, list[str]] = {}
+        for place, history in self._known.items():
+            places.setdefault(history.fingerprint, []).append(place)
+        earlier = dict(self._known)
+        for new in _chunks([place for place in self._present if place not in self._known]):
+            arrived, left = {}, set()
+            for copy, head in self._reader.heads([self._present[place] for place in new]):
+                header = headers.canonical(head.header).partition(b"\n\n")[0]
+                fingerprint = _hash(b"%d %b" % (head.size, header))
+                if twins := places.get(fingerprint):
+                    origin = max(twins, key=lambda place: _likelihood(earlier[place], copy))
+                    arrived[_place(copy)] = observe(earlier[origin], copy.marks, self._now)
+                    left |= {origin} - self._present.keys()
+                else:
+                    arrived[_place(copy)] = _first_sight(copy, head, header, fingerprint, self._now)
+            self._save(arrived, left)
+
+    def _teach(self, label: Label) -> None:
+        due = [
+            place
+            for place, history in self._known.items()
+            if place in self._present
+            and label == self._label(history) != history.label
+            and not history.unreadable
+        ]
+        for places in _chunks(due):
+            learned: dict[str, History] = {}
+            for batch in batched(self._reports(places, label, learned)):
+                outcomes = record(self._site, batch, self._run.live)
+                self._save(learned)
+                self._count(label, outcomes)
+                learned.clear()
+            self._save(learned)
+
+    def _reports(self, places: Sequence[str], label: Label, learned: dict[str, History]) -> Iterator[Report]:
+        """Adds to `learned` what is to be remembered once the reports so far are stored."""
+        channel = Channel.MAILBOX if self._first else Channel.SYNC
+        for place, history, about in self._contents(places):
+            if about is None:
+                self._synced.unreadable += 1
+                learned[place] = replace(history, unreadable=True)
+                continue
+            history, said = self._consult(history)
+            if self._label(history) is None:
+                learned[place] = history
+                continue
+            learned[place] = replace(history, label=label)
+            # Leaving a message where it is does not take back a report made in another way.
+            if history.deed or said in (None, label):
+                yield Report(about, label, self._synced.account, channel)
+
+    def _contents(self, places: Sequence[str]) -> Iterator[tuple[str, History, bytes | int | None]]:
+        """Each message's number if the store has it, else the message itself, or None if that is no use."""
+        limit = self._site.settings.limits.message_bytes
+        with self._site.store.reading() as db:
+            digests = {place: digest for place in places if (digest := self._known[place].digest)}
+            stored = {place: samples.by_digest(db, digest) for place, digest in digests.items()}
+        wanted = {}
+        for place in places:
+            history, sample = self._known[place], stored.get(place)
+            if sample or history.size > limit:
+                yield place, history, sample.id if sample else None
+            else:
+                wanted[self._present[place]] = history.size
+        for copy, raw in self._reader.messages(wanted, limit + 1):
+            self._synced.downloaded += 1
+            message, place = headers.split_message(headers.canonical(raw)), _place(copy)
+            history = replace(self._known[place], digest=headers.digest(message))
+            yield place, history, raw if message.fields and len(raw) <= limit else None
+
+    def _consult(self, history: History) -> tuple[History, Label | None]:
+        """Add what the verdict log knows, and say what this user has reported outside a sync."""
+        digest = history.digest or ""
+        with self._site.store.reading() as db:
+            flagged, judged = mailboxes.delivered(db, digest)
+            sample = samples.by_digest(db, digest)
+            events = labels.of_sample(db, sample.id) if sample else ()
+        own = [event for event in events if event.reporter == self._synced.account]
+        said = own[-1].label if own and own[-1].channel not in _SYNCS else None
+        return replace(history, flagged=history.flagged or flagged, judged=history.judged or judged), said
+
+    def _count(self, label: Label, outcomes: list[Outcome]) -> None:
+        self._synced.outcomes.update(outcomes)
+        self._synced.ham += len(outcomes) * (label == "ham")
+        self._synced.spam += len(outcomes) * (label == "spam")
+        self._run.progress(self._synced)
+
+    def _save(self, histories: dict[str, History], left: Iterable[str] = ()) -> None:
+        if histories:
+            with self._site.store.writing() as db:
+                self._run.lease.confirm(db)
+                mailboxes.remove_copies(db, self._mailbox.id, left)
+                mailboxes.save_copies(db, self._mailbox.id, {key: asdict(h) for key, h in histories.items()})
+            self._known.update(histories)
+
+
+def _first_sight(copy: Copy, head: Head, header: bytes, fingerprint: str, now: datetime) -> History:
+    mail = read_mail(header + b"\n\n")
+    ours = headers.first(headers.find_fields(b"\n" + header, (b"x-hamguard",)), b"x-hamguard")
+    judged = bool(ours) and not _UNJUDGED.search(ours)
+    # rival_spam is read from X-Spam-Flag and its kin, which in delivered mail may be our own.
+    history = History(fingerprint, head.size, bool(mail.rival_spam), judged, copy.marks.junk)
+    # No mailbox says when a message was read. Copying a mailbox resets its dates, but not those in headers.
+    dated = now if mail.date is None else datetime.fromtimestamp(mail.date, UTC)
+    return observe(history, copy.marks, min(head.stored_at, dated, now))
+
+
+def _likelihood(history: History, copy: Copy) -> tuple[float, bool]:
+    """That a new copy came from this one: best if it has only just gone, and from the same kind of folder."""
+    return history.gone_at.timestamp() if history.gone_at else 0, history.junk == copy.marks.junk
+
+
+def _place(copy: Copy) -> str:
+    """Hashed, so that the names of users' folders stay out of the store."""
+    return _hash(f"{copy.folder}/{copy.name}".encode(errors="backslashreplace"))
+
+
+def _hash(data: bytes) -> str:
+    return hashlib.blake2b(data, digest_size=12).hexdigest()
+
+
+def _chunks(places: Iterable[str]) -> Iterator[list[str]]:
+    remaining = iter(places)
+    while chunk := list(islice(remaining, BATCH)):
+        yield chunk

@@ -1,0 +1,1 @@
+"""Rates and charts, as commands, the console and reports show them."""

@@ -1,0 +1,1 @@
+"""From a message to its verdict, and from the verdict to the headers and the log."""

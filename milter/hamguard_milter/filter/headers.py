@@ -1,0 +1,91 @@
+"""The verdict as header fields, and how they get into a message without changing anything else."""
+
+import re
+
+from hamguard_milter.filter.verdict import REQUIRED_SCORE, Reason, Verdict
+
+_OWN_NAME = "x-hamguard"
+ALL_NAMES = ("x-spam-flag", "x-spam-status", "x-spam-level", _OWN_NAME)
+_MOST_STARS = 50
+_LONGEST_NOTE = 300
+
+# "From :" is an obsolete spelling of the From field (RFC 5322 section 4.5.2), not an mbox separator.
+_MBOX_SEPARATOR = re.compile(rb"From (?![ \t]*+:)[^\n]*+\n")
+_EMPTY_LINE = re.compile(rb"\n\r?\n")
+_UNQUOTABLE = re.compile(r'[^ -~]|["\\]')
+
+
+def printed_score(score: float) -> str:
+    """The score to one decimal, on the same side of the threshold as the score itself."""
+    if score < REQUIRED_SCORE:
+        score = min(score, REQUIRED_SCORE - 0.1)
+    return f"{score:z.1f}"
+
+
+def verdict_headers(verdict: Verdict) -> list[tuple[str, str]]:
+    """The names and values to put at the top of the message, in order."""
+    if verdict.reason is Reason.OUTGOING:
+        return []
+    own = ("X-Hamguard", _own_value(verdict))
+    if verdict.shadow:
+        return [own]
+    spam = verdict.label == "spam"
+    status = (
+        f"{'Yes' if spam else 'No'}, score={printed_score(verdict.score)} required={REQUIRED_SCORE:.1f}"
+        f" tests={','.join(verdict.tests) or 'none'}"
+    )
+    stars = "*" * int(max(0, min(verdict.score, _MOST_STARS)))
+    flag = [("X-Spam-Flag", "YES")] if spam else []
+    return [*flag, ("X-Spam-Status", status), ("X-Spam-Level", stars), own]
+
+
+def replaced_names(verdict: Verdict) -> tuple[str, ...]:
+    """The names, in lower case, of the fields whose incoming copies must go."""
+    if verdict.reason is Reason.OUTGOING:
+        return ()
+    return (_OWN_NAME,) if verdict.shadow else ALL_NAMES
+
+
+def stamp(message: bytes, verdict: Verdict) -> bytes:
+    """Prepend the verdict's fields and remove incoming copies. Every other byte stays."""
+    fields = verdict_headers(verdict)
+    if not fields:
+        return message
+    separator = _MBOX_SEPARATOR.match(message)
+    start = separator.end() if separator else 0
+    end = _header_end(message, start)
+    newline = _line_ending(message, start)
+    ours = b"".join(f"{name}: {value}".encode() + newline for name, value in fields)
+    if message.startswith((b" ", b"\t"), start):
+        # That line would continue our last field. Mail servers take it for the start of the body, too.
+        ours += newline
+    theirs = _without(message[start:end], replaced_names(verdict))
+    return b"".join((message[:start], ours, theirs, memoryview(message)[end:]))
+
+
+def _header_end(message: bytes, start: int) -> int:
+    """Where the empty line after the header begins; the message's length if there is none."""
+    if message.startswith((b"\n", b"\r\n"), start):
+        return start
+    empty_line = _EMPTY_LINE.search(message, start)
+    return empty_line.start() + 1 if empty_line else len(message)
+
+
+def _own_value(verdict: Verdict) -> str:
+    model = "none" if verdict.model is None else verdict.model
+    value = f"id={verdict.id}; model={model}; reason={verdict.reason}"
+    if verdict.shadow:
+        value += f"; shadow={verdict.label}; score={printed_score(verdict.score)}"
+    if verdict.detail and verdict.reason in (Reason.UNTRAINED, Reason.UNSCORED):
+        value += f'; note="{_UNQUOTABLE.sub(" ", verdict.detail[:_LONGEST_NOTE])}"'
+    return value
+
+
+def _line_ending(message: bytes, start: int) -> bytes:
+    first = message.find(b"\n", start)
+    return b"\r\n" if first < 0 or message.endswith(b"\r", start, first) else b"\n"
+
+
+def _without(header: bytes, names: tuple[str, ...]) -> bytes:
+    field = rb"(?im)^(?:%b)[ \t]*+:.*+(?:\n[ \t].*+)*+\n?" % "|".join(names).encode()
+    return re.sub(field, b"", header)

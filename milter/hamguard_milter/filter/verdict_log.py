@@ -1,0 +1,144 @@
+"""Writing verdicts to the store in batches, off the mail's path."""
+
+import logging
+import random
+import threading
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, Self
+
+from sqlalchemy import Connection
+
+from hamguard_learner.features.vector import FEATURE_VERSION
+from hamguard_milter.feedback import contacts
+from hamguard_milter.feedback.intake import recipient_lines, sample_of_verdict
+from hamguard_milter.filter.pipeline import Classified
+from hamguard_milter.filter.verdict import Envelope, Reason
+from hamguard_milter.site import Site
+from hamguard_store import StoreError
+from hamguard_store.queries import samples, senders, state, verdicts
+
+log = logging.getLogger(__name__)
+
+FLUSH_SECONDS = 0.25
+BATCH = 500
+BACKLOG = 5000
+"""Verdicts kept in memory while the store is down. Later ones are only in the text log."""
+_NOT_JUDGED = {Reason.OUTGOING, Reason.UNTRAINED, Reason.UNSCORED}
+
+
+@dataclass(frozen=True, slots=True)
+class Logged:
+    at: datetime
+    envelope: Envelope
+    classified: Classified
+    audited: bytes | None
+    """The message, if it was drawn for audit."""
+
+    @classmethod
+    def draw(
+        cls, site: Site, message: bytes, envelope: Envelope, classified: Classified, chance: random.Random
+    ) -> Self:
+        """Make the entry, drawing for the audit sample with no regard to the verdict."""
+        drawn = chance.random() < site.settings.feedback.audit_rate and classified.mail and not envelope.login
+        return cls(site.now(), envelope, classified, message[: samples.MESSAGE_BYTES] if drawn else None)
+
+
+def write(site: Site, entries: Sequence[Logged]) -> None:
+    features: dict[str, bytes] = {}
+    known: list[dict[str, Any]] = []
+    for entry in entries:
+        if (mail := entry.classified.mail) and entry.envelope.login:
+            known += contacts.of_outgoing(mail, entry.envelope, entry.at)
+        elif mail:
+            features[entry.classified.verdict.id] = mail.features.to_bytes()
+    rows = [_row(entry) for entry in entries]
+    with site.store.writing() as db:
+        verdicts.add(db, rows, features, FEATURE_VERSION)
+        if known:
+            senders.add_contacts(db, known)
+        for entry in entries:
+            if entry.audited is not None:
+                _audit(site, db, entry)
+
+
+class VerdictLog:
+    """A queue and the thread that empties it. Mail never waits for the store."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._waiting: deque[Logged] = deque()
+        self._closing = threading.Event()
+        self._failing = False
+        self._thread = threading.Thread(target=self._run, name="verdict log", daemon=True)
+        self._thread.start()
+
+    def add(self, entry: Logged) -> bool:
+        """False if the backlog is full."""
+        if len(self._waiting) >= BACKLOG:
+            return False
+        self._waiting.append(entry)
+        return True
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.join()
+
+    def _run(self) -> None:
+        while not self._closing.wait(FLUSH_SECONDS):
+            self._flush()
+        self._flush()
+
+    def _flush(self) -> None:
+        while batch := [self._waiting.popleft() for _ in range(min(BATCH, len(self._waiting)))]:
+            try:
+                write(self._site, batch)
+            except StoreError as error:
+                self._waiting.extendleft(reversed(batch))
+                if not self._failing:
+                    log.error("Verdicts are waiting for the store: %s", error)
+                self._failing = True
+                return
+            except Exception:
+                log.exception("Dropped %d verdicts that could not be stored", len(batch))
+            self._failing = False
+            if len(batch) < BATCH and not self._closing.is_set():
+                return
+
+
+def _audit(site: Site, db: Connection, entry: Logged) -> None:
+    state.lock(db)
+    if samples.audits_since(db, entry.at - timedelta(days=1)) < site.settings.feedback.audit_per_day:
+        sample = sample_of_verdict(db, entry.classified.verdict.id, entry.at, entry.audited)
+        samples.change(db, sample.id, audit=True)
+
+
+def _row(entry: Logged) -> dict[str, Any]:
+    envelope, verdict = entry.envelope, entry.classified.verdict
+    mail, judgement = entry.classified.mail, entry.classified.judgement
+    return {
+        "id": verdict.id,
+        "at": entry.at,
+        "way_in": envelope.way_in,
+        "queue_id": envelope.queue_id,
+        "client_address": envelope.client_address,
+        "helo": envelope.helo,
+        "envelope_sender": envelope.sender.lower(),
+        "recipients": recipient_lines(envelope.recipients or (mail.recipients if mail else ())),
+        "digest": mail.digest if mail else "",
+        "sender": mail.sender if mail else "",
+        "subject": mail.subject if mail else "",
+        "message_id": mail.message_id if mail else "",
+        "authenticated": mail.authenticated if mail else False,
+        "rival_spam": mail.rival_spam if mail else None,
+        "action": verdict.action,
+        "reason": verdict.reason,
+        "detail": verdict.detail,
+        "spam": None if verdict.reason in _NOT_JUDGED else verdict.label == "spam",
+        "score": verdict.score,
+        "raw_score": judgement.raw if judgement else None,
+        "model": verdict.model,
+        "shadow": verdict.shadow,
+    }

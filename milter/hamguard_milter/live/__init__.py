@@ -1,0 +1,1 @@
+"""What workers score from: the live folder, and what keeps it in step with the store."""

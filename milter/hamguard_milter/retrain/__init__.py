@@ -1,0 +1,1 @@
+"""When and how a new model is made, and which version is live."""

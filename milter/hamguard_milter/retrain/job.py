@@ -1,0 +1,152 @@
+"""A retrain from start to end: lease, labels, training, and promotion."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from sqlalchemy import Connection, Row
+
+from hamguard_learner.errors import HamguardError
+from hamguard_learner.features.vector import FEATURE_VERSION
+from hamguard_learner.mail import Origin, read_mail
+from hamguard_learner.model.example import Example
+from hamguard_learner.model.trained import Model
+from hamguard_learner.training.train import Training, train
+from hamguard_milter.live.examples import example_of
+from hamguard_milter.live.publisher import load_model
+from hamguard_milter.retrain.lease import Lease
+from hamguard_milter.retrain.versions import RETRAIN_LEASE, ModelVersion, find_version
+from hamguard_milter.site import Site
+from hamguard_store import StoreError
+from hamguard_store.queries import model_versions, retrains, samples, state
+
+Progress = Callable[[str, float], None]
+
+
+def retrain(site: Site, cause: str, progress: Progress = lambda step, done: None) -> ModelVersion:
+    """Train on every label, after any retrain under way. The caller publishes the result."""
+    lease = Lease(site, RETRAIN_LEASE)
+    while not lease.take():
+        progress("waiting for another retrain", 0)
+        time.sleep(0.5)
+    with lease:
+        return _run(site, lease, cause, progress)
+
+
+def retrain_unless_done(site: Site, cause: str, last_run: int) -> ModelVersion | None:
+    """For the schedule, which fires on every node: give way if another has started since `last_run`."""
+    lease = Lease(site, RETRAIN_LEASE)
+    if not lease.take():
+        return None
+    with lease:
+        with site.store.reading() as db:
+            latest = retrains.latest(db)
+        return None if latest and latest.id != last_run else _run(site, lease, cause, lambda step, done: None)
+
+
+def _run(site: Site, lease: Lease, cause: str, progress: Progress) -> ModelVersion:
+    with site.store.writing() as db:
+        began = state.lock(db)
+        state.change(db, retrain_request=None)
+        run = retrains.start(db, site.now(), cause, began.label_revision)
+
+    def note(step: str, done: float) -> None:
+        progress(step, done)
+        _note(site, run, step=step, progress=done)
+
+    try:
+        note("reading labels", 0)
+        training = _train(site, began, note)
+        with site.store.writing() as db:
+            lease.confirm(db)
+            model_id = _save(site, db, began, training)
+            retrains.change(db, run, finished_at=site.now(), step="done", progress=1, model=model_id)
+    except (Exception, KeyboardInterrupt) as error:
+        # Not SystemExit: a run that stops with its server stays open, so that a keeper takes it over.
+        explained = isinstance(error, HamguardError | StoreError)
+        _note(site, run, finished_at=site.now(), error=str(error) if explained else f"Stopped by {error!r}.")
+        raise
+    return find_version(site, model_id)
+
+
+def _note(site: Site, run: int, **values: Any) -> None:
+    with suppress(StoreError), site.store.writing() as db:
+        retrains.change(db, run, **values)
+
+
+def _train(site: Site, began: Row[Any], progress: Progress) -> Training:
+    _update_features(site)
+    examples: list[Example] = []
+    fresh: set[int] = set()
+    with site.store.reading() as db:
+        live, trained_until = _live_model(db, began.live_model)
+        for sample in samples.revised(db, 0, began.label_revision):
+            if example := example_of(sample, began.live_model):
+                examples.append(example)
+                if sample.revision > trained_until:
+                    fresh.add(sample.id)
+    with _cluster(site.settings.retrain.dask):
+        jobs = -1 if site.settings.retrain.dask else site.settings.retrain.jobs
+        return train(examples, site.budget(began), live=live, fresh=fresh, jobs=jobs, progress=progress)
+
+
+def _live_model(db: Connection, model_id: int | None) -> tuple[Model | None, int]:
+    """The model to beat and the last revision it saw. One that cannot be loaded is no rival."""
+    if version := model_versions.by_id(db, model_id):
+        with suppress(HamguardError):
+            return load_model(db, version), version.label_revision
+    return None, 0
+
+
+def _update_features(site: Site) -> None:
+    """After an upgrade that changed the features, compute them again from the stored messages."""
+    with site.store.reading() as db:
+        outdated = samples.outdated(db, FEATURE_VERSION)
+    for sample in outdated:
+        with site.store.writing() as db:
+            if message := samples.message(db, sample.id):
+                origin = Origin(sample.client_address, sample.helo, site.settings.policy.authserv_id)
+                features = read_mail(message, origin, site.settings.limits.scan_bytes).features
+                samples.replace_features(db, sample.id, features.to_bytes(), FEATURE_VERSION)
+
+
+@contextmanager
+def _cluster(address: str | None) -> Iterator[None]:
+    """Send joblib's work to a Dask cluster, if there is one."""
+    if address is None:
+        yield
+        return
+    try:
+        from distributed import Client
+        from joblib import parallel_config
+
+        client = Client(address, timeout=15)
+    except ImportError:
+        raise HamguardError("retrain.dask needs the extra: pip install '.[dask]'") from None
+    except (OSError, ValueError) as error:
+        raise HamguardError(f"Cannot reach the Dask scheduler at {address}: {error}") from None
+    with client, parallel_config(backend="dask"):
+        yield
+
+
+def _save(site: Site, db: Connection, began: Row[Any], training: Training) -> int:
+    current = state.lock(db)
+    if current.epoch != began.epoch:
+        raise HamguardError("The store was restored during this retrain. Run it again.")
+    promote, reason = training.promote, training.reason
+    if current.live_model != began.live_model:
+        promote, reason = False, "An administrator chose another model while this one was being trained."
+    model_id = model_versions.add(
+        db,
+        training.model.to_bytes(),
+        created_at=site.now(),
+        feature_version=FEATURE_VERSION,
+        label_revision=began.label_revision,
+        reason=reason,
+        report=training.report,
+    )
+    samples.mark_suspects(db, training.suspects)
+    if promote:
+        model_versions.promote(db, model_id, site.now())
+    return model_id

@@ -1,0 +1,82 @@
+"""When a retrain is due. Worked out from the store, so a restart or a second node changes nothing."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from apscheduler.triggers.cron import CronTrigger
+from sqlalchemy import Connection, Row
+
+from hamguard_learner.features.vector import FEATURE_VERSION
+from hamguard_learner.model.example import MIN_LABELS
+from hamguard_milter.retrain.versions import RETRAIN_LEASE
+from hamguard_milter.site import Site
+from hamguard_store.queries import model_versions, retrains, samples, state
+
+DRIFT_LABELS = 50
+"""New labels that an early retrain waits for: with fewer it would find the same model."""
+
+
+@dataclass(frozen=True)
+class Due:
+    cause: str
+    last_run: int
+    label_revision: int
+    urgent: bool = False
+    """Somebody is waiting for it, so it should not wait for a burst of labels to end."""
+
+
+def next_retrain(site: Site, last: Row[Any] | None) -> datetime | None:
+    """When the clock will next start one, given the last run."""
+    settings = site.settings.retrain
+    if last is None or not settings.automatic:
+        return None
+    started: datetime = last.started_at
+    if settings.cron is None:
+        return started + timedelta(hours=settings.every_hours)
+    fires: datetime | None = CronTrigger.from_crontab(settings.cron).get_next_fire_time(None, started)
+    return fires
+
+
+def retrain_due(site: Site, drifting: bool) -> Due | None:
+    with site.store.reading() as db:
+        if retrains.is_leased(db, RETRAIN_LEASE, site.now()):
+            return None
+        current, last = state.read(db), retrains.latest(db)
+        cause = current.retrain_request or _takeover(last)
+        urgent = cause is not None
+        if cause is None and site.settings.retrain.automatic:
+            cause = _upgrade(db, current, last) or _new_labels(site, db, current, last, drifting)
+    return Due(cause, last.id if last else 0, current.label_revision, urgent) if cause else None
+
+
+def _takeover(last: Row[Any] | None) -> str | None:
+    # Only once: a retrain that is killed for its size would otherwise be started for ever.
+    return "takeover" if last and last.finished_at is None and last.cause != "takeover" else None
+
+
+def _upgrade(db: Connection, current: Row[Any], last: Row[Any] | None) -> str | None:
+    live, cause = model_versions.by_id(db, current.live_model), f"feature version {FEATURE_VERSION}"
+    return (
+        cause if live and live.feature_version != FEATURE_VERSION and last and last.cause != cause else None
+    )
+
+
+def _new_labels(
+    site: Site, db: Connection, current: Row[Any], last: Row[Any] | None, drifting: bool
+) -> str | None:
+    seen = last.label_revision if last else 0
+    new = current.label_revision - seen
+    failed = last is not None and last.model is None
+    if new <= 0 and not failed:
+        return None
+    # A young site's model is outgrown long before `after_labels` more have come.
+    if last is None or new >= min(site.settings.retrain.after_labels, max(MIN_LABELS, seen // 2)):
+        cause = "new labels"
+    elif drifting and new >= DRIFT_LABELS:
+        cause = "drift"
+    elif (fires := next_retrain(site, last)) and fires <= site.now():
+        cause = "schedule"
+    else:
+        return None
+    return cause if min(samples.label_counts(db).values()) >= MIN_LABELS else None

@@ -1,0 +1,133 @@
+"""The service as the protocols see it: classify, log, and take reports, with no fault escaping."""
+
+import asyncio
+import json
+import logging
+import random
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from hamguard_learner.errors import HamguardError
+from hamguard_learner.mail import attached_messages
+from hamguard_milter.feedback.consensus import Channel
+from hamguard_milter.feedback.record import Outcome, Report, record
+from hamguard_milter.filter.counters import Meter
+from hamguard_milter.filter.pipeline import Classified, classify, unscored
+from hamguard_milter.filter.verdict import Action, Envelope, Label, Reason, ReportError, Verdict
+from hamguard_milter.filter.verdict_log import Logged, VerdictLog
+from hamguard_milter.server.forked import forked
+from hamguard_milter.site import Site
+from hamguard_store import StoreError
+
+log = logging.getLogger(__name__)
+mail_log = logging.getLogger("hamguard.mail")
+
+INLINE_BYTES = 1 << 16
+"""A message up to this size is scored in less time than it takes to hand it to a thread and back."""
+THREAD_BYTES = 1 << 20
+"""Past this size, single steps of reading hold the GIL for so long that other mail would wait."""
+
+
+class Gateway:
+    def __init__(self, site: Site, meter: Meter | None = None) -> None:
+        self._site = site
+        self._meter = meter
+        self._options = site.options
+        self._log = VerdictLog(site)
+        self._chance = random.Random()
+        # Threads of their own, so that a slow store cannot use up those that score large messages.
+        self._reporting = ThreadPoolExecutor(2, "reports")
+
+    async def check(self, message: bytes, envelope: Envelope) -> Verdict:
+        started = time.perf_counter()
+        if len(message) > INLINE_BYTES:
+            classified = await asyncio.to_thread(self._classify, message, envelope)
+        else:
+            classified = self._classify(message, envelope)
+        try:
+            await self._take_reports(message, envelope, classified.verdict)
+        except ReportError:
+            deferred = replace(
+                classified.verdict, action=Action.DEFER, detail="The report could not be stored."
+            )
+            classified = replace(classified, verdict=deferred)
+        stored = self._log.add(Logged.draw(self._site, message, envelope, classified, self._chance))
+        seconds = time.perf_counter() - started
+        _log_line(classified, envelope, len(message), seconds, stored)
+        if self._meter:
+            self._meter.count(envelope.way_in, classified.verdict, len(message), seconds, stored)
+        return classified.verdict
+
+    async def report(self, message: bytes, label: Label | None, reporter: str, channel: str) -> bool:
+        outcomes = await self._record([Report(message, label, reporter or channel, Channel(channel))])
+        return outcomes != [Outcome.REPEATED]
+
+    def close(self) -> None:
+        self._reporting.shutdown()
+        self._log.close()
+
+    def _classify(self, message: bytes, envelope: Envelope) -> Classified:
+        folder = self._site.live
+        try:
+            judge = partial(classify, message, envelope, folder.current(), folder.senders(), self._options)
+            return forked(judge) if len(message) > THREAD_BYTES else judge()
+        except Exception:
+            log.exception("Could not score a message")
+            return Classified(unscored("Scoring failed; see the log.", self._options))
+
+    async def _take_reports(self, message: bytes, envelope: Envelope, verdict: Verdict) -> None:
+        """Learn from mail to a trap, and from what a user forwards to a report address."""
+        if verdict.reason is Reason.TRAP and envelope.sender and message.strip():
+            with suppress(ReportError):  # Nobody is waiting to hear that this was learned.
+                await self._record([Report(message, "spam", "trap", Channel.TRAP)])
+        elif label := self._reported_label(envelope):
+            attached = await asyncio.to_thread(attached_messages, message)
+            await self._record(
+                [Report(raw, label, envelope.login, Channel.ADDRESS) for raw in attached if raw.strip()]
+            )
+
+    def _reported_label(self, envelope: Envelope) -> Label | None:
+        if not envelope.login:
+            return None
+        feedback, recipients = (
+            self._site.settings.feedback,
+            {address.lower() for address in envelope.recipients},
+        )
+        if recipients.intersection(feedback.ham_addresses):
+            return "ham"
+        return "spam" if recipients.intersection(feedback.spam_addresses) else None
+
+    async def _record(self, reports: list[Report]) -> list[Outcome]:
+        try:
+            return await asyncio.wrap_future(self._reporting.submit(record, self._site, reports))
+        except Exception as error:
+            log.error(
+                "Could not store a report: %s",
+                error,
+                exc_info=not isinstance(error, StoreError | HamguardError),
+            )
+            raise ReportError from error
+
+
+def _log_line(classified: Classified, envelope: Envelope, size: int, seconds: float, stored: bool) -> None:
+    verdict = classified.verdict
+    line = {
+        "id": verdict.id,
+        "way_in": envelope.way_in,
+        "queue_id": envelope.queue_id,
+        "message_id": classified.mail.message_id if classified.mail else "",
+        "from": envelope.sender,
+        "to": envelope.recipients,
+        "bytes": size,
+        "verdict": verdict.label,
+        "score": round(verdict.score, 2),
+        "action": verdict.action,
+        "reason": verdict.reason,
+        "model": verdict.model,
+        "ms": round(seconds * 1000, 1),
+        "stored": stored,
+    }
+    mail_log.info(json.dumps(line))  # As JSON, control characters are escaped.

@@ -1,0 +1,76 @@
+"""The keeper: one process on each node that learns from reports, publishes, and runs the schedule."""
+
+import importlib
+import logging
+import signal
+import threading
+from collections.abc import Callable
+from datetime import UTC
+
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from hamguard_learner.errors import HamguardError
+from hamguard_milter.admin.expiry import expire
+from hamguard_milter.feedback.spool import collect
+from hamguard_milter.live.publisher import Publisher
+from hamguard_milter.server.retrainer import Retrainer
+from hamguard_milter.server.syncer import Syncer
+from hamguard_milter.site import Site
+from hamguard_store import StoreError
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.2
+
+
+class Chore:
+    """A job that is done again and again. The same failure is logged once, not each time."""
+
+    def __init__(self, name: str, job: Callable[[], object]) -> None:
+        self.name = name
+        self._job = job
+        self._failure = ""
+
+    def run(self) -> None:
+        try:
+            self._job()
+        except Exception as error:
+            if repr(error) != self._failure:
+                explained = isinstance(error, HamguardError | StoreError | OSError)
+                log.error("Could not %s: %s", self.name, error, exc_info=not explained)
+            self._failure = repr(error)
+        else:
+            if self._failure:
+                log.info("Able to %s again", self.name)
+            self._failure = ""
+
+
+def patient_scheduler() -> BackgroundScheduler:
+    """One with no limit on lateness: by default APScheduler skips a job after a stall of one second."""
+    return BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True})
+
+
+def run_keeper(site: Site, ready: Callable[[], object]) -> None:
+    stop = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    importlib.import_module("hamguard_milter.live.learning")  # Now, so that no report waits for river.
+    publisher, retrainer, syncer = Publisher(site), Retrainer(site), Syncer(site)
+    publishing = Chore("publish the live model", publisher.refresh)
+    publishing.run()
+    ready()
+
+    scheduler = patient_scheduler()
+    for seconds, chore in (
+        (1, Chore("start a retrain", lambda: retrainer.start_if_due(publisher.drifting))),
+        (60 * site.settings.sync.every_minutes, Chore("start a sync", syncer.start_if_idle)),
+        (3600, Chore("expire old data", lambda: expire(site))),
+    ):
+        scheduler.add_job(chore.run, "interval", seconds=seconds, name=chore.name, next_run_time=site.now())
+    scheduler.start()
+    collecting = Chore("take reports from the spool", lambda: collect(site))
+    while not stop.wait(POLL_SECONDS):
+        collecting.run()
+        publishing.run()
+    scheduler.shutdown()
+    retrainer.stop()
+    syncer.stop()

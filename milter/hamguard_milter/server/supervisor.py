@@ -1,0 +1,142 @@
+"""`hamguard serve`: bind the sockets, start the other processes, and replace any that dies."""
+
+import gc
+import logging
+import multiprocessing
+import os
+import signal
+import socket
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
+
+from hamguard_milter.config import Address, Settings
+from hamguard_milter.filter.counters import Counters
+from hamguard_milter.protocols.listening import check_tls, listen
+from hamguard_milter.server.process import end_with, start_logging
+from hamguard_milter.server.worker import run_worker
+from hamguard_milter.site import Site
+
+log = logging.getLogger(__name__)
+
+LISTENERS = "smtp", "submission", "milter", "spamd", "http"
+DEFAULT_SMTP = "127.0.0.1:10025"
+START_SECONDS = 60
+LAST_WRITES_SECONDS = 60
+"""After the drain, for a worker to store its last verdicts and reports."""
+RESTART_SECONDS = 1
+
+# Forked, so that workers share the imported code. This process starts no thread and opens no database.
+_processes = multiprocessing.get_context("fork")
+
+
+@dataclass
+class Child:
+    name: str
+    job: Callable[[], None]
+    process: BaseProcess | None = None
+    started: float = 0.0
+
+    def start(self) -> None:
+        self.process = _processes.Process(target=self._run, args=(os.getpid(),), name=self.name)
+        self.started = time.monotonic()
+        self.process.start()
+
+    def _run(self, supervisor: int) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches every process; the supervisor acts.
+        end_with(supervisor)
+        self.job()
+
+
+def listeners(settings: Settings) -> dict[str, str]:
+    named = {name: address for name in LISTENERS if (address := getattr(settings.listen, name))}
+    return named or {"smtp": DEFAULT_SMTP}
+
+
+def serve(site: Site) -> None:
+    """Run until SIGTERM or SIGINT, then let the messages under way finish."""
+    start_logging()
+    check_tls(site.settings)
+    addresses = listeners(site.settings)
+    sockets = {name: listen(Address.parse(address)) for name, address in addresses.items()}
+
+    stopping: list[int] = []
+    for number in signal.SIGTERM, signal.SIGINT:
+        signal.signal(number, lambda number, _: stopping.append(number))
+    gc.freeze()  # The collector would otherwise write to, and so copy, every shared page.
+    published = _processes.Semaphore(0)
+    children = [Child("keeper", partial(_keep, site, sockets, published.release))]
+    try:
+        children[0].start()
+        # No message should pass unscored only because it came before the first model was published.
+        deadline = time.monotonic() + START_SECONDS
+        while not (published.acquire(timeout=0.2) or stopping or time.monotonic() > deadline):
+            _replace_dead(children)
+        for child in _servers(site, sockets):
+            children.append(child)
+            child.start()
+        log.info("Listening: %s", ", ".join(f"{name} on {address}" for name, address in addresses.items()))
+        while not stopping:
+            wait([child.process.sentinel for child in children if child.process], 0.2)
+            if not stopping:
+                _replace_dead(children)
+    finally:
+        for listener in sockets.values():
+            listener.close()
+        patience = site.settings.limits.drain_seconds + LAST_WRITES_SECONDS
+        _stop([child.process for child in children if child.process], patience)
+
+
+def _servers(site: Site, sockets: dict[str, socket.socket]) -> list[Child]:
+    workers = range(site.settings.listen.workers if sockets.keys() - {"http"} else 0)
+    counters = Counters(site.settings.listen.workers)
+    children = [Child(f"worker {n + 1}", partial(_work, site, sockets, counters, n)) for n in workers]
+    if "http" in sockets:
+        children.append(Child("console", partial(_console, site, sockets, counters)))
+    return children
+
+
+def _work(site: Site, sockets: dict[str, socket.socket], counters: Counters, number: int) -> None:
+    if console := sockets.pop("http", None):
+        console.close()
+    run_worker(site, sockets, counters, number)
+
+
+def _console(site: Site, sockets: dict[str, socket.socket], counters: Counters) -> None:
+    from hamguard_milter.server.console import run_console  # Keeps FastAPI out of the workers.
+
+    console = sockets.pop("http")
+    for listener in sockets.values():
+        listener.close()
+    run_console(site, console, counters)
+
+
+def _keep(site: Site, sockets: dict[str, socket.socket], ready: Callable[[], None]) -> None:
+    from hamguard_milter.server.keeper import run_keeper
+
+    for listener in sockets.values():
+        listener.close()
+    run_keeper(site, ready)
+
+
+def _replace_dead(children: list[Child]) -> None:
+    for child in children:
+        if child.process and not child.process.is_alive():
+            log.error("The %s ended with status %s; starting another", child.name, child.process.exitcode)
+            child.process.close()
+            child.process = None
+        if child.process is None and time.monotonic() - child.started >= RESTART_SECONDS:
+            child.start()
+
+
+def _stop(processes: list[BaseProcess], patience: float) -> None:
+    for process in processes:
+        process.terminate()
+    deadline = time.monotonic() + patience
+    for process in processes:
+        process.join(max(deadline - time.monotonic(), 0))
+        process.kill()

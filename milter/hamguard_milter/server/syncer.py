@@ -1,0 +1,46 @@
+"""The scheduled sync, in a process of its own, so that a slow mailbox never holds up the keeper."""
+
+import logging
+import sys
+
+from hamguard_learner.errors import HamguardError
+from hamguard_milter.home import Home
+from hamguard_milter.server.background import Errand, begin_errand
+from hamguard_milter.site import Site
+from hamguard_store import StoreError
+
+log = logging.getLogger("hamguard_milter.server.syncer")
+
+
+class Syncer:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._errand = Errand(site.home, __name__)
+
+    def start_if_idle(self) -> None:
+        if self._site.settings.sync.sources and not self._errand.running:
+            self._errand.start()
+
+    def stop(self) -> None:
+        self._errand.stop()
+
+
+def _main(keeper: str) -> None:
+    begin_errand(keeper)
+    from hamguard_milter.feedback.sync.sources import sync
+
+    try:
+        site = Site.open(Home.from_environment())
+        results = sync(site, site.settings.sync.sources)
+    except (HamguardError, StoreError, OSError) as error:
+        log.error("The sync failed: %s", error)
+        sys.exit(1)
+    for synced in results:
+        if synced.ham or synced.spam:
+            log.info("Synced %a: %d ham, %d spam", synced.account, synced.ham, synced.spam)
+        if synced.problems:
+            log.error("Could not sync all of %a: %a", synced.account, synced.problems[0])
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])

@@ -1,0 +1,27 @@
+"""A worker: answers the mail protocols on the sockets that all workers share."""
+
+import asyncio
+import signal
+import socket
+from collections.abc import Mapping
+
+import uvloop
+
+from hamguard_milter.filter.counters import Counters
+from hamguard_milter.protocols.listening import serve
+from hamguard_milter.server.gateway import Gateway
+from hamguard_milter.site import Site
+
+
+def run_worker(site: Site, sockets: Mapping[str, socket.socket], counters: Counters, number: int) -> None:
+    async def work() -> None:
+        stop = asyncio.Event()
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
+        await serve(sockets, gateway, site.settings, site.home, stop)
+
+    gateway = Gateway(site, counters.meter(number))
+    try:
+        uvloop.run(work())
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        gateway.close()

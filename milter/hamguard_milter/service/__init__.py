@@ -1,1 +1,0 @@
-"""What hamguard decides and remembers, whichever way a message or a report came in."""

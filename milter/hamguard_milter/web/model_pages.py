@@ -1,0 +1,80 @@
+"""Model versions, retraining and the budget."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+from markupsafe import Markup
+
+from hamguard_learner.errors import HamguardError
+from hamguard_learner.model.example import MIN_LABELS
+from hamguard_milter.admin.budget import preview_budgets
+from hamguard_milter.admin.status import read_status
+from hamguard_milter.figures.charts import roc_chart
+from hamguard_milter.retrain import versions
+from hamguard_milter.web.access import OUR_FORM, SIGNED_IN, ThisSite
+from hamguard_milter.web.rendering import go_to, page
+
+router = APIRouter(prefix="/models", dependencies=SIGNED_IN)
+
+
+@router.get("")
+def history(request: Request, site: ThisSite, budget: str = "") -> Response:
+    status = read_status(site)
+    tried = _rate(budget) if budget.strip() else status.max_fpr
+    return page(
+        request,
+        "models",
+        status=status,
+        versions=versions.list_versions(site),
+        previews=preview_budgets(site, status.max_fpr, tried),
+        tried=tried,
+        min_labels=MIN_LABELS,
+    )
+
+
+@router.get("/progress")
+def progress(site: ThisSite) -> dict[str, object]:
+    status = read_status(site)
+    if (run := status.last_retrain) and run.running:
+        return {"busy": True, "step": run.step, "progress": run.progress}
+    return {"busy": status.retrain_requested, "step": "waiting to start", "progress": 0}
+
+
+@router.get("/{model}")
+def version(request: Request, site: ThisSite, model: int) -> Response:
+    found = versions.find_version(site, model)
+    calibration = found.report["calibration"]
+    roc = roc_chart(found.report["roc"], calibration["max_fpr"], calibration["bound"])
+    return page(request, "model", version=found, roc=Markup(roc))
+
+
+@router.post("/retrain", dependencies=OUR_FORM)
+def retrain(site: ThisSite) -> Response:
+    versions.request_retrain(site)
+    return go_to("/models")
+
+
+@router.post("/rollback", dependencies=OUR_FORM)
+def roll_back(site: ThisSite) -> Response:
+    versions.roll_back(site)
+    return go_to("/models", done="rollback")
+
+
+@router.post("/budget", dependencies=OUR_FORM)
+def set_budget(site: ThisSite, max_fpr: Annotated[float, Form()]) -> Response:
+    versions.set_budget(site, max_fpr)
+    return go_to("/models", done="budget")
+
+
+@router.post("/{model}/promote", dependencies=OUR_FORM)
+def promote(site: ThisSite, model: int) -> Response:
+    versions.promote(site, model)
+    return go_to("/models", done="promote")
+
+
+def _rate(typed: str) -> float:
+    """A percentage as people type it: 0.5, 0,5 or 0.5 %."""
+    try:
+        return versions.check_budget(round(float(typed.replace(",", ".").strip("% ")) / 100, 8))
+    except (ValueError, HamguardError):
+        raise HamguardError("A budget is a percentage from 0.0001 to 50, such as 0.5.") from None

@@ -1,0 +1,49 @@
+"""Is it working?"""
+
+from collections.abc import Sequence
+
+from fastapi import APIRouter, Request, Response
+from markupsafe import Markup
+
+from hamguard_learner.model.budget import ham_needed
+from hamguard_learner.model.example import MIN_LABELS
+from hamguard_milter.admin.overview import Day, read_days
+from hamguard_milter.admin.status import Rate, percent, read_status
+from hamguard_milter.figures.charts import Series, time_chart
+from hamguard_milter.web.access import SIGNED_IN, ThisSite
+from hamguard_milter.web.rendering import page
+
+router = APIRouter(dependencies=SIGNED_IN)
+
+
+@router.get("/")
+def overview(request: Request, site: ThisSite) -> Response:
+    status, days = read_status(site), read_days(site)
+    return page(
+        request,
+        "overview",
+        status=status,
+        days=days,
+        charts={name: Markup(svg) for name, svg in _charts(days, status.max_fpr).items()},
+        min_labels=MIN_LABELS,
+        ham_needed=ham_needed(status.max_fpr),
+    )
+
+
+def _charts(days: Sequence[Day], max_fpr: float) -> dict[str, str]:
+    dates = [f"{day.date.day} {day.date:%b}" for day in days]
+    volume = [Series("Ham", [d.messages - d.spam for d in days]), Series("Spam", [d.spam for d in days])]
+    junked = _with_interval("Good mail junked", [day.false_positives for day in days])
+    missed = _with_interval("Spam missed", [day.missed for day in days])
+    budget = max_fpr, f"budget {percent(max_fpr)}"
+    return {
+        "volume": time_chart("Messages a day", dates, volume, bars=True),
+        "junked": time_chart("Good mail junked, by day", dates, [junked], level=budget, unit=percent),
+        "missed": time_chart("Spam missed, by day", dates, [missed], unit=percent),
+    }
+
+
+def _with_interval(name: str, rates: Sequence[Rate | None]) -> Series:
+    return Series(
+        name, [r.rate if r else None for r in rates], [(r.low, r.high) if r else None for r in rates]
+    )

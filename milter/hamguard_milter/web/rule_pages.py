@@ -1,0 +1,36 @@
+"""Allow and block rules."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+
+from hamguard_milter.admin import sender_rules
+from hamguard_milter.live.senders import RuleKind
+from hamguard_milter.web.access import OUR_FORM, SIGNED_IN, ThisSite
+from hamguard_milter.web.rendering import go_to, page
+
+router = APIRouter(prefix="/rules", dependencies=SIGNED_IN)
+
+
+@router.get("")
+def list_rules(request: Request, site: ThisSite) -> Response:
+    return page(
+        request, "rules", rules=sender_rules.list_rules(site), authserv_id=site.settings.policy.authserv_id
+    )
+
+
+@router.post("", dependencies=OUR_FORM)
+def add_rule(
+    site: ThisSite,
+    kind: Annotated[RuleKind, Form()],
+    sender: Annotated[str, Form()],
+    recipient: Annotated[str, Form()] = "",
+) -> Response:
+    sender_rules.add_rule(site, kind, sender, recipient)
+    return go_to("/rules", done="rule")
+
+
+@router.post("/{rule}/remove", dependencies=OUR_FORM)
+def remove_rule(site: ThisSite, rule: int) -> Response:
+    sender_rules.remove_rule(site, rule)
+    return go_to("/rules", done="removed")

@@ -1,0 +1,1 @@
+"""Plain functions that take a connection and return the records of `hamguard_store.records`."""

@@ -1,0 +1,45 @@
+"""Model versions, and which of them is live."""
+
+import hashlib
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, Row, insert, select, update
+
+from hamguard_store.queries import state
+from hamguard_store.tables import models
+
+_WITHOUT_DATA = select(*(column for column in models.c if column is not models.c.data))
+
+
+def add(db: Connection, data: bytes, **values: Any) -> int:
+    row = {"data": data, "checksum": checksum(data), **values}
+    model_id: int = db.execute(insert(models).returning(models.c.id), row).scalar_one()
+    return model_id
+
+
+def checksum(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def by_id(db: Connection, model_id: int | None) -> Row[Any] | None:
+    if model_id is None or not 0 <= model_id < 1 << 31:
+        return None
+    return db.execute(_WITHOUT_DATA.where(models.c.id == model_id)).first()
+
+
+def data(db: Connection, model_id: int) -> bytes:
+    return bytes(db.execute(select(models.c.data).where(models.c.id == model_id)).scalar_one())
+
+
+def history(db: Connection) -> Sequence[Row[Any]]:
+    return db.execute(_WITHOUT_DATA.order_by(models.c.id.desc())).all()
+
+
+def promote(db: Connection, model_id: int, now: datetime) -> None:
+    """Make a model live, noting the one that it replaces so that this can be rolled back."""
+    live = state.lock(db).live_model
+    if live != model_id:
+        db.execute(update(models).where(models.c.id == model_id).values(promoted_at=now, replaced=live))
+        state.change(db, live_model=model_id)

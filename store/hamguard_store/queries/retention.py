@@ -1,0 +1,92 @@
+"""Deleting: what has expired, and what a user wants forgotten."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+from sqlalchemy import ColumnElement, Connection, delete, func, literal, or_, select, update
+
+from hamguard_store.columns import MailText
+from hamguard_store.queries import samples as sample_queries
+from hamguard_store.queries import senders, state
+from hamguard_store.tables import (
+    contacts,
+    labels,
+    models,
+    retrains,
+    rules,
+    sample_contents,
+    samples,
+    verdicts,
+)
+
+BATCH = 2000
+"""Rows deleted in one transaction, so that other writers never wait long."""
+
+
+def expire_verdicts(db: Connection, before: datetime) -> int:
+    old = select(verdicts.c.seq).where(verdicts.c.at < before).limit(BATCH)
+    return db.execute(delete(verdicts).where(verdicts.c.seq.in_(old))).rowcount
+
+
+def expire_messages(db: Connection, before: datetime) -> int:
+    """Drop the text of old samples. Their labels and features stay."""
+    old = select(samples.c.id).join(sample_contents).limit(BATCH)
+    old = old.where(samples.c.stored_at < before, sample_contents.c.message.is_not(None)).correlate(None)
+    return db.execute(
+        update(sample_contents).where(sample_contents.c.id.in_(old)).values(message=None)
+    ).rowcount
+
+
+def expire_samples(db: Connection, labelled_before: datetime, unlabelled_before: datetime) -> int:
+    last_touched = func.coalesce(samples.c.labelled_at, samples.c.stored_at)
+    expired = (last_touched < labelled_before) | (
+        samples.c.label.is_(None) & (last_touched < unlabelled_before)
+    )
+    old = select(samples.c.id).where(expired).limit(BATCH)
+    return db.execute(delete(samples).where(samples.c.id.in_(old))).rowcount
+
+
+def expire_contacts(db: Connection, now: datetime) -> None:
+    state.lock(db)
+    senders.remove_contacts_where(db, contacts.c.expires_at < now)
+
+
+def expire_models(db: Connection, keep: int) -> None:
+    """Keep the newest models, the live one, and the one that a rollback would return to."""
+    live = state.lock(db).live_model
+    kept = {live, db.scalar(select(models.c.replaced).where(models.c.id == live))} - {None}
+    kept.update(db.scalars(select(models.c.id).order_by(models.c.id.desc()).limit(keep)))
+    db.execute(delete(models).where(models.c.id.not_in(kept)))
+    newest = db.scalar(select(func.max(retrains.c.id))) or 0
+    db.execute(delete(retrains).where(retrains.c.id <= newest - 100))
+
+
+def erase_user(db: Connection, user: str, reported: Collection[int], now: datetime) -> tuple[int, int]:
+    """Erase mail to or from a user, and the samples given. Returns how many verdicts and samples went."""
+    theirs = or_(
+        _lists(verdicts.c.recipients, user), verdicts.c.envelope_sender == user, verdicts.c.sender == user
+    )
+    erased_verdicts = db.execute(delete(verdicts).where(theirs)).rowcount
+    theirs = _lists(samples.c.recipients, user) | (samples.c.sender == user)
+    keys = {*reported, *db.scalars(select(samples.c.id).where(theirs))}
+    for key in keys:
+        _erase_sample(db, key, now)
+    db.execute(delete(rules).where(rules.c.recipient == user))
+    db.execute(delete(contacts).where(contacts.c.owner == user))
+    state.advance(db, "rule_revision")
+    return erased_verdicts, len(keys)
+
+
+def _erase_sample(db: Connection, key: int, now: datetime) -> None:
+    # An empty row stays until it expires, so that every node's learner sees the label go.
+    db.execute(delete(sample_contents).where(sample_contents.c.id == key))
+    db.execute(delete(labels).where(labels.c.sample == key))
+    texts = dict.fromkeys(("client_address", "helo", "recipients", "sender", "subject"), "")
+    flags = dict.fromkeys(("audit", "fair", "confirmed", "disputed", "reported"), False)
+    sample_queries.relabel(
+        db, key, digest=None, verdict_id=None, label=None, labelled_at=now, **texts, **flags
+    )
+
+
+def _lists(recipients: ColumnElement[str], user: str) -> ColumnElement[bool]:
+    return (literal("\n", MailText) + recipients + "\n").contains(f"\n{user}\n", autoescape=True)

@@ -1,0 +1,51 @@
+"""Finding verdicts. The index of terms is FTS5 on SQLite and GIN on PostgreSQL."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Row, select, text
+
+from hamguard_store.queries import terms
+from hamguard_store.tables import samples, verdicts
+
+LAST = (1 << 63) - 1
+_RECENT = 10_000
+
+_SQLITE = text(
+    "SELECT rowid FROM verdict_search WHERE verdict_search MATCH :terms AND rowid < :before"
+    " ORDER BY rowid DESC LIMIT :limit"
+)
+_HAS_TERMS = "string_to_array(terms, ' ') COLLATE \"C\" @> string_to_array(:terms, ' ')"
+_POSTGRESQL_RECENT = text(
+    "SELECT seq FROM (SELECT seq, terms FROM verdicts WHERE seq < :before ORDER BY seq DESC"
+    f" LIMIT {_RECENT}) AS recent WHERE {_HAS_TERMS} ORDER BY seq DESC LIMIT :limit"
+)
+_POSTGRESQL_ALL = text(
+    f"WITH found AS MATERIALIZED (SELECT seq FROM verdicts WHERE {_HAS_TERMS})"
+    " SELECT seq FROM found WHERE seq < :before ORDER BY seq DESC LIMIT :limit"
+)
+_LABELLED = (
+    select(verdicts, samples.c.label)
+    .outerjoin(samples, samples.c.digest == verdicts.c.digest)
+    .order_by(verdicts.c.seq.desc())
+)
+
+
+def find(db: Connection, query: str, spam: bool | None, before: int, limit: int) -> Sequence[Row[Any]]:
+    """The newest verdicts below a sequence number that have all of the query's terms, with their labels."""
+    wanted = terms.of_query(query, spam)
+    if not wanted:
+        return db.execute(_LABELLED.where(verdicts.c.seq < before).limit(limit)).all()
+    keys = _matching(db, {"terms": " ".join(wanted), "before": before, "limit": limit})
+    return db.execute(_LABELLED.where(verdicts.c.seq.in_(keys))).all()
+
+
+def _matching(db: Connection, values: dict[str, Any]) -> Sequence[int]:
+    if db.dialect.name == "sqlite":
+        return db.scalars(_SQLITE, values).all()
+    # GIN has no order, so a common term would fetch every match. The newest rows fill a page sooner.
+    recent: Sequence[int] = db.scalars(_POSTGRESQL_RECENT, values).all()
+    if len(recent) == values["limit"]:
+        return recent
+    db.execute(text("SET LOCAL enable_seqscan = off"))  # Common terms may still be rare together.
+    return db.scalars(_POSTGRESQL_ALL, values).all()

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from hamguard_learner.model.budget import np_threshold
+from hamguard_learner.model.calibration import HELD_OUT, calibrate
+
+HAM, SPAM = stats.norm(-6, 2.2), stats.norm(6, 2.2)
+
+
+def scored(seed, ham=2000, spam=1000, flipped=0.0):
+    rng = np.random.default_rng(seed)
+    rows = np.zeros(ham + spam, HELD_OUT)
+    truth = rng.permutation(ham + spam) < spam
+    rows["score"] = np.where(truth, SPAM.rvs(len(rows), rng), HAM.rvs(len(rows), rng))
+    rows["spam"] = truth ^ (rng.random(len(rows)) < flipped)
+    rows["fair"] = True
+    return rows
+
+
+def test_clean_labels_give_the_textbook_threshold():
+    rows = scored(0)
+    calibration = calibrate(rows, 0.005)
+    assert (calibration.threshold, calibration.bound) == np_threshold(rows["score"][~rows["spam"]], 0.005)
+    assert (calibration.ham, calibration.spam, calibration.discounted) == (2000, 1000, 0)
+
+
+@pytest.mark.parametrize("flipped", [0, 0.03])
+def test_the_budget_holds_in_95_runs_of_100_and_spam_is_still_caught(flipped):
+    thresholds = np.array([calibrate(scored(seed, flipped=flipped), 0.005).threshold for seed in range(200)])
+    assert np.mean(HAM.sf(thresholds) <= 0.005) >= 0.95
+    assert SPAM.cdf(thresholds).mean() < 0.02
+
+
+def test_hard_ham_that_thins_out_towards_spam_is_not_taken_for_noise():
+    rows = scored(1)
+    hard = np.flatnonzero(~rows["spam"])[:60]
+    rows["score"][hard] = np.random.default_rng(1).normal(0, 2, 60)
+    assert calibrate(rows, 0.005).discounted == 0
+
+
+def test_wrong_labels_are_discounted_when_the_classes_lie_far_apart():
+    rows = scored(1, flipped=0.01)
+    rows["score"] = 6 * np.sign(rows["score"]) + rows["score"] / 10
+    assert calibrate(rows, 0.002).catch_rate > 0.97
+
+
+def test_the_threshold_moves_into_an_empty_gap_between_the_classes():
+    rows = scored(1)
+    rows["score"] = np.where(rows["spam"], 4, -6)
+    assert calibrate(rows, 0.005).threshold == -1
+
+
+def test_confirmed_labels_are_never_discounted():
+    rows = scored(2, flipped=0.03)
+    assert calibrate(rows, 0.005).discounted > 15
+    rows["confirmed"] = True
+    assert calibrate(rows, 0.005).discounted == 0
+
+
+def test_corrections_do_not_move_the_threshold():
+    rows, corrections = scored(3), np.zeros(5000, HELD_OUT)
+    corrections["score"] = 3
+    assert calibrate(np.concatenate([rows, corrections]), 0.005) == calibrate(rows, 0.005)
+
+
+def test_without_fair_ham_no_bound_is_claimed():
+    rows = scored(4)
+    rows["fair"] = False
+    calibration = calibrate(rows, 0.005)
+    assert calibration.bound == 1
+    assert calibration.catch_rate > 0.9
+
+
+def test_a_few_ham_give_a_cautious_threshold_and_the_bound_they_support():
+    calibrations = [calibrate(scored(seed, ham=35, spam=15), 0.002) for seed in range(100)]
+    thresholds = [calibration.threshold for calibration in calibrations]
+    assert HAM.sf(thresholds).mean() < 0.005
+    assert SPAM.cdf(thresholds).mean() < 0.2
+    assert calibrations[0].bound == pytest.approx(0.082, abs=0.001)
+
+
+def test_old_scores_leave_the_window():
+    old, new = scored(5), scored(6, ham=3000, spam=3000)
+    old["score"] += 5
+    assert calibrate(np.concatenate([old, new]), 0.005) == calibrate(new, 0.005)

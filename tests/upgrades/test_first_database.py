@@ -1,0 +1,45 @@
+"""What a release stored opens, whole, in this one.
+
+Each fixture is a database as its release wrote it, and is never written again. It holds made-up mail: 20 ham
+and 20 spam imported, a model, four verdicts, a report, an audit sample, a rule, contacts and a token.
+"""
+
+import json
+import lzma
+from pathlib import Path
+
+import pytest
+
+from hamguard_milter.admin.search import find_verdicts
+from hamguard_milter.admin.sender_rules import list_rules
+from hamguard_milter.admin.status import read_status
+from hamguard_milter.admin.tokens import find_token
+from hamguard_milter.feedback.review import stored_message, waiting
+from hamguard_milter.live.senders import correspondent_key
+from hamguard_milter.retrain.job import retrain
+from hamguard_store.database import SCHEMA_VERSION
+from tests.milter.acts import BOB, judge
+
+FIXTURES = Path(__file__).with_name("fixtures")
+VERSIONS = sorted(path.stem for path in FIXTURES.glob("*.json"))
+
+
+def test_this_schema_has_a_fixture():
+    assert SCHEMA_VERSION in VERSIONS
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_an_earlier_database_serves_and_retrains(site, version):
+    site.home.database.write_bytes(lzma.decompress((FIXTURES / f"{version}.db.xz").read_bytes()))
+    known = json.loads((FIXTURES / f"{version}.json").read_text())
+
+    status = read_status(site)
+    assert (status.model, status.labels, status.max_fpr) == (1, {"ham": 20, "spam": 21}, 0.01)
+    assert [judge(site, known[name].encode()).label for name in ("spam", "reported")] == ["spam", "spam"]
+    assert [row.id for row in find_verdicts(site, "Q101").verdicts] == [known["verdict"]]
+    assert [rule.sender for rule in list_rules(site)] == ["blocked.example"]
+    assert site.live.senders().knows(correspondent_key(BOB, "far@example.net"))
+    assert find_token(site, known["token"]).role == "feedback"
+    (audited,) = waiting(site, "audit", 10)
+    assert b"Subject:" in stored_message(site, audited.sample)
+    assert retrain(site, "command").report["ham"] == 20
