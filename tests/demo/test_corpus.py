@@ -198,7 +198,7 @@ def test_the_command_exits_with_a_message_not_a_traceback():
 
 
 @pytest.mark.skipif("HAMGUARD_TEST_CORPUS" not in os.environ, reason="HAMGUARD_TEST_CORPUS is not set")
-@pytest.mark.skipif(not REFERENCE.exists(), reason="the reference indexes are not here")
+@pytest.mark.skipif(not REFERENCE.exists(), reason="the reference indexes are not in ../shared")
 def test_the_real_corpus_gets_the_reference_orders(monkeypatch):
     monkeypatch.setenv("HAMGUARD_CORPUS", os.environ["HAMGUARD_TEST_CORPUS"])
     folder = corpus.fetch()

@@ -1,6 +1,6 @@
 """What the estimators share: two classes, scores from any classifier, folds, and checks on settings."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,10 +11,8 @@ from sklearn.model_selection import StratifiedGroupKFold, check_cv
 from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
-Rows = NDArray[np.intp]
-Folds = list[tuple[Rows, Rows]]
+from hamguard_learner.arrays import Flags, Floats
+from hamguard_learner.training.folds import Folds, has_both_classes
 
 # Stands for the log of a zero probability, as trees give, so that scores stay finite.
 LOG_ZERO = float(np.log(np.finfo(np.float64).smallest_subnormal))
@@ -73,21 +71,6 @@ def make_folds(cv: Any, X: Any, positive: Flags, groups: Any) -> Folds:
     if all(positive[test].all() for _, test in folds):
         raise ValueError("Too few samples: no fold of cv trains on both classes and tests a negative.")
     return folds
-
-
-def out_of_fold(folds: Folds, score: Callable[[Rows, Rows], Floats]) -> tuple[Rows, Floats]:
-    """The rows that some fold tests, and `score(train, test)` for each from the last fold that does.
-
-    Folds that run forward in time never test the first rows, and repeated ones test a row several times.
-    """
-    rows = np.concatenate([test for _, test in folds])[::-1]
-    scores = np.concatenate([score(train, test) for train, test in folds])[::-1]
-    rows, last = np.unique(rows, return_index=True)
-    return rows, scores[last]
-
-
-def has_both_classes(positive: Flags) -> bool:
-    return bool(positive.any() and not positive.all())
 
 
 def check_rate(value: float, name: str) -> None:

@@ -6,7 +6,8 @@ import numpy as np
 from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import unique_labels
 
-from hamguard_learner.estimators.binary import Flags, check_rate
+from hamguard_learner.arrays import Flags
+from hamguard_learner.estimators.binary import check_rate
 
 
 def np_score(y_true: Any, y_pred: Any, alpha: float = 0.05) -> float:

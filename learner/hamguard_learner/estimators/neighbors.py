@@ -8,7 +8,9 @@ from scipy import sparse
 from sklearn.svm import SVC
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
-from hamguard_learner.estimators.binary import Flags, Floats, Rows
+from hamguard_learner.arrays import Flags, Floats, Rows
+from hamguard_learner.rules import nearest_voters, positive_run
+from hamguard_learner.training.voters import nearest_the_boundary
 
 # Distances held at once: 32 MB.
 BATCH_CELLS = 1 << 22
@@ -43,14 +45,12 @@ class NeighborSet:
         step = max(BATCH_CELLS // len(self.rows), 1)
         for start in range(0, len(found), step):
             batch = slice(start, start + step)
-            # The query's own norm is the same for every point, so it is left out.
-            distances = self.squared_norms - 2 * self._products(X[batch])
-            found[batch] = np.argsort(distances, axis=1, kind="stable")[:, :k]
+            found[batch] = nearest_voters(self._products(X[batch]), self.squared_norms, k)
         return found
 
     def positive_run(self, X: Any, k: int) -> Floats:
-        """How many of each row's nearest points are positive before the first negative, up to k."""
-        return np.asarray(self.positive[self.nearest(X, k)].cumprod(axis=1).sum(axis=1), dtype=np.float64)
+        """For each row, the `positive_run` of its k nearest points."""
+        return np.asarray(positive_run(self.positive[self.nearest(X, k)]), dtype=np.float64)
 
     def _products(self, X: Any) -> Any:
         if self.columns is None:
@@ -59,13 +59,11 @@ class NeighborSet:
 
 
 def voting_rows(svm: Any, X: Any, positive: Flags, support_only: bool, limit: int | None) -> Rows:
-    """Which training rows vote. Under a limit, the classes take turns, closest to the boundary first."""
+    """Which training rows vote: all of them or the support vectors, and at most `limit`."""
     rows = _support(svm, X, positive) if support_only else np.arange(len(positive))
     if limit is None or len(rows) <= limit:
         return rows
-    rows = rows[np.argsort(abs(svm.decision_function(X[rows])), kind="stable")]
-    turn = np.where(positive[rows], np.cumsum(positive[rows]), np.cumsum(~positive[rows]))
-    return np.sort(rows[np.lexsort((positive[rows], turn))[:limit]])
+    return rows[nearest_the_boundary(svm.decision_function(X[rows]), positive[rows], limit)]
 
 
 def _support(svm: Any, X: Any, positive: Flags) -> Rows:

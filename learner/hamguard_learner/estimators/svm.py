@@ -7,7 +7,8 @@ from scipy import sparse
 from sklearn.svm import SVC, LinearSVC
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from hamguard_learner.estimators.binary import BinaryClassifier, Flags, Floats, Rows, check_choice, check_rate
+from hamguard_learner.arrays import Flags, Floats, Rows
+from hamguard_learner.estimators.binary import BinaryClassifier, check_choice, check_rate
 
 KERNELS = ("rbf", "linear", "precomputed")
 

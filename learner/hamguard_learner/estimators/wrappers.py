@@ -3,6 +3,7 @@
 The first two are from Yih, Goodman and Hulten, "Learning at Low False Positive Rates", CEAS 2006.
 """
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,20 +11,18 @@ from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.utils import _safe_indexing, check_array, check_consistent_length, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
+from hamguard_learner.arrays import Flags, Floats, Rows
 from hamguard_learner.estimators.binary import (
     BinaryClassifier,
-    Flags,
-    Floats,
-    Rows,
     check_positive,
     check_rate,
-    has_both_classes,
     make_folds,
-    out_of_fold,
     scores_of,
 )
 from hamguard_learner.model.budget import np_threshold
 from hamguard_learner.rules import two_stage_score
+from hamguard_learner.training.folds import has_both_classes, out_of_fold
+from hamguard_learner.training.two_stage import TwoStageFitter, utility_weights
 
 
 class Wrapper(MetaEstimatorMixin, BinaryClassifier):  # type: ignore[misc]
@@ -124,19 +123,14 @@ class TwoStageClassifier(Wrapper):
         check_rate(self.theta, "theta")
         X, positive = self._read(X, y)
         weights = _weights(positive, self.utility, sample_weight)
-        self.first_ = self._fit_copy(X, positive, weights)
-
-        def score(train: Rows, test: Rows) -> Floats:
-            return scores_of(self._fit_copy(X, positive, weights, train), _safe_indexing(X, test))
-
-        rows, scores = out_of_fold(make_folds(self.cv, X, positive, groups), score)
-        ham = ~positive[rows]
-        self.threshold_ = -float(
-            np.quantile(-scores[ham], self.theta, method="inverted_cdf", weights=weights[rows][ham])
+        fitter = TwoStageFitter(
+            partial(self._fit_copy, X, positive, weights),
+            lambda stage, rows: scores_of(stage, _safe_indexing(X, rows)),
+            positive,
+            weights,
         )
-        region = rows[(scores >= self.threshold_) & (weights[rows] > 0)]
-        learnable = has_both_classes(positive[region])
-        self.second_ = self._fit_copy(X, positive, weights, region) if learnable else None
+        stages = fitter.fit(self.theta, make_folds(self.cv, X, positive, groups))
+        self.first_, self.second_, self.threshold_ = stages.first, stages.second, stages.threshold
         return self
 
     def decision_function(self, X: Any) -> Floats:
@@ -203,7 +197,7 @@ class NeymanPearsonClassifier(Wrapper):
 
 def _weights(positive: Flags, utility: float, sample_weight: Any) -> Floats:
     check_positive(utility, "utility")
-    weights = np.where(positive, 1.0, utility)
+    weights = utility_weights(positive, utility)
     if sample_weight is None:
         return weights
     given = check_array(sample_weight, ensure_2d=False, ensure_non_negative=True, input_name="sample_weight")

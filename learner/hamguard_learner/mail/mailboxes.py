@@ -9,16 +9,14 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import BinaryIO
 
 from hamguard_learner.errors import HamguardError
-
-Label = Literal["ham", "spam"]
+from hamguard_learner.labels import Label, parse_label
 
 MAX_BYTES = 64 << 20
 
 _HEAD_BYTES = 1 << 16
-_LABELS: dict[str, Label] = {"ham": "ham", "spam": "spam"}
 _INDEX_LINE = re.compile(r"""["']?(\w+)["']?[\s,;]+(?:"(.+)"|(.+))""")
 _SEPARATOR = re.compile(rb"From (?:\S.*)? \d?\d:\d\d(?::\d\d)? .*\d{4}|From \S+\s*$")
 _HEADER = re.compile(rb"[!-9;-~]+:")
@@ -63,11 +61,11 @@ def read_index(path: Path, max_bytes: int = MAX_BYTES) -> Index:
         if not line or line.startswith("#"):
             continue
         parsed = _INDEX_LINE.fullmatch(line)
-        if not parsed or parsed[1].lower() not in _LABELS or "\0" in line:
+        if not parsed or not (label := parse_label(parsed[1])) or "\0" in line:
             raise HamguardError(
                 f"{path}, line {number}: expected 'ham PATH' or 'spam PATH', not {line[:80]!r}."
             )
-        lines.append((_LABELS[parsed[1].lower()], str(path.parent / (parsed[2] or parsed[3]))))
+        lines.append((label, str(path.parent / (parsed[2] or parsed[3]))))
     return Index(lines, max_bytes)
 
 

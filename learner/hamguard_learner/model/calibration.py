@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from hamguard_learner.arrays import Floats
 from hamguard_learner.model.budget import allowed_errors, fpr_bound, ham_needed
 from hamguard_learner.model.example import MIN_LABELS, Example
-from hamguard_learner.model.noise import Floats, wrong_label_probabilities
+from hamguard_learner.model.noise import wrong_label_probabilities
 
 HELD_OUT = np.dtype([("key", "<i8"), ("score", "<f8"), ("spam", "?"), ("fair", "?"), ("confirmed", "?")])
 HeldOut = NDArray[np.void]
@@ -66,7 +67,7 @@ def calibrate(rows: HeldOut, max_fpr: float) -> Calibration:
     genuine = len(ham) - round(wrong.sum())
     allowed = allowed_errors(genuine, max_fpr)
     errors = max(allowed, 0)
-    # Walking down from the top, each ham spends as much of the budget as it is likely to be ham.
+    # From the highest score down, each ham counts as one error times the chance that its label is right.
     rank = min(int(np.searchsorted(np.cumsum(1 - wrong), errors + 0.5)), len(ham) - 1)
     threshold, bound = float(ham[rank]), fpr_bound(errors, genuine)
     if allowed < 0:

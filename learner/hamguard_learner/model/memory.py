@@ -67,7 +67,7 @@ class Memory:
         best = int(likeness.argmax())
         if likeness[best] < NEAR:
             return None
-        # Junking a mere look-alike is the costly mistake, so any later near report of ham overrules it.
+        # Junking good mail is the costly mistake, so a later ham report on any near copy outranks spam.
         if found["spam"][best] and likeness[best] < SKETCH_SIZE:
             rescues = np.flatnonzero((likeness[:best] >= NEAR) & ~found["spam"][:best])
             best = int(rescues[0]) if len(rescues) else best

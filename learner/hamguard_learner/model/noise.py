@@ -9,12 +9,10 @@ and which, without throwing the hard ham away.
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from hamguard_learner.arrays import Flags, Floats
 from hamguard_learner.model.budget import interval
 from hamguard_learner.model.example import MIN_LABELS
-
-Floats = NDArray[np.float64]
 
 MAX_NOISE = 0.15
 """Beyond this share of a class, disagreement is taken as the model's fault and not the labels'."""
@@ -34,7 +32,7 @@ class _Fit:
     log_likelihood: float
 
 
-def wrong_label_probabilities(scores: Floats, spam: NDArray[np.bool_], *, proven: bool = True) -> Floats:
+def wrong_label_probabilities(scores: Floats, spam: Flags, *, proven: bool = True) -> Floats:
     """For each ham label the probability that it is wrong, and 0 for each spam label.
 
     If `proven`, all are 0 unless a test shows noise. Mirror the scores and labels to judge spam labels.
@@ -60,7 +58,7 @@ def wrong_label_probabilities(scores: Floats, spam: NDArray[np.bool_], *, proven
 
 
 def _gathers_among_spam(ham: Floats, spam: Floats) -> bool:
-    """Whether ham is denser amid the spam than on the way there, which a thinning tail never is.
+    """Whether ham scores are denser among the spam than between the classes. Hard ham thins out instead.
 
     The likelihood ratio is blind to this when the classes lie far apart, with no scores to shape the sigmoid.
     """

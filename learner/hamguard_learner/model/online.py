@@ -25,7 +25,7 @@ MAX_STEP = 8.0
 """The most that one label moves its message's score, which limits what a wrong label can do."""
 MAX_DRAG = 1.5
 """How far labels of one class may move the average message of the other towards it, between retrains."""
-_TELLING = 3.0
+_WEIGHT_BONUS = 3.0
 """How much more of a step goes to a feature for each unit of weight that training gave it."""
 _BASELINE = 1000
 """How many of validation's outcomes show the drift detector what error rate is normal."""
@@ -63,7 +63,7 @@ class Corrections:
         shortfall = TYPICAL_MARGIN - sign * decision.margin
         if not (len(indices) and 0 < shortfall < math.inf):
             return False
-        shares = (1 + _TELLING * np.abs(decision.weights[indices])) / self._commonness(indices, spam)
+        shares = (1 + _WEIGHT_BONUS * np.abs(decision.weights[indices])) / self._commonness(indices, spam)
         step = sign * min(shortfall, MAX_STEP) * shares / (shares.sum() * feature_value(len(indices)))
         counts, other = self._trained.take(indices, axis=1), int(not spam)
         if sign * (self._drag[other] + self._count_values[other] * (counts[other] @ step)) > MAX_DRAG:
@@ -135,7 +135,7 @@ class OnlineLearner:
         return Layer(self._published, self._memory, calibration, reject_threshold)
 
     def _record(self, example: Example, decision: Decision) -> None:
-        # The model has seen a relabelled message, so only its score from before training is honest.
+        # If the model trained on this message under an earlier label, only its held-out score is unbiased.
         score = self._trained_scores.get(example.key, example.served_score)
         if score is None or not math.isfinite(score):
             score = decision.raw

@@ -7,15 +7,13 @@ from typing import Self
 import numpy as np
 
 from hamguard_learner.features.vector import Features
+from hamguard_learner.labels import JUNK_SCORE
 from hamguard_learner.model.archive import Buffer, CorruptArchive, pack, unpack
 from hamguard_learner.model.calibration import Calibration
 from hamguard_learner.model.memory import REPORT, Memory
 from hamguard_learner.model.stages import Decision, RiskArea, TwoStage, Weights, dot, feature_value
 from hamguard_learner.model.trained import Model
 
-__all__ = ["JUNK_SCORE", "Calibration", "Explanation", "Judgement", "Layer", "Scorer", "stage_shifts"]
-
-JUNK_SCORE = 5.0
 _TYPICAL_HAM_SCORE = -1.0
 _TYPICAL_SPAM_SCORE = 15.0
 _MIN_SPAN = 2.0
@@ -56,6 +54,10 @@ class Judgement:
     reported: bool
     """A remembered report overrode the model."""
     reject: bool
+
+    @property
+    def spam(self) -> bool:
+        return self.score >= JUNK_SCORE
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,4 @@
-"""The three shapes of classifier that can be served. Every learner folds into their weight vectors."""
+"""The three shapes of classifier that can be served. Every learner's result is a weight vector in one."""
 
 import math
 from dataclasses import dataclass
@@ -7,7 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hamguard_learner.rules import in_risk_area, risk_area_score, two_stage_score
+from hamguard_learner.rules import (
+    in_risk_area,
+    nearest_voters,
+    positive_run,
+    risk_area_score,
+    two_stage_score,
+)
 
 Indices = NDArray[np.uint32] | NDArray[np.intp]
 Weights = NDArray[np.float32]
@@ -17,7 +23,7 @@ TYPICAL_MARGIN = 7.0
 
 
 def feature_value(count: int) -> float:
-    """What each feature of a message with this many is worth. Long and short messages get one length."""
+    """The value of each feature in a message that has `count` of them, so that every message has length 1."""
     return 1 / math.sqrt(max(count, 1))
 
 
@@ -65,7 +71,7 @@ class TwoStage:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class RiskArea:
-    """A linear SVM whose doubtful verdicts need the unanimous vote of the nearest support vectors."""
+    """A linear SVM whose doubtful verdicts need the unanimous vote of the nearest voters."""
 
     svm: Linear
     width: float
@@ -73,23 +79,25 @@ class RiskArea:
     keys: NDArray[np.int64]
     spam: NDArray[np.bool_]
     offsets: NDArray[np.int64]
-    """Where each support vector starts in `features`, and where the last one ends. None is empty."""
+    """Where each voter starts in `features`, and where the last one ends. None is empty."""
     features: NDArray[np.uint32]
 
     def decide(self, indices: Indices, shift: float = 0) -> Decision:
         margin = self.svm.score(indices) + shift
         if not in_risk_area(margin, self.width, two_sided=True):
             return Decision(margin, "svm", margin, self.svm.weights)
-        unanimous = bool(self.spam[self.nearest(indices)].all())
+        voters = self.spam[self.nearest(indices)]
+        unanimous = bool(positive_run(voters) == len(voters))
         raw = risk_area_score(margin, unanimous, self.width, two_sided=True)
         return Decision(raw, "risk area", margin, self.svm.weights)
 
     def nearest(self, indices: Indices) -> NDArray[np.intp]:
-        """The voters, nearest first. Messages have unit length, so the nearest have the largest cosine."""
+        """The voters, nearest first. Messages have unit length, so their inner products are cosines."""
         present = np.zeros(len(self.svm.weights), np.uint8)
         present[indices] = 1
         shared = np.add.reduceat(present.take(self.features), self.offsets[:-1], dtype=np.int32)
-        return np.argsort(-shared / np.sqrt(np.diff(self.offsets)), kind="stable")[: self.votes]
+        cosines = shared / np.sqrt(np.diff(self.offsets)) * feature_value(len(indices))
+        return nearest_voters(cosines, 1.0, self.votes)
 
 
 Classifier = Linear | TwoStage | RiskArea

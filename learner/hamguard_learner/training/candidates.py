@@ -4,13 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hamguard_learner.model.noise import Floats
+from hamguard_learner.arrays import Floats, Rows
 from hamguard_learner.model.stages import Classifier, Linear, RiskArea, TwoStage
-from hamguard_learner.training.learners import Learner, Sample, fit_linear
-from hamguard_learner.training.timeline import Rows
+from hamguard_learner.training.folds import Folds, has_both_classes
+from hamguard_learner.training.learners import Learner, TrainingSet, fit_linear
+from hamguard_learner.training.two_stage import Stages, TwoStageFitter
+from hamguard_learner.training.voters import nearest_the_boundary
 
 FOLDS = 3
-MAX_NEIGHBOURS = 200
+MAX_VOTERS = 200
 _PAPER_LEARNERS: list[Learner] = ["logistic", "bayes"]
 _NAMES = {"ridge": "least squares", "logistic": "logistic", "bayes": "naive Bayes", "svm": "risk-area SVM"}
 
@@ -51,48 +53,42 @@ CANDIDATES = [
 ]
 
 
-def fit(candidate: Candidate, sample: Sample, folds: list[Rows]) -> Classifier:
-    first = fit_linear(candidate.learner, sample, candidate.utility)
-    first_scores = np.zeros(len(sample))
-    if candidate.theta:
-        for rows, stage in zip(folds, first_stages(candidate, sample, folds), strict=True):
-            first_scores[rows] = sample.take(rows).scores(stage)
-    return complete(candidate, first, sample, first_scores)
+def fit(candidate: Candidate, data: TrainingSet, folds: Folds) -> Classifier:
+    if candidate.theta and has_both_classes(data.spam):
+        return _servable(_fitter(candidate, data).fit(candidate.theta, folds))
+    first = fit_linear(candidate.learner, data, candidate.utility)
+    return _with_risk_area(candidate, first, data) if candidate.votes else first
 
 
-def first_stages(candidate: Candidate, sample: Sample, folds: list[Rows]) -> list[Linear]:
-    """For each fold, the first stage trained on the others."""
-    return [
-        fit_linear(candidate.learner, sample.take(outside(rows, sample)), candidate.utility) for rows in folds
-    ]
+def complete(candidate: Candidate, first: Linear, data: TrainingSet, first_scores: Floats) -> Classifier:
+    """As `fit`, from a first stage and its out-of-fold scores, which several candidates can share."""
+    if candidate.theta and has_both_classes(data.spam):
+        rows = np.arange(len(data))
+        return _servable(
+            _fitter(candidate, data).add_second_stage(first, candidate.theta, rows, first_scores)
+        )
+    return _with_risk_area(candidate, first, data) if candidate.votes else first
 
 
-def outside(rows: Rows, sample: Sample) -> Rows:
-    return np.delete(np.arange(len(sample)), rows)
+def _fitter(candidate: Candidate, data: TrainingSet) -> TwoStageFitter[Linear]:
+    def fit_stage(rows: Rows | None) -> Linear:
+        return fit_linear(candidate.learner, data if rows is None else data.take(rows), candidate.utility)
 
-
-def complete(candidate: Candidate, first: Linear, sample: Sample, first_scores: Floats) -> Classifier:
-    """Add the second stage or the risk area to a first stage, whose out-of-fold scores are given."""
-    if candidate.votes:
-        return _risk_area(candidate, first, sample)
-    if not candidate.theta or sample.spam.all():
-        return first
-    gate = float(np.quantile(first_scores[~sample.spam], 1 - candidate.theta))
-    hard = sample.take(np.flatnonzero(first_scores >= gate))
-    return TwoStage(first, fit_linear(candidate.learner, hard, candidate.utility), gate)
-
-
-def _risk_area(candidate: Candidate, svm: Linear, sample: Sample) -> Classifier:
-    """The voters are the support vectors: the messages of each class that lie nearest the boundary."""
-    lengths = np.array([len(row) for row in sample.features])
-    order = np.argsort(np.where(sample.spam, 1, -1) * sample.scores(svm), kind="stable")
-    order = order[(lengths[order] > 0) & (sample.weights[order] > 0.5)]
-    rows = np.concatenate(
-        [order[sample.spam[order] == spam][: MAX_NEIGHBOURS // 2] for spam in (False, True)]
+    return TwoStageFitter(
+        fit_stage, lambda stage, rows: data.take(rows).scores(stage), data.spam, data.weights
     )
-    if not len(rows):
+
+
+def _servable(stages: Stages[Linear]) -> Classifier:
+    return stages.first if stages.second is None else TwoStage(stages.first, stages.second, stages.threshold)
+
+
+def _with_risk_area(candidate: Candidate, svm: Linear, data: TrainingSet) -> Classifier:
+    """The messages nearest the boundary vote, except those whose label is likely to be wrong."""
+    data = data.take(np.flatnonzero(np.array([len(row) > 0 for row in data.features]) & (data.weights > 0.5)))
+    if not has_both_classes(data.spam):
         return svm
-    voters = sample.take(rows)
-    offsets = np.append(0, np.cumsum(lengths[rows]))
+    voters = data.take(nearest_the_boundary(data.scores(svm), data.spam, MAX_VOTERS))
+    offsets = np.cumsum([0, *map(len, voters.features)])
     features = np.concatenate(voters.features).astype(np.uint32)
     return RiskArea(svm, candidate.width, candidate.votes, voters.keys, voters.spam, offsets, features)

@@ -1,4 +1,4 @@
-"""Least squares, logistic regression, naive Bayes and the linear SVM, each folded into one weight vector.
+"""Least squares, logistic regression, naive Bayes and the linear SVM, each ending as one weight vector.
 
 Mail is turned into a matrix one chunk at a time, so memory does not grow with the number of labels.
 """
@@ -15,10 +15,12 @@ from scipy.sparse import csr_array
 from sklearn.linear_model import SGDClassifier
 from sklearn.utils.extmath import row_norms
 
+from hamguard_learner.arrays import Flags, Floats, Rows
 from hamguard_learner.features.vector import DIMENSION
-from hamguard_learner.model.noise import Floats
 from hamguard_learner.model.stages import TYPICAL_MARGIN, Classifier, Indices, Linear, Weights
-from hamguard_learner.training.timeline import Rows, Timeline
+from hamguard_learner.training.folds import has_both_classes
+from hamguard_learner.training.timeline import Timeline
+from hamguard_learner.training.two_stage import utility_weights
 
 Learner = Literal["ridge", "logistic", "bayes", "svm"]
 
@@ -31,12 +33,12 @@ _MIN_PASSES = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class TrainingSet:
     """What a learner sees of labelled mail."""
 
     keys: NDArray[np.int64]
     features: list[Indices]
-    spam: NDArray[np.bool_]
+    spam: Flags
     weights: Floats
     width: int = DIMENSION
 
@@ -71,56 +73,60 @@ class Sample:
         return np.array([classifier.decide(row).raw for row in self.features])
 
 
-def fit_linear(learner: Learner, sample: Sample, utility: float = 1) -> Linear:
+def fit_linear(learner: Learner, data: TrainingSet, utility: float = 1) -> Linear:
     """One stage, in which each ham weighs `utility` times as much as a spam."""
-    if sample.spam.all() or not sample.spam.any():
-        return Linear(np.zeros(sample.width, np.float32), 0.0)
+    if not has_both_classes(data.spam):
+        return Linear(np.zeros(data.width, np.float32), 0.0)
     if learner == "bayes":
-        return _standardised(Linear(_log_ratios(sample, utility), 0.0), sample)
-    linear = _descend(learner, sample, utility)
+        return _standardised(Linear(_log_ratios(data, utility), 0.0), data)
+    linear = _descend(learner, data, utility)
     if learner == "logistic":
         return linear
     return Linear(linear.weights * TYPICAL_MARGIN, linear.bias * TYPICAL_MARGIN)
 
 
-def _log_ratios(sample: Sample, utility: float = 1) -> Weights:
+def _log_ratios(data: TrainingSet, utility: float = 1) -> Weights:
     """Multinomial naive Bayes: how much likelier each feature is in spam. 0 for those never seen.
 
-    Each class is smoothed in proportion to its size, or what all mail has would count for the larger one.
+    Each class is smoothed in proportion to its size. Otherwise a feature of all mail would favour one class.
     """
-    counts = sample.counts * np.array([[utility], [1]], np.float32)
+    counts = data.counts * utility_weights(np.array([[False], [True]]), utility).astype(np.float32)
     totals = counts.sum(axis=1, keepdims=True) + 1
     ham, spam = counts / totals + np.float32(SMOOTHING) / totals.sum()
     return np.asarray(np.log(spam / ham), np.float32)
 
 
-def _descend(learner: Learner, sample: Sample, utility: float) -> Linear:
+def _descend(learner: Learner, data: TrainingSet, utility: float) -> Linear:
     """Gradient descent on features scaled by their naive Bayes log-ratios, averaged over its last third."""
     loss, step, passes = _DESCENTS[learner]
-    passes = max(_MIN_PASSES, round(passes * min(1, CHUNK / len(sample)) ** 0.4))
-    scale = _unit_scale(sample)
+    passes = max(_MIN_PASSES, round(passes * min(1, CHUNK / len(data)) ** 0.4))
+    scale = _unit_scale(data)
     descent = SGDClassifier(loss, penalty=None, learning_rate="constant", eta0=step, tol=None, random_state=0)
-    descent.set_params(max_iter=passes, average=passes * len(sample) * 2 // 3)
+    descent.set_params(max_iter=passes, average=passes * len(data) * 2 // 3)
 
-    def prepared(chunk: Sample) -> dict[str, Any]:
-        matrix, weights = _matrix(chunk, scale), chunk.weights * np.where(chunk.spam, 1 / utility, 1)
+    def prepared(chunk: TrainingSet) -> dict[str, Any]:
+        # Divided by the utility, so that no message takes more than a whole step.
+        matrix, weights = (
+            _matrix(chunk, scale),
+            chunk.weights * (utility_weights(chunk.spam, utility) / utility),
+        )
         if learner == "ridge":
             # A longer step would overshoot the message's target, and least squares would diverge.
             weights = weights / np.maximum(step * _squared_lengths(matrix), 1)
         return {"X": matrix, "y": chunk.spam, "sample_weight": weights}
 
-    if len(sample) <= CHUNK:
-        descent.fit(**prepared(sample))
+    if len(data) <= CHUNK:
+        descent.fit(**prepared(data))
     else:
-        for rows in _shuffled_chunks(len(sample), passes):
-            descent.partial_fit(**prepared(sample.take(rows)), classes=[False, True])
+        for rows in _shuffled_chunks(len(data), passes):
+            descent.partial_fit(**prepared(data.take(rows)), classes=[False, True])
     return Linear((descent.coef_[0] * scale).astype(np.float32), float(descent.intercept_[0]))
 
 
-def _unit_scale(sample: Sample) -> Weights:
+def _unit_scale(data: TrainingSet) -> Weights:
     """The log-ratios, sized so that messages have length 1 on average and one step size suits all mail."""
-    ratios = _log_ratios(sample)
-    some = sample.take(np.arange(0, len(sample), math.ceil(len(sample) / 500)))
+    ratios = _log_ratios(data)
+    some = data.take(np.arange(0, len(data), math.ceil(len(data) / 500)))
     return ratios / np.float32(math.sqrt(_squared_lengths(_matrix(some, ratios)).mean()) or 1)
 
 
@@ -134,18 +140,18 @@ def _shuffled_chunks(size: int, passes: int) -> Iterator[Rows]:
         yield from np.array_split(random.permutation(size), math.ceil(size / CHUNK))
 
 
-def _matrix(sample: Sample, scale: Weights) -> csr_array:
-    lengths = np.array([len(row) for row in sample.features])
-    columns = np.concatenate(sample.features, dtype=np.int32)
+def _matrix(data: TrainingSet, scale: Weights) -> csr_array:
+    lengths = np.array([len(row) for row in data.features])
+    columns = np.concatenate(data.features, dtype=np.int32)
     values = scale.take(columns)
     values /= np.repeat(np.sqrt(lengths, dtype=np.float32), lengths)
     offsets = np.append(0, np.cumsum(lengths)).astype(np.int32)
-    return csr_array((values, columns, offsets), shape=(len(sample), sample.width))
+    return csr_array((values, columns, offsets), shape=(len(data), data.width))
 
 
-def _standardised(linear: Linear, sample: Sample) -> Linear:
+def _standardised(linear: Linear, data: TrainingSet) -> Linear:
     """On logistic regression's scale, so that one online margin suits all and folds can be pooled."""
-    scores = sample.scores(linear)
-    ham, spam = float(np.median(scores[~sample.spam])), float(np.median(scores[sample.spam]))
+    scores = data.scores(linear)
+    ham, spam = float(np.median(scores[~data.spam])), float(np.median(scores[data.spam]))
     factor = 2 * TYPICAL_MARGIN / (spam - ham) if spam > ham else 1.0
     return Linear(linear.weights * factor, (linear.bias - (ham + spam) / 2) * factor)

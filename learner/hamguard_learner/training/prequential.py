@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from hamguard_learner.model.noise import Floats, wrong_label_probabilities
+from hamguard_learner.arrays import Floats, Rows
+from hamguard_learner.model.noise import wrong_label_probabilities
 from hamguard_learner.model.online import Corrections
 from hamguard_learner.model.stages import Classifier
 from hamguard_learner.training.candidates import FOLDS, Candidate, fit
-from hamguard_learner.training.learners import Sample
-from hamguard_learner.training.timeline import Rows, Timeline
+from hamguard_learner.training.learners import TrainingSet
+from hamguard_learner.training.timeline import Timeline
 
 
 def fit_rows(
@@ -21,10 +22,11 @@ def fit_rows(
 
     Only these rows' scores are looked at, so the mail that it will be tested on has no say.
     """
-    sample = replace(Sample.of(timeline).take(rows), weights=1 - _lone_doubts(timeline, rows, scores))
-    folds = [np.searchsorted(rows, fold) for fold in timeline.folds(rows, FOLDS)]
-    frequencies = np.minimum(np.ceil(sample.counts), np.iinfo(np.uint16).max)
-    return fit(candidate, sample, folds), frequencies.astype(np.uint16)
+    data = replace(
+        TrainingSet.of(timeline).take(rows), weights=1 - _unconfirmed_doubts(timeline, rows, scores)
+    )
+    frequencies = np.minimum(np.ceil(data.counts), np.iinfo(np.uint16).max)
+    return fit(candidate, data, timeline.splits(rows, FOLDS)), frequencies.astype(np.uint16)
 
 
 def score_apart(
@@ -33,10 +35,12 @@ def score_apart(
     """The raw scores of these rows under a classifier trained on the rest, of all rows or of `among`."""
     others = np.setdiff1d(np.arange(len(timeline)) if among is None else among, rows)
     classifier, _ = fit_rows(candidate, timeline, others, scores)
-    return Sample.of(timeline).take(rows).scores(classifier)
+    return TrainingSet.of(timeline).take(rows).scores(classifier)
 
 
-def serve(classifier: Classifier, frequencies: NDArray[np.uint16], timeline: Timeline, rows: Rows) -> Floats:
+def prequential_scores(
+    classifier: Classifier, frequencies: NDArray[np.uint16], timeline: Timeline, rows: Rows
+) -> Floats:
     """The raw score of each row in turn, while the online layer learns each label as it arrives."""
     corrections = Corrections(classifier, frequencies)
     waiting: list[tuple[int, int]] = []
@@ -65,8 +69,11 @@ def doubts(timeline: Timeline, rows: Rows, scores: Floats, *, proven: bool = Tru
     return np.where([example.confirmed for example in examples], 0, wrong)
 
 
-def _lone_doubts(timeline: Timeline, rows: Rows, scores: Floats) -> Floats:
-    """Without those that near copies bear out: a mailing that fooled the model is what it must learn."""
+def _unconfirmed_doubts(timeline: Timeline, rows: Rows, scores: Floats) -> Floats:
+    """As `doubts`, but 0 where most near copies have the same label.
+
+    A whole mailing that the model got wrong is not noise. It is what the next model must learn.
+    """
     groups, spam = timeline.groups[rows], timeline.spam[rows]
     copies, spam_copies = np.bincount(groups)[groups], np.bincount(groups, spam)[groups]
     agreeing = np.where(spam, spam_copies, copies - spam_copies)

@@ -4,18 +4,17 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from hamguard_learner.arrays import Flags, Floats, Rows
 from hamguard_learner.model.budget import interval
 from hamguard_learner.model.calibration import Calibration, HeldOut, window
 from hamguard_learner.model.example import MIN_LABELS
-from hamguard_learner.model.noise import Floats
 from hamguard_learner.model.ranking import auc_error
 from hamguard_learner.model.trained import Model
 from hamguard_learner.training.candidates import Candidate
-from hamguard_learner.training.prequential import fit_rows, score_apart, serve
+from hamguard_learner.training.prequential import fit_rows, prequential_scores, score_apart
 from hamguard_learner.training.selection import low_fpr_loss, resampled_gains
-from hamguard_learner.training.timeline import Rows, Timeline
+from hamguard_learner.training.timeline import Timeline
 
 _MAX_COMPARED = 10_000
 _PROBE_SHARE = 5
@@ -106,7 +105,7 @@ def _harm_to_older_mail(challenger: Challenger, older: Rows) -> str | None:
     return None
 
 
-def _error_floor(mistaken: NDArray[np.bool_]) -> float:
+def _error_floor(mistaken: Flags) -> float:
     """The lowest error rate that these outcomes leave plausible."""
     return interval(int(mistaken.sum()), len(mistaken))[0]
 
@@ -118,9 +117,11 @@ def _compare_on_fresh_mail(challenger: Challenger, live: Model, fresh: Rows) -> 
     if not timeline.has_both(rows):
         rows = fresh
     rest = np.delete(np.arange(len(timeline)), rows)
-    new = serve(*fit_rows(challenger.candidate, timeline, rest, challenger.scores), timeline, rows)
+    new = prequential_scores(
+        *fit_rows(challenger.candidate, timeline, rest, challenger.scores), timeline, rows
+    )
     sequence = np.concatenate([np.setdiff1d(fresh, rows), rows])
-    old = serve(live.classifier, live.frequencies, timeline, sequence)[-len(rows) :]
+    old = prequential_scores(live.classifier, live.frequencies, timeline, sequence)[-len(rows) :]
     spam = timeline.spam[rows]
     worse = bool(np.quantile(resampled_gains(old, new, spam), 0.975) < -_TOLERANCE)
     return not worse, (

@@ -6,27 +6,24 @@ from dataclasses import dataclass
 
 import numpy as np
 from joblib import Parallel, delayed
-from numpy.typing import NDArray
 
-from hamguard_learner.model.noise import Floats
+from hamguard_learner.arrays import Flags, Floats
 from hamguard_learner.model.ranking import ham_above_each_spam
 from hamguard_learner.training.candidates import (
     CANDIDATES,
     DEFAULT,
     Candidate,
     complete,
-    first_stages,
-    outside,
 )
-from hamguard_learner.training.learners import Sample
-from hamguard_learner.training.timeline import Rows
+from hamguard_learner.training.folds import Folds
+from hamguard_learner.training.learners import TrainingSet, fit_linear
 
 _LOW_FPR = 0.01
 _RESAMPLES = 200
 _CONFIDENCE = 0.99
 _MIN_GAIN = 0.005
 _MIN_HAM = 300
-"""With fewer, the ham that a small budget turns on may be absent, and no bootstrap can show that."""
+"""A small budget depends on the rare hard ham. Fewer ham may include none, which a bootstrap cannot see."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -36,17 +33,17 @@ class Trial:
     """The out-of-fold score of each message."""
 
 
-def cross_validate(sample: Sample, folds: list[Rows], jobs: int) -> Iterator[list[Trial]]:
+def cross_validate(data: TrainingSet, folds: Folds, jobs: int) -> Iterator[list[Trial]]:
     """Try every candidate. Those that share a first stage are one task, and come back together."""
     families = defaultdict(list)
     for candidate in CANDIDATES:
         families[candidate.learner, candidate.utility].append(candidate)
-    compact = sample.compacted()
+    compact = data.compacted()
     tasks = (delayed(_try_family)(family, compact, folds) for family in families.values())
     yield from Parallel(jobs, return_as="generator")(tasks)
 
 
-def choose(trials: list[Trial], spam: NDArray[np.bool_], trusted: NDArray[np.bool_]) -> Trial:
+def choose(trials: list[Trial], spam: Flags, trusted: Flags) -> Trial:
     """The default, unless another is better by more than luck would explain."""
     default = next(trial for trial in trials if trial.candidate == DEFAULT)
     spam = spam[trusted]
@@ -57,12 +54,12 @@ def choose(trials: list[Trial], spam: NDArray[np.bool_], trusted: NDArray[np.boo
     return best if np.quantile(gains, 1 - _CONFIDENCE) > _MIN_GAIN else default
 
 
-def low_fpr_loss(scores: Floats, spam: NDArray[np.bool_]) -> float:
+def low_fpr_loss(scores: Floats, spam: Flags) -> float:
     """The share of spam missed, averaged over budgets around 1%: steadier than any single point."""
     return float(np.mean(1 - np.exp(-ham_above_each_spam(scores, spam) / _LOW_FPR)))
 
 
-def resampled_gains(before: Floats, after: Floats, spam: NDArray[np.bool_]) -> Floats:
+def resampled_gains(before: Floats, after: Floats, spam: Flags) -> Floats:
     """A paired bootstrap of how far the loss falls from one scoring of the same mail to another."""
     random = np.random.default_rng(0)
     classes = np.flatnonzero(spam), np.flatnonzero(~spam)
@@ -70,15 +67,14 @@ def resampled_gains(before: Floats, after: Floats, spam: NDArray[np.bool_]) -> F
     return np.array([low_fpr_loss(before[r], spam[r]) - low_fpr_loss(after[r], spam[r]) for r in draws])
 
 
-def _try_family(family: list[Candidate], sample: Sample, folds: list[Rows]) -> list[Trial]:
-    stages = first_stages(family[0], sample, folds)
-    first_scores = np.zeros(len(sample))
-    for rows, first in zip(folds, stages, strict=True):
-        first_scores[rows] = sample.take(rows).scores(first)
-    trials = [Trial(candidate, np.zeros(len(sample))) for candidate in family]
-    for rows, first in zip(folds, stages, strict=True):
-        rest = outside(rows, sample)
+def _try_family(family: list[Candidate], data: TrainingSet, folds: Folds) -> list[Trial]:
+    stages = [fit_linear(family[0].learner, data.take(train), family[0].utility) for train, _ in folds]
+    first_scores = np.zeros(len(data))
+    for (_, test), first in zip(folds, stages, strict=True):
+        first_scores[test] = data.take(test).scores(first)
+    trials = [Trial(candidate, np.zeros(len(data))) for candidate in family]
+    for (train, test), first in zip(folds, stages, strict=True):
         for trial in trials:
-            classifier = complete(trial.candidate, first, sample.take(rest), first_scores[rest])
-            trial.scores[rows] = sample.take(rows).scores(classifier)
+            classifier = complete(trial.candidate, first, data.take(train), first_scores[train])
+            trial.scores[test] = data.take(test).scores(classifier)
     return trials

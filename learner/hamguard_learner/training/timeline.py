@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from hamguard_learner.arrays import Flags, Rows
 from hamguard_learner.model.example import MIN_LABELS, Example
 from hamguard_learner.model.memory import NEAR, band_hashes
 from hamguard_learner.model.stages import Indices, feature_value
-
-Rows = NDArray[np.intp]
+from hamguard_learner.training.folds import Folds
 
 SELECTION_SHARE = 0.2
 """The oldest share of the ham, which chooses the candidate and so cannot calibrate it."""
@@ -28,15 +28,15 @@ class Timeline:
     """Examples from oldest to newest, where near copies stand together at the place of the first."""
 
     examples: list[Example]
-    spam: NDArray[np.bool_]
+    spam: Flags
     groups: Rows
     """For each example, the row of the first of its near copies."""
     known: Rows
-    """For each example, how many rows have been scored when its label arrives."""
+    """For each example, the first row that is scored after its label has arrived."""
     ordered: bool
-    """The mail changes with time. A shuffled collection does not, and then folds may look both ways."""
+    """The mail changes with time. A shuffled collection does not, so its folds may train on later rows."""
     mixed: bool
-    """Ham and spam are on one clock. Otherwise each class is in its own order, spread evenly."""
+    """Ham and spam come from the same period. Otherwise they are interleaved, each in its own order."""
 
     def __len__(self) -> int:
         return len(self.examples)
@@ -65,6 +65,11 @@ class Timeline:
         fold = fold[np.searchsorted(self.groups[rows], self.groups[rows])]
         return [rows[fold == number] for number in np.unique(fold)]
 
+    def splits(self, rows: Rows, count: int) -> Folds:
+        """For each of `folds`, what to train on and what to test, as positions in `rows`."""
+        tests = [np.searchsorted(rows, fold) for fold in self.folds(rows, count)]
+        return [(np.delete(np.arange(len(rows)), test), test) for test in tests]
+
 
 def arrange(examples: Sequence[Example]) -> Timeline:
     # Ties go by digest, which shuffles mail that has no dates and makes the caller's order irrelevant.
@@ -88,7 +93,7 @@ def arrange(examples: Sequence[Example]) -> Timeline:
     )
 
 
-def _is_mixed(spam: NDArray[np.bool_]) -> bool:
+def _is_mixed(spam: Flags) -> bool:
     """Whether spam arrived both while the oldest ham did and afterwards."""
     ham = np.flatnonzero(~spam)
     early_spam = spam[: ham[int(SELECTION_SHARE * len(ham))]].sum() / spam.sum()

@@ -85,7 +85,7 @@ def _require_labels(examples: Sequence[Example]) -> None:
 
 
 def _suspects(timeline: Timeline, validation: Validation) -> dict[int, float]:
-    """The older rows were scored by much weaker models, so they are judged apart and need proof."""
+    """The older rows were scored by much weaker models, so they are listed only if a test shows noise."""
     suspects: dict[int, float] = {}
     for rows, proven in [(np.arange(validation.calibrating[0]), True), (validation.calibrating, False)]:
         if len(rows):

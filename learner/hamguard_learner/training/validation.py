@@ -1,18 +1,17 @@
-"""Spending the labels: older ones choose the candidate, and newer ones calibrate the winner alone."""
+"""Validation: older labels choose the candidate, and newer ones calibrate the winner alone."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from joblib import Parallel, delayed
-from numpy.typing import NDArray
 
-from hamguard_learner.model.noise import Floats
+from hamguard_learner.arrays import Flags, Floats, Rows
 from hamguard_learner.training.candidates import CANDIDATES, DEFAULT, FOLDS, Candidate
-from hamguard_learner.training.learners import CHUNK, Sample
-from hamguard_learner.training.prequential import doubts, fit_rows, score_apart, serve
+from hamguard_learner.training.learners import CHUNK, TrainingSet
+from hamguard_learner.training.prequential import doubts, fit_rows, prequential_scores, score_apart
 from hamguard_learner.training.selection import Trial, choose, cross_validate
-from hamguard_learner.training.timeline import SELECTION_SHARE, Rows, Timeline
+from hamguard_learner.training.timeline import SELECTION_SHARE, Timeline
 
 Progress = Callable[[str, float], None]
 
@@ -32,7 +31,7 @@ class Validation:
     calibrating: Rows
     """The rows whose scores had no part in the choice."""
     trials: list[Trial]
-    trial_spam: NDArray[np.bool_]
+    trial_spam: Flags
     """The labels of the mail that the trials scored."""
     description: str
 
@@ -58,7 +57,7 @@ def validate(timeline: Timeline, jobs: int, progress: Progress) -> Validation:
     parts = max(2, round(PARTS * min(1, CHUNK / len(timeline)) ** 0.5))
     if choosing and timeline.ordered:
         # Online learning keeps a model current within its block, so half as many will do.
-        _chain_forward(winner, timeline, timeline.blocks(start, max(2, parts // 2)), scores, progress)
+        _validate_forward(winner, timeline, timeline.blocks(start, max(2, parts // 2)), scores, progress)
         method = "forward in time" if timeline.mixed else "forward in time, each class in its own order,"
     else:
         progress("Calibrating", 0.3)
@@ -71,18 +70,20 @@ def validate(timeline: Timeline, jobs: int, progress: Progress) -> Validation:
     return Validation(winner, scores, newer, trials, timeline.spam[older][trusted], description)
 
 
-def _chain_forward(
+def _validate_forward(
     winner: Candidate, timeline: Timeline, blocks: list[Rows], scores: Floats, progress: Progress
 ) -> None:
     for number, rows in enumerate(blocks):
         progress("Calibrating", 0.3 + 0.4 * number / len(blocks))
-        scores[rows] = serve(*fit_rows(winner, timeline, np.arange(rows[0]), scores), timeline, rows)
+        scores[rows] = prequential_scores(
+            *fit_rows(winner, timeline, np.arange(rows[0]), scores), timeline, rows
+        )
 
 
 def _cross_validate(
     winner: Candidate, timeline: Timeline, folds: list[Rows], scores: Floats, jobs: int
 ) -> None:
-    """If a first round shows wrong labels, a second scores models that doubt them, as the final one will."""
+    """If the first round finds wrong labels, a second weights them down, as the final fit will."""
     rows = np.concatenate(folds)
     for _ in range(2):
         tasks = (delayed(score_apart)(winner, timeline, fold, scores) for fold in folds)
@@ -92,7 +93,7 @@ def _cross_validate(
 
 
 def _calibration_start(timeline: Timeline) -> int:
-    """The split is counted in fair ham, because that is what the budget runs short of."""
+    """The first row that calibrates. It is placed by counting fair ham, which the bound has least of."""
     ham = ~timeline.spam
     fair_ham = ham & np.array([example.fair for example in timeline.examples])
     rows = np.flatnonzero(fair_ham if fair_ham.sum() >= _MIN_TO_CHOOSE / SELECTION_SHARE else ham)
@@ -107,12 +108,11 @@ def _selection_rows(timeline: Timeline, stop: int) -> Rows:
 
 def _try_candidates(
     timeline: Timeline, rows: Rows, jobs: int, progress: Progress
-) -> tuple[list[Trial], NDArray[np.bool_]]:
+) -> tuple[list[Trial], Flags]:
     """The trials, and which labels to judge them on: wrong ones would hide every difference."""
-    folds = [np.searchsorted(rows, fold) for fold in timeline.folds(rows, FOLDS)]
     trials: list[Trial] = []
     progress("Trying candidates", 0)
-    for family in cross_validate(Sample.of(timeline).take(rows), folds, jobs):
+    for family in cross_validate(TrainingSet.of(timeline).take(rows), timeline.splits(rows, FOLDS), jobs):
         trials += family
         progress("Trying candidates", 0.3 * len(trials) / len(CANDIDATES))
     consensus = np.full(len(timeline), np.nan)

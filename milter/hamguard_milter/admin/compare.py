@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from sqlalchemy import Row
 
-from hamguard_milter.filter.verdict import Label
+from hamguard_learner.labels import Label
 from hamguard_milter.site import Site
 from hamguard_store.queries import comparison
 

@@ -8,10 +8,11 @@ import numpy as np
 from sqlalchemy import Connection
 
 from hamguard_learner.features.vector import FEATURE_VERSION, Features
+from hamguard_learner.labels import Label
 from hamguard_learner.mail import Origin, name_features
 from hamguard_milter.feedback.intake import NotFound
 from hamguard_milter.filter.pipeline import classify, origin_of
-from hamguard_milter.filter.verdict import Envelope, Label
+from hamguard_milter.filter.verdict import Envelope
 from hamguard_milter.live.folder import Live
 from hamguard_milter.live.publisher import publish
 from hamguard_milter.site import Site

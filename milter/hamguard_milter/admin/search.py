@@ -7,9 +7,9 @@ from typing import Any
 from sqlalchemy import Connection, Row
 
 from hamguard_learner.errors import HamguardError
+from hamguard_learner.labels import Label
 from hamguard_learner.mail import read_mail
 from hamguard_milter.feedback.intake import NotFound
-from hamguard_milter.filter.verdict import Label
 from hamguard_milter.live.senders import mailbox
 from hamguard_milter.site import Site
 from hamguard_store.queries import labels, samples, search, verdicts

@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Row
 
 from hamguard_learner.model.budget import ham_needed, interval
-from hamguard_learner.model.scorer import Calibration
+from hamguard_learner.model.calibration import Calibration
 from hamguard_milter.feedback.spool import backlog, spool_folder
 from hamguard_milter.feedback.sync.staleness import stale_sources
 from hamguard_milter.live.folder import Live

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from hamguard_learner.errors import HamguardError
+from hamguard_learner.labels import Label
 from hamguard_learner.model.example import MIN_LABELS
-from hamguard_milter.filter.verdict import Label
 
 MAX_DELAY = 40_000
 """At a message a minute, a later report would find its verdict expired."""

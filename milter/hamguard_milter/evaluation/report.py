@@ -8,6 +8,7 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
+from hamguard_learner.labels import Label
 from hamguard_learner.mail import Origin, name_features, read_mail
 from hamguard_learner.mail.mailboxes import Index
 from hamguard_learner.model.ranking import roc
@@ -17,7 +18,6 @@ from hamguard_milter.evaluation.run import Run, Scored
 from hamguard_milter.evaluation.sandbox import Sandbox
 from hamguard_milter.evaluation.stages import stage_changes
 from hamguard_milter.figures.charts import Series, roc_chart, time_chart
-from hamguard_milter.filter.verdict import Label
 from hamguard_milter.live.folder import Options
 
 MISTAKES = 10

@@ -3,10 +3,11 @@
 import random
 from collections import deque
 
+from hamguard_learner.labels import Label
 from hamguard_milter.evaluation.plan import Feedback
 from hamguard_milter.feedback.consensus import Channel
 from hamguard_milter.feedback.record import Report
-from hamguard_milter.filter.verdict import Label, Verdict
+from hamguard_milter.filter.verdict import Verdict
 
 USERS = 200
 """Mail goes to each in turn. With a message a minute, none has enough in a week to reach the reporter cap."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Row
 
-from hamguard_milter.filter.verdict import Label
+from hamguard_learner.labels import Label
 
 
 class Channel(StrEnum):

@@ -5,8 +5,9 @@ from typing import Any
 
 from sqlalchemy import Connection, Row
 
+from hamguard_learner.labels import Label
 from hamguard_learner.mail import Mail
-from hamguard_milter.filter.verdict import Envelope, Label
+from hamguard_milter.filter.verdict import Envelope
 from hamguard_milter.live.senders import correspondent_key, mailbox, sent_key
 from hamguard_store.queries import senders
 

@@ -9,11 +9,11 @@ from typing import Any
 from sqlalchemy import Connection, Row
 
 from hamguard_learner.errors import HamguardError
+from hamguard_learner.labels import JUNK_SCORE, Label
 from hamguard_learner.mail import Mail, Origin, read_mail
 from hamguard_milter.feedback import contacts
 from hamguard_milter.feedback.consensus import ADMINISTRATORS, FAIR, UNCAPPED, Channel, standing
 from hamguard_milter.feedback.intake import NotFound, sample_of_message, sample_of_verdict
-from hamguard_milter.filter.verdict import REQUIRED_SCORE, Label
 from hamguard_milter.live.folder import Live
 from hamguard_milter.site import Site
 from hamguard_store.queries import labels, samples, state
@@ -79,7 +79,7 @@ def _read(site: Site, message: bytes, live: Live | None) -> tuple[Mail, bool | N
     )
     if live is None or live.scorer is None:
         return mail, None
-    return mail, live.scorer.judge(mail.features, mail.digest).score >= REQUIRED_SCORE
+    return mail, live.scorer.judge(mail.features, mail.digest).score >= JUNK_SCORE
 
 
 def _sample(db: Connection, report: Report, seen: tuple[Mail, bool | None] | None, now: datetime) -> Row[Any]:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from hamguard_learner.labels import Label
 from hamguard_milter.feedback.intake import NotFound
-from hamguard_milter.filter.verdict import Label
 from hamguard_milter.site import Site
 from hamguard_store.queries import samples
 

@@ -2,7 +2,8 @@
 
 import re
 
-from hamguard_milter.filter.verdict import REQUIRED_SCORE, Reason, Verdict
+from hamguard_learner.labels import JUNK_SCORE
+from hamguard_milter.filter.verdict import Reason, Verdict
 
 _OWN_NAME = "x-hamguard"
 ALL_NAMES = ("x-spam-flag", "x-spam-status", "x-spam-level", _OWN_NAME)
@@ -17,8 +18,8 @@ _UNQUOTABLE = re.compile(r'[^ -~]|["\\]')
 
 def printed_score(score: float) -> str:
     """The score to one decimal, on the same side of the threshold as the score itself."""
-    if score < REQUIRED_SCORE:
-        score = min(score, REQUIRED_SCORE - 0.1)
+    if score < JUNK_SCORE:
+        score = min(score, JUNK_SCORE - 0.1)
     return f"{score:z.1f}"
 
 
@@ -31,7 +32,7 @@ def verdict_headers(verdict: Verdict) -> list[tuple[str, str]]:
         return [own]
     spam = verdict.label == "spam"
     status = (
-        f"{'Yes' if spam else 'No'}, score={printed_score(verdict.score)} required={REQUIRED_SCORE:.1f}"
+        f"{'Yes' if spam else 'No'}, score={printed_score(verdict.score)} required={JUNK_SCORE:.1f}"
         f" tests={','.join(verdict.tests) or 'none'}"
     )
     stars = "*" * int(max(0, min(verdict.score, _MOST_STARS)))

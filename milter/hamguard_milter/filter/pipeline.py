@@ -4,10 +4,11 @@ import os
 import time
 from dataclasses import dataclass, replace
 
+from hamguard_learner.labels import JUNK_SCORE
 from hamguard_learner.mail import Mail, Origin, read_mail
 from hamguard_learner.model.scorer import Judgement
 from hamguard_milter.filter.policy import Ruling, overrule
-from hamguard_milter.filter.verdict import REQUIRED_SCORE, Action, Envelope, Reason, Verdict
+from hamguard_milter.filter.verdict import Action, Envelope, Reason, Verdict
 from hamguard_milter.live.folder import Live, Options
 from hamguard_milter.live.senders import Senders
 
@@ -63,7 +64,7 @@ def _by_model(judgement: Judgement | None, live: Live, envelope: Envelope) -> Ve
         return Verdict(
             new_id(), Action.DELIVER, Reason.UNTRAINED, tests=("HG_UNTRAINED",), detail=live.lacking
         )
-    spam = judgement.score >= REQUIRED_SCORE
+    spam = judgement.score >= JUNK_SCORE
     action = Action.DELIVER
     if spam:
         action = Action.REJECT if judgement.reject and envelope.may_reject else Action.JUNK

@@ -2,12 +2,9 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Literal, Protocol
+from typing import Protocol
 
-Label = Literal["ham", "spam"]
-
-REQUIRED_SCORE = 5.0
-"""The junk threshold on the published scale. It is SpamAssassin's, so rules written for that keep working."""
+from hamguard_learner.labels import JUNK_SCORE, Label, label_for
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +51,7 @@ class Verdict:
     action: Action
     reason: Reason
     score: float = 0.0
-    """REQUIRED_SCORE or more exactly when the message is judged spam."""
+    """JUNK_SCORE or more exactly when the message is judged spam."""
     model: int | None = None
     tests: tuple[str, ...] = ()
     """Symbols for X-Spam-Status and spamd's SYMBOLS, such as HG_STAGE_2."""
@@ -65,7 +62,7 @@ class Verdict:
 
     @property
     def label(self) -> Label:
-        return "spam" if self.score >= REQUIRED_SCORE else "ham"
+        return label_for(self.score >= JUNK_SCORE)
 
 
 class ReportError(Exception):

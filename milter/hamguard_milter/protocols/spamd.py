@@ -3,16 +3,9 @@
 import logging
 import re
 
+from hamguard_learner.labels import JUNK_SCORE, Label
 from hamguard_milter.filter.headers import printed_score, stamp
-from hamguard_milter.filter.verdict import (
-    REQUIRED_SCORE,
-    Action,
-    Envelope,
-    Filter,
-    Label,
-    ReportError,
-    Verdict,
-)
+from hamguard_milter.filter.verdict import Action, Envelope, Filter, ReportError, Verdict
 from hamguard_milter.protocols.context import Wiring
 from hamguard_milter.protocols.spamd_codec import (
     PONG,
@@ -89,8 +82,8 @@ async def _check(request: Request, filter: Filter, way_in: str) -> tuple[bytes, 
         raise SpamdError("Try again later", Status.EX_TEMPFAIL)
     # Clients act on this line, so in shadow mode it must not show the judgement.
     score = 0.0 if verdict.shadow else verdict.score
-    spam = score >= REQUIRED_SCORE
-    fields = [f"Spam: {spam} ; {printed_score(score)} / {REQUIRED_SCORE:.1f}"]
+    spam = score >= JUNK_SCORE
+    fields = [f"Spam: {spam} ; {printed_score(score)} / {JUNK_SCORE:.1f}"]
     body = b"" if request.verb == "REPORT_IFSPAM" and not spam else _body(request, verdict)
     # Exim asks in version 1.2 and reads the answer with a fixed pattern that has no room for a length.
     if request.verb in ("PROCESS", "HEADERS") or (request.verb != "CHECK" and request.version >= (1, 3)):
@@ -116,7 +109,7 @@ def _body(request: Request, verdict: Verdict) -> bytes:
 def _report(verdict: Verdict) -> bytes:
     lines = (
         f"hamguard judged this message {verdict.label}: score {printed_score(verdict.score)},"
-        f" {REQUIRED_SCORE:.1f} required.",
+        f" {JUNK_SCORE:.1f} required.",
         verdict.detail,
         f"Tests: {', '.join(verdict.tests) or 'none'}",
         f"For the evidence, run: hamguard explain {verdict.id}",

@@ -11,12 +11,13 @@ from dataclasses import replace
 from functools import partial
 
 from hamguard_learner.errors import HamguardError
+from hamguard_learner.labels import Label
 from hamguard_learner.mail import attached_messages
 from hamguard_milter.feedback.consensus import Channel
 from hamguard_milter.feedback.record import Outcome, Report, record
 from hamguard_milter.filter.counters import Meter
 from hamguard_milter.filter.pipeline import Classified, classify, unscored
-from hamguard_milter.filter.verdict import Action, Envelope, Label, Reason, ReportError, Verdict
+from hamguard_milter.filter.verdict import Action, Envelope, Reason, ReportError, Verdict
 from hamguard_milter.filter.verdict_log import Logged, VerdictLog
 from hamguard_milter.server.forked import forked
 from hamguard_milter.site import Site

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Body, Depends, Query, Request
 from pydantic import BaseModel
 
 from hamguard_learner.errors import HamguardError
+from hamguard_learner.labels import Label
 from hamguard_milter.admin import sender_rules
 from hamguard_milter.admin.search import was_recipient
 from hamguard_milter.admin.status import Status, read_status
@@ -14,7 +15,7 @@ from hamguard_milter.admin.tokens import Token
 from hamguard_milter.feedback.consensus import Channel
 from hamguard_milter.feedback.record import Outcome, Report, record, reporter_name
 from hamguard_milter.filter.pipeline import classify
-from hamguard_milter.filter.verdict import Envelope, Label, Reason
+from hamguard_milter.filter.verdict import Envelope, Reason
 from hamguard_milter.live.publisher import publish
 from hamguard_milter.live.senders import RuleKind, mailbox
 from hamguard_milter.retrain import versions

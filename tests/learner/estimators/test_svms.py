@@ -20,7 +20,7 @@ X_new, y_new = blobs(2000, seed=1)
 VARIANTS = [RiskAreaSVC(area="shifted-two-sided", support_only=True), BiasShiftSVC(), CostSensitiveSVC()]
 
 
-@pytest.mark.skipif(not HEART.exists(), reason="the authors' Statlog (Heart) split is not here")
+@pytest.mark.skipif(not HEART.exists(), reason="the authors' Statlog (Heart) split is not in ../shared")
 @pytest.mark.parametrize(
     ("areas", "support_only", "width", "k", "expected"),
     [

@@ -97,5 +97,7 @@ def test_a_layer_or_a_model_of_other_features_is_refused(monkeypatch):
 
 
 def test_scoring_imports_neither_scikit_learn_nor_river():
-    code = "import sys, hamguard_learner.model.scorer; print({'sklearn', 'scipy', 'river'} & set(sys.modules))"
+    code = (
+        "import sys, hamguard_learner.model.scorer; print({'sklearn', 'scipy', 'river'} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hamguard_learner.training.prequential import serve
+from hamguard_learner.training.prequential import prequential_scores
 from hamguard_learner.training.timeline import arrange
 from hamguard_learner.training.train import train
 from tests.learner.labelled import drifting, example, mixed, near_copy
@@ -39,7 +39,7 @@ def test_validation_learns_a_label_only_once_it_is_known_and_its_copies_are_scor
 
     def gain(*pair):
         timeline = arrange([*mixed(60), *pair])
-        before, after = serve(model.classifier, model.frequencies, timeline, np.array([60, 61]))
+        before, after = prequential_scores(model.classifier, model.frequencies, timeline, np.array([60, 61]))
         return after - before
 
     assert gain(first, twin) > 1

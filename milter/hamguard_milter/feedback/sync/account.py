@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Protocol, Self
 
-from hamguard_milter.filter.verdict import Label
+from hamguard_learner.labels import Label
 
 HEADER_BYTES = 1 << 16
 

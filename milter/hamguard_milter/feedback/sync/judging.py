@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from hamguard_learner.labels import Label
 from hamguard_milter.feedback.sync.account import Marks
-from hamguard_milter.filter.verdict import Label
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,13 +11,13 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 
+from hamguard_learner.labels import Label
 from hamguard_learner.mail import headers, read_mail
 from hamguard_milter.feedback.consensus import Channel
 from hamguard_milter.feedback.importing import batched
 from hamguard_milter.feedback.record import Outcome, Report, record
 from hamguard_milter.feedback.sync.account import Copy, Head, Reader
 from hamguard_milter.feedback.sync.judging import History, label_of, observe
-from hamguard_milter.filter.verdict import Label
 from hamguard_milter.live.folder import Live
 from hamguard_milter.retrain.lease import Lease
 from hamguard_milter.site import Site
