@@ -24,7 +24,7 @@ WRONG_LABELS = 0.01
 NEARBY = 100
 BATCH = 2000
 
-_UNKNOWN = dict.fromkeys(("client_address", "helo", "recipients", "sender", "subject"), "")
+_UNKNOWN = dict.fromkeys(("client_address", "helo", "sender", "subject"), "")
 
 
 def generate(by_date: Sequence[Labelled], count: int, seed: int = 0) -> Iterator[tuple[str, Features]]:

@@ -14,7 +14,6 @@ import time
 from datetime import datetime, timedelta
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
 
 from fastapi.testclient import TestClient
 
@@ -28,6 +27,7 @@ from hamguard_milter.site import Site
 from hamguard_milter.web.access import COOKIE
 from hamguard_milter.web.application import create_app
 from hamguard_store.queries import search, terms, verdicts
+from hamguard_store.records import Delivery, NewVerdict
 
 TARGET_SECONDS = 0.3
 REPEATS = 5
@@ -36,7 +36,7 @@ ZIPF = list(accumulate(1 / (rank + 1) for rank in range(len(WORDS))))
 HAN = [chr(0x4E00 + n) for n in range(2000)]
 
 
-def make_row(n: int, at: datetime) -> dict[str, Any]:
+def make_row(n: int, at: datetime) -> NewVerdict:
     """Every subject has "notice", and "even" or "odd". One in ten is partly Chinese."""
     rng = random.Random(n)
     subject = " ".join(["notice", ("even", "odd")[n % 2], *rng.choices(WORDS, cum_weights=ZIPF, k=5)])
@@ -44,26 +44,28 @@ def make_row(n: int, at: datetime) -> dict[str, Any]:
         subject += " 会议" + "".join(rng.choices(HAN, k=8))
     domain = f"site{rng.randrange(20_000)}.example"
     sender, spam = f"sender{rng.randrange(100)}@{domain}", rng.random() < 0.3
-    return {
+    action = "junk" if spam else "deliver"
+    return NewVerdict(
         **dict.fromkeys(("client_address", "helo", "detail"), ""),
-        "way_in": "smtp",
-        "reason": "model",
-        "authenticated": False,
-        "shadow": False,
-        "model": 1,
-        "spam": spam,
-        "action": "junk" if spam else "deliver",
-        "score": 9.0 if spam else 0.0,
-        "id": f"{n:08x}{rng.getrandbits(56):014x}",
-        "at": at,
-        "digest": f"{rng.getrandbits(128):032x}",
-        "queue_id": f"{rng.getrandbits(44):011X}",
-        "message_id": f"{rng.getrandbits(96):024x}@{domain}",
-        "sender": sender,
-        "envelope_sender": sender,
-        "recipients": f"user{rng.randrange(2000)}@example.com",
-        "subject": subject,
-    }
+        **dict.fromkeys(("raw_score", "rival_spam")),
+        way_in="smtp",
+        reason="model",
+        authenticated=False,
+        shadow=False,
+        model=1,
+        spam=spam,
+        action=action,
+        score=9.0 if spam else 0.0,
+        id=f"{n:08x}{rng.getrandbits(56):014x}",
+        at=at,
+        digest=f"{rng.getrandbits(128):032x}",
+        queue_id=f"{rng.getrandbits(44):011X}",
+        message_id=f"{rng.getrandbits(96):024x}@{domain}",
+        sender=sender,
+        envelope_sender=sender,
+        deliveries=(Delivery(f"user{rng.randrange(2000)}@example.com", action, "model"),),
+        subject=subject,
+    )
 
 
 def fill(site: Site, count: int) -> None:
@@ -73,7 +75,7 @@ def fill(site: Site, count: int) -> None:
         rows = [make_row(n, now - timedelta(29) * (1 - n / count)) for n in numbers]
         began = time.process_time()
         with site.store.writing() as db:
-            verdicts.add(db, rows, {}, 0)
+            verdicts.add(db, rows, {})
         spent += time.process_time() - began
     began = time.process_time()
     for row in rows:
@@ -91,8 +93,9 @@ def measure(site: Site) -> bool:
     client = TestClient(create_app(site, Counters(1)), client=("127.0.0.1", 1))
     client.cookies[COOKIE] = open_session(site, list_tokens(site)[0])
     oldest = make_row(0, site.now())
-    queries = {name: oldest[name] for name in ("id", "queue_id", "message_id", "sender", "recipients")}
-    queries |= {"whole subject": oldest["subject"], "nothing": "absent", "nearly all": "notice example.com"}
+    queries = {name: getattr(oldest, name) for name in ("id", "queue_id", "message_id", "sender")}
+    queries["recipient"] = oldest.recipients[0]
+    queries |= {"whole subject": oldest.subject, "nothing": "absent", "nearly all": "notice example.com"}
     queries |= {"common, never together": "even odd", "common Chinese": "会议", "rare Chinese": "议会议"}
     pages = {f"search: {name}": ("/messages", {"q": query}) for name, query in queries.items()}
     pages["search: spam only"] = "/messages", {"verdict": "spam"}

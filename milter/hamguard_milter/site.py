@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Self
+from typing import Self
 
-from sqlalchemy import URL, Row
+from sqlalchemy import URL
 
 from hamguard_milter.config import Settings, load_settings
 from hamguard_milter.home import Home
 from hamguard_milter.live.folder import LiveFolder, Options
 from hamguard_store.database import Store
+from hamguard_store.records import SiteState
 
 
 def _now() -> datetime:
@@ -49,7 +50,6 @@ class Site:
             traps=self.settings.feedback.traps,
         )
 
-    def budget(self, current: Row[Any]) -> float:
+    def budget(self, current: SiteState) -> float:
         """The budget given by command, unless the setting has been changed since."""
-        setting = self.settings.policy.max_fpr
-        return float(current.max_fpr) if current.max_fpr_setting == setting else setting
+        return current.budget(self.settings.policy.max_fpr)

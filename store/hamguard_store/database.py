@@ -12,7 +12,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
 from hamguard_store import StoreError
 
-SCHEMA_VERSION = "0001"
+SCHEMA_VERSION = "0002"
 WAIT_SECONDS = 15
 _MIGRATION_LOCK = int.from_bytes(b"hamguard")
 
@@ -72,7 +72,7 @@ class Store:
                     # A reader that later turns writer fails at once if the database is busy.
                     db.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
                 elif write:
-                    # Or one frozen node would keep every other's reports waiting, unanswered, for ever.
+                    # Without a limit, one frozen node would keep the others' reports waiting for ever.
                     db.exec_driver_sql(f"SET LOCAL lock_timeout = '{WAIT_SECONDS}s'")
                 yield db
         except SQLAlchemyError as error:

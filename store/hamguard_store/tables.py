@@ -55,7 +55,6 @@ verdicts = Table(
     Column("client_address", MailText, nullable=False),
     Column("helo", MailText, nullable=False),
     Column("envelope_sender", MailText, nullable=False),
-    Column("recipients", MailText, nullable=False),  # one a line, in lower case, without +extensions
     Column("sender", MailText, nullable=False),
     Column("authenticated", Boolean, nullable=False),
     Column("subject", MailText, nullable=False),
@@ -69,9 +68,21 @@ verdicts = Table(
     Column("model", Integer),
     Column("shadow", Boolean, nullable=False),
     Column("rival_spam", Boolean),  # what another filter's headers said
-    # What it is found by. Their index, verdict_search, differs by database and is only in the migration.
+    # Its search terms. Their index, verdict_search, differs by database and is only in the migration.
     Column("terms", Text, nullable=False),
     Index("ix_verdicts_at", "at", "spam"),
+)
+
+# What was done with a verdict's message for each of its recipients.
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("seq", Serial, ForeignKey("verdicts.seq", ondelete="CASCADE"), primary_key=True),
+    Column("position", Integer, primary_key=True),  # in the envelope, from 0
+    Column("recipient", MailText, nullable=False, index=True),  # in lower case, without a +extension
+    Column("action", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    sqlite_with_rowid=False,
 )
 
 # Apart from the verdicts, so that searching and counting those reads little.
@@ -81,6 +92,7 @@ verdict_features = Table(
     Column("seq", Serial, ForeignKey("verdicts.seq", ondelete="CASCADE"), primary_key=True),
     Column("feature_version", Integer, nullable=False),
     Column("features", LargeBinary, nullable=False),
+    Column("signals", JSON, nullable=False, server_default="{}"),  # by name, as they were at delivery
 )
 
 # A message that is labelled or drawn for audit. The columns from `label` on sum up its label events.
@@ -94,7 +106,6 @@ samples = Table(
     Column("verdict_id", Text),
     Column("client_address", MailText, nullable=False),
     Column("helo", MailText, nullable=False),
-    Column("recipients", MailText, nullable=False),
     Column("sender", MailText, nullable=False),
     Column("authenticated", Boolean, nullable=False),
     Column("subject", MailText, nullable=False),
@@ -115,12 +126,23 @@ samples = Table(
     sqlite_autoincrement=True,  # models name samples by id, so an id is never used twice
 )
 
+# A sample outlives its verdict, and an imported one has none, so it keeps its own recipients.
+sample_recipients = Table(
+    "sample_recipients",
+    metadata,
+    Column("sample", Serial, ForeignKey("samples.id", ondelete="CASCADE"), primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("recipient", MailText, nullable=False, index=True),
+    sqlite_with_rowid=False,
+)
+
 sample_contents = Table(
     "sample_contents",
     metadata,
     Column("id", Serial, ForeignKey("samples.id", ondelete="CASCADE"), primary_key=True),
     Column("feature_version", Integer, nullable=False),
     Column("features", LargeBinary, nullable=False),
+    Column("signals", JSON, nullable=False, server_default="{}"),  # by name, as they were at delivery
     Column("message", LargeBinary),  # zlib; null if reported by id or past its retention
 )
 

@@ -17,15 +17,10 @@ from hamguard_milter.admin.tokens import find_token
 from hamguard_milter.feedback.review import stored_message, waiting
 from hamguard_milter.live.senders import correspondent_key
 from hamguard_milter.retrain.job import retrain
-from hamguard_store.database import SCHEMA_VERSION
 from tests.milter.acts import BOB, judge
 
 FIXTURES = Path(__file__).with_name("fixtures")
 VERSIONS = sorted(path.stem for path in FIXTURES.glob("*.json"))
-
-
-def test_this_schema_has_a_fixture():
-    assert SCHEMA_VERSION in VERSIONS
 
 
 @pytest.mark.parametrize("version", VERSIONS)

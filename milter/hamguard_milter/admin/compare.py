@@ -3,13 +3,12 @@
 from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any, Literal
+from typing import Literal
 
-from sqlalchemy import Row
-
-from hamguard_learner.labels import Label
+from hamguard_learner.labels import Label, label_for
 from hamguard_milter.site import Site
 from hamguard_store.queries import comparison
+from hamguard_store.records import LoggedVerdict
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Record:
+class Performance:
     """How one filter did on the labelled messages."""
 
     ham_junked: int
@@ -52,8 +51,8 @@ class Comparison:
     unmarked: int
     """Messages left out because they had no header from another filter."""
     groups: list[Group]
-    hamguard: Record
-    other: Record
+    hamguard: Performance
+    other: Performance
     disagreements: list[Disagreement]
 
 
@@ -63,13 +62,15 @@ def compare(site: Site, days: float, limit: int, *, unmarked_ham: bool = False) 
     with site.store.reading() as db:
         counts = comparison.counts(db, since)
         rows = comparison.disagreements(db, since, unmarked_ham, limit)
-    labelled: dict[tuple[bool, bool], Counter[str | None]] = {
+    labelled: dict[tuple[bool, bool], Counter[Label | None]] = {
         (ours, theirs): Counter() for ours in (False, True) for theirs in (False, True)
     }
     for (ours, theirs, label), count in counts.items():
         if theirs is not None or unmarked_ham:
             labelled[ours, bool(theirs)][label] += count
-    groups = [Group(_name(a), _name(b), n.total(), n["ham"], n["spam"]) for (a, b), n in labelled.items()]
+    groups = [
+        Group(label_for(a), label_for(b), n.total(), n["ham"], n["spam"]) for (a, b), n in labelled.items()
+    ]
     passed, theirs_only, ours_only, junked = groups
     compared = sum(group.messages for group in groups)
     return Comparison(
@@ -77,22 +78,22 @@ def compare(site: Site, days: float, limit: int, *, unmarked_ham: bool = False) 
         disagreed=ours_only.messages + theirs_only.messages,
         unmarked=sum(counts.values()) - compared,
         groups=groups,
-        hamguard=_record(passed, junked, junked_alone=ours_only, passed_alone=theirs_only),
-        other=_record(passed, junked, junked_alone=theirs_only, passed_alone=ours_only),
+        hamguard=_performance(passed, junked, junked_alone=ours_only, passed_alone=theirs_only),
+        other=_performance(passed, junked, junked_alone=theirs_only, passed_alone=ours_only),
         disagreements=[_disagreement(row) for row in rows],
     )
 
 
-def _record(passed: Group, junked: Group, *, junked_alone: Group, passed_alone: Group) -> Record:
-    return Record(
+def _performance(passed: Group, junked: Group, *, junked_alone: Group, passed_alone: Group) -> Performance:
+    return Performance(
         ham_junked=junked.ham + junked_alone.ham,
         spam_missed=passed.spam + passed_alone.spam,
         right_in_disagreements=junked_alone.spam + passed_alone.ham,
     )
 
 
-def _disagreement(row: Row[Any]) -> Disagreement:
-    ours, theirs = _name(row.spam), _name(not row.spam)
+def _disagreement(row: LoggedVerdict) -> Disagreement:
+    ours, theirs = label_for(bool(row.spam)), label_for(not row.spam)
     right: Literal["hamguard", "other"] = "hamguard" if row.label == ours else "other"
     return Disagreement(
         row.id,
@@ -105,7 +106,3 @@ def _disagreement(row: Row[Any]) -> Disagreement:
         row.label,
         right if row.label else None,
     )
-
-
-def _name(spam: bool) -> Label:
-    return "spam" if spam else "ham"

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sqlalchemy import Connection
 
+from hamguard_learner.errors import NotFound
 from hamguard_learner.features.vector import FEATURE_VERSION, Features
 from hamguard_learner.labels import Label
 from hamguard_learner.mail import Origin, name_features
-from hamguard_milter.feedback.intake import NotFound
 from hamguard_milter.filter.pipeline import classify, origin_of
 from hamguard_milter.filter.verdict import Envelope
 from hamguard_milter.live.folder import Live
@@ -77,12 +77,13 @@ def explain_verdict(site: Site, verdict_id: str) -> Explained:
         if row is None:
             raise NotFound(f"There is no verdict {verdict_id!a}. It may have expired.")
         explained = Explained("spam" if row.spam else "ham", row.score, row.reason, row.detail, row.model)
-        if row.feature_version != FEATURE_VERSION:
+        stored = verdicts.features(db, row)
+        if stored is None or stored.feature_version != FEATURE_VERSION:
             return explained
         sample = samples.by_digest(db, row.digest)
         message = samples.message(db, sample.id) if sample else None
         origin = Origin(row.client_address, row.helo, site.settings.policy.authserv_id)
-        features = Features.from_bytes(row.features)
+        features = Features.from_bytes(stored.features)
         if message is None:
             # Features are hashes, but labelled mail that shares one can put a name to it.
             names = name_features(f"From: {row.sender}\nSubject: {row.subject}\n\n".encode(), origin)
@@ -97,8 +98,8 @@ def _names_from_samples(db: Connection, live: Live, features: Features, digest: 
         return {}
     wanted = np.array([index for index, _ in live.scorer.explain(features, digest).evidence[:STRONGEST]])
     names: dict[int, str] = {}
-    for key, stored in samples.recent_features(db, FEATURE_VERSION, NAMING_SAMPLES):
-        indices = Features.from_bytes(stored).indices
+    for key, stored in samples.recent_features(db, NAMING_SAMPLES):
+        indices = Features.from_bytes(stored.features).indices
         shared = indices.searchsorted(wanted, "right") > indices.searchsorted(wanted)
         if shared.any() and (message := samples.message(db, key)):
             names |= name_features(message)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 
+from hamguard_learner.labels import Label
 from hamguard_milter.admin.status import OBSERVED_DAYS, Rate, rate
 from hamguard_milter.site import Site
 from hamguard_store.queries import outcomes
@@ -29,7 +30,7 @@ def read_days(site: Site) -> list[Day]:
         volumes = [outcomes.volume(db, start, start + timedelta(1)) for start in starts]
         counts = outcomes.daily(db, starts[0] - timedelta(WINDOW_DAYS))
 
-    def errors(last: date, label: str) -> Rate | None:
+    def errors(last: date, label: Label) -> Rate | None:
         week = [last - timedelta(ago) for ago in range(WINDOW_DAYS)]
         passed, junked = (sum(counts.get((day, label, spam), 0) for day in week) for spam in (False, True))
         return rate(junked if label == "ham" else passed, passed + junked)

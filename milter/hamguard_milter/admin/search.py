@@ -2,17 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection
 
-from hamguard_learner.errors import HamguardError
+from hamguard_learner.errors import HamguardError, NotFound
 from hamguard_learner.labels import Label
 from hamguard_learner.mail import read_mail
-from hamguard_milter.feedback.intake import NotFound
 from hamguard_milter.live.senders import mailbox
 from hamguard_milter.site import Site
 from hamguard_store.queries import labels, samples, search, verdicts
+from hamguard_store.records import LabelEvent, LoggedVerdict, Sample
 
 PAGE = 50
 QUERY_LENGTH = 400
@@ -20,8 +19,8 @@ QUERY_LENGTH = 400
 
 @dataclass(frozen=True)
 class Found:
-    verdicts: Sequence[Row[Any]]
-    """Newest first, each with its message's `label`."""
+    verdicts: Sequence[LoggedVerdict]
+    """Newest first."""
     older: int | None
     """The `before` that gives the next page, if there is one."""
 
@@ -30,8 +29,8 @@ class Found:
 class Stored:
     """What is kept of a message that is labelled or drawn for audit. Of any other, nothing."""
 
-    sample: Row[Any] | None = None
-    reports: Sequence[Row[Any]] = ()
+    sample: Sample | None = None
+    reports: Sequence[LabelEvent] = ()
     message: bytes | None = None
 
 
@@ -49,7 +48,7 @@ def find_verdicts(site: Site, query: str, verdict: Label | None = None, before: 
     return Found(rows[:PAGE], rows[PAGE - 1].seq if len(rows) > PAGE else None)
 
 
-def find_verdict(site: Site, verdict_id: str) -> tuple[Row[Any], Stored]:
+def find_verdict(site: Site, verdict_id: str) -> tuple[LoggedVerdict, Stored]:
     with site.store.reading() as db:
         verdict = verdicts.by_id(db, verdict_id)
         if verdict is None:
@@ -72,7 +71,7 @@ def was_recipient(site: Site, user: str, about: bytes | str) -> bool:
         return mailbox(user) in verdicts.recipients_of(db, digest)
 
 
-def _stored(db: Connection, sample: Row[Any] | None) -> Stored:
+def _stored(db: Connection, sample: Sample | None) -> Stored:
     if sample is None:
         return Stored()
     return Stored(sample, labels.of_sample(db, sample.id), samples.message(db, sample.id))

@@ -1,28 +1,15 @@
 """Allow and block rules, as an administrator lists and changes them."""
 
 import re
-from dataclasses import dataclass
-from datetime import datetime
 
-from hamguard_learner.errors import HamguardError
-from hamguard_milter.feedback.intake import NotFound
-from hamguard_milter.live.senders import RuleKind, mailbox
+from hamguard_learner.errors import HamguardError, NotFound
+from hamguard_milter.live.senders import mailbox
 from hamguard_milter.site import Site
 from hamguard_store.queries import senders
+from hamguard_store.records import Rule, RuleKind
 
 _SENDER = re.compile(r"(?:[^\s@<>*]{1,64}@)?[\w-]{1,63}(?:\.[\w-]{1,63}){1,16}")
 _RECIPIENT = re.compile(r"[^\s@<>*]{1,64}(?:@[\w.-]{1,253})?")
-
-
-@dataclass(frozen=True)
-class Rule:
-    id: int
-    created_at: datetime
-    kind: RuleKind
-    sender: str
-    """An address, or a domain with all below it."""
-    recipient: str
-    """Empty for the whole site."""
 
 
 def add_rule(site: Site, kind: RuleKind, sender: str, recipient: str = "") -> Rule:
@@ -32,7 +19,7 @@ def add_rule(site: Site, kind: RuleKind, sender: str, recipient: str = "") -> Ru
     if recipient and not (_RECIPIENT.fullmatch(recipient) and recipient.isprintable()):
         raise HamguardError(f"{recipient[:80]!a} is not a recipient's address.")
     with site.store.writing() as db:
-        return Rule(**senders.set_rule(db, kind, sender, recipient, site.now())._asdict())
+        return senders.set_rule(db, kind, sender, recipient, site.now())
 
 
 def remove_rule(site: Site, rule_id: int) -> None:
@@ -43,4 +30,4 @@ def remove_rule(site: Site, rule_id: int) -> None:
 
 def list_rules(site: Site) -> list[Rule]:
     with site.store.reading() as db:
-        return [Rule(**row._asdict()) for row in senders.all_rules(db)]
+        return senders.all_rules(db)

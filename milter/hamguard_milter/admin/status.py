@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import Any
 
-from sqlalchemy import Row
-
+from hamguard_learner.labels import Label
 from hamguard_learner.model.budget import ham_needed, interval
 from hamguard_learner.model.calibration import Calibration
 from hamguard_milter.feedback.spool import backlog, spool_folder
@@ -16,7 +14,8 @@ from hamguard_milter.live.publisher import publish
 from hamguard_milter.retrain.schedule import next_retrain
 from hamguard_milter.retrain.versions import RETRAIN_LEASE
 from hamguard_milter.site import Site
-from hamguard_store.queries import labels, model_versions, retrains, samples, state
+from hamguard_store.queries import labels, model_versions, outcomes, retrains, samples, state
+from hamguard_store.records import LoggedRetrain
 
 OBSERVED_DAYS = 30
 
@@ -80,10 +79,10 @@ def read_status(site: Site) -> Status:
         current, last = state.read(db), retrains.latest(db)
         version = model_versions.by_id(db, live.model_id)
         since = site.now() - timedelta(OBSERVED_DAYS)
-        outcomes = samples.outcomes(db, since)
+        observed = outcomes.totals(db, since)
         # Mail that was judged under a looser budget cannot have broken this one.
         under_budget = (
-            samples.outcomes(db, max(since, current.tightened_at)) if current.tightened_at else outcomes
+            outcomes.totals(db, max(since, current.tightened_at)) if current.tightened_at else observed
         )
         status = Status(
             model=live.model_id,
@@ -91,8 +90,8 @@ def read_status(site: Site) -> Status:
             labels=samples.label_counts(db),
             max_fpr=site.budget(current),
             calibration=live.layer.calibration if live.layer else None,
-            false_positives=_junked(outcomes, "ham"),
-            caught=_junked(outcomes, "spam"),
+            false_positives=_junked(observed, "ham"),
+            caught=_junked(observed, "spam"),
             shadow=site.settings.policy.shadow,
             last_retrain=_run(last, retrains.is_leased(db, RETRAIN_LEASE, site.now())) if last else None,
             next_retrain=next_retrain(site, last),
@@ -116,12 +115,12 @@ def percent(value: float) -> str:
     return f"{value * 100:.3g}%"
 
 
-def _junked(outcomes: dict[tuple[str, bool], int], label: str) -> Rate | None:
-    junked = outcomes.get((label, True), 0)
-    return rate(junked, junked + outcomes.get((label, False), 0))
+def _junked(totals: dict[tuple[Label, bool], int], label: Label) -> Rate | None:
+    junked = totals.get((label, True), 0)
+    return rate(junked, junked + totals.get((label, False), 0))
 
 
-def _run(row: Row[Any], leased: bool) -> RetrainRun:
+def _run(row: LoggedRetrain, leased: bool) -> RetrainRun:
     unfinished = row.finished_at is None
     error = "Its process died." if unfinished and not leased else row.error
     return RetrainRun(

@@ -3,31 +3,18 @@
 import hashlib
 import re
 import secrets
-from dataclasses import dataclass
-from datetime import datetime, timedelta
-from typing import Literal
+from datetime import timedelta
 
-from hamguard_learner.errors import HamguardError
+from hamguard_learner.errors import HamguardError, NotFound
 from hamguard_milter.feedback.consensus import Channel
-from hamguard_milter.feedback.intake import NotFound
 from hamguard_milter.feedback.record import ADMINISTRATOR
 from hamguard_milter.site import Site
 from hamguard_store.queries import tokens
-
-Role = Literal["admin", "feedback"]
+from hamguard_store.records import Role, Token
 
 SESSION_LIFE = timedelta(hours=12)
 _NAME = re.compile(r"(?!\d+$)\w[\w .@+-]{0,63}")
 _OUR_REPORTERS = {ADMINISTRATOR, Channel.TRAP, Channel.SPAMD}
-
-
-@dataclass(frozen=True)
-class Token:
-    id: int
-    name: str
-    """Its labels are recorded under this. Tokens may share a name, so that one can replace another."""
-    role: Role
-    created_at: datetime
 
 
 def create_token(site: Site, name: str, role: Role) -> str:
@@ -45,7 +32,7 @@ def create_token(site: Site, name: str, role: Role) -> str:
 
 def list_tokens(site: Site) -> list[Token]:
     with site.store.reading() as db:
-        return [Token(**row._asdict()) for row in tokens.all_tokens(db)]
+        return tokens.all_tokens(db)
 
 
 def revoke_tokens(site: Site, which: str) -> int:
@@ -60,8 +47,7 @@ def revoke_tokens(site: Site, which: str) -> int:
 
 def find_token(site: Site, secret: str) -> Token | None:
     with site.store.reading() as db:
-        row = tokens.by_hash(db, hashed(secret))
-    return Token(**row._asdict()) if row else None
+        return tokens.by_hash(db, hashed(secret))
 
 
 def open_session(site: Site, token: Token) -> str:
@@ -74,8 +60,7 @@ def open_session(site: Site, token: Token) -> str:
 
 def find_session(site: Site, secret: str) -> Token | None:
     with site.store.reading() as db:
-        row = tokens.by_session(db, hashed(secret), site.now())
-    return Token(**row._asdict()) if row else None
+        return tokens.by_session(db, hashed(secret), site.now())
 
 
 def close_session(site: Site, secret: str) -> None:

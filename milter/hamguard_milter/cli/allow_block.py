@@ -1,10 +1,13 @@
 """`hamguard rules`."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from hamguard_milter.cli.terminal import AsJson, complain, open_site, say, say_json, say_table
+
+if TYPE_CHECKING:
+    from hamguard_store.records import RuleKind
 
 app = typer.Typer(no_args_is_help=True, help="Allow or block senders, for the site or for one user.")
 
@@ -51,7 +54,7 @@ def list_all(as_json: AsJson = False) -> None:
         )
 
 
-def _add(kind: Literal["allow", "block"], sender: str, user: str) -> None:
+def _add(kind: "RuleKind", sender: str, user: str) -> None:
     from hamguard_milter.admin.sender_rules import add_rule
     from hamguard_milter.live.publisher import publish
 

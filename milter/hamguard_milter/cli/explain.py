@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hamguard_learner.errors import HamguardError
+from hamguard_learner.labels import JUNK_SCORE
 from hamguard_milter.cli.terminal import AsJson, open_site, say, say_json, say_table
 
 if TYPE_CHECKING:
@@ -38,8 +39,9 @@ def explain(
 
 
 def _describe(found: "Explained") -> None:
+    score = f"score {found.score:.2f} (junk from {JUNK_SCORE:g})"
     rows = [
-        ("Verdict", f"{found.verdict}, score {found.score:.2f} (junk from 5), model {found.model or 'none'}"),
+        ("Verdict", f"{found.verdict}, {score}, model {found.model or 'none'}"),
         ("Reason", f"{found.reason}. {found.detail}"),
     ]
     if found.stage:

@@ -92,7 +92,7 @@ class Sandbox:
     def examples(self) -> list[Example]:
         with self.site.store.reading() as db:
             labelled = samples.revised(db, 0, state.read(db).label_revision)
-            return [example for sample in labelled if (example := example_of(sample))]
+            return [example for sample, features in labelled if (example := example_of(sample, features))]
 
     def _publish(self) -> None:
         with self.site.store.reading() as db:

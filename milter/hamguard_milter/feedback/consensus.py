@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
-
-from sqlalchemy import Row
 
 from hamguard_learner.labels import Label
+from hamguard_store.records import LabelEvent
 
 
 class Channel(StrEnum):
@@ -32,7 +30,7 @@ UNCAPPED = {*ADMINISTRATORS, Channel.MAILBOX, Channel.TRAP}
 
 
 @dataclass(frozen=True)
-class Standing:
+class Consensus:
     label: Label | None = None
     fair: bool = False
     confirmed: bool = False
@@ -40,23 +38,24 @@ class Standing:
     reported: bool = False
 
 
-def standing(events: Sequence[Row[Any]]) -> Standing:
+def consensus(events: Sequence[LabelEvent]) -> Consensus:
     """Each reporter's latest label counts.
 
     An administrator's label sets aside those before it, and a reviewed one also those after it. Otherwise the
     majority of users decides, and a tie is ham.
     """
     counted = [event for event in events if not event.held]
-    # A review stands apart, so that undoing it brings back what the same person had imported or synced.
+    # A review is kept apart from the reporter's other labels, so that undoing it
+    # brings back what the same person had imported or synced.
     latest = {(event.reporter, event.channel == Channel.REVIEW): event for event in counted}
     votes = sorted((event for event in latest.values() if event.label), key=lambda event: event.id)
     if not votes:
-        return Standing()
+        return Consensus()
     fair, reported = any(event.fair for event in counted), any(vote.reported for vote in votes)
-    ruling = max((i for i, vote in enumerate(votes) if vote.channel in ADMINISTRATORS), default=-1)
-    if ruling >= 0 and votes[ruling].channel == Channel.REVIEW:
-        return Standing(votes[ruling].label, fair, confirmed=True, reported=reported)
-    deciding = [vote.label for vote in votes[ruling + 1 :] or votes[ruling:]]
-    disputed = len({vote.label for vote in votes[max(ruling, 0) :]}) > 1
+    last_admin = max((i for i, vote in enumerate(votes) if vote.channel in ADMINISTRATORS), default=-1)
+    if last_admin >= 0 and votes[last_admin].channel == Channel.REVIEW:
+        return Consensus(votes[last_admin].label, fair, confirmed=True, reported=reported)
+    deciding = [vote.label for vote in votes[last_admin + 1 :] or votes[last_admin:]]
+    disputed = len({vote.label for vote in votes[max(last_admin, 0) :]}) > 1
     label: Label = "spam" if deciding.count("spam") > deciding.count("ham") else "ham"
-    return Standing(label, fair, disputed=disputed, reported=reported)
+    return Consensus(label, fair, disputed=disputed, reported=reported)

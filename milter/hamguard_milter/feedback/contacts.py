@@ -1,43 +1,38 @@
 """Remembering whom users write to and rescue, so that mail from them is not junked."""
 
 from datetime import datetime, timedelta
-from typing import Any
 
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection
 
 from hamguard_learner.labels import Label
 from hamguard_learner.mail import Mail
 from hamguard_milter.filter.verdict import Envelope
 from hamguard_milter.live.senders import correspondent_key, mailbox, sent_key
-from hamguard_store.queries import senders
+from hamguard_store.queries import samples, senders
+from hamguard_store.records import Contact, Sample
 
 SENT_LIFE = timedelta(days=90)
 CORRESPONDENT_LIFE = timedelta(days=730)
 
 
-def of_outgoing(mail: Mail, envelope: Envelope, now: datetime) -> list[dict[str, Any]]:
+def of_outgoing(mail: Mail, envelope: Envelope, now: datetime) -> list[Contact]:
     user = mailbox(envelope.sender)
     if not user:
         return []  # A bounce or an automatic reply says nothing of whom a user knows.
     rows = [
-        _row(correspondent_key(user, other), user, now + CORRESPONDENT_LIFE) for other in envelope.recipients
+        Contact(correspondent_key(user, other), user, now + CORRESPONDENT_LIFE)
+        for other in envelope.recipients
     ]
-    return [*rows, _row(sent_key(mail.message_id), user, now + SENT_LIFE)] if mail.message_id else rows
+    return [*rows, Contact(sent_key(mail.message_id), user, now + SENT_LIFE)] if mail.message_id else rows
 
 
-def follow_report(
-    db: Connection, sample: Row[Any], reporter: str, label: Label | None, now: datetime
-) -> None:
+def follow_report(db: Connection, sample: Sample, reporter: str, label: Label | None, now: datetime) -> None:
     """Rescuing an authenticated sender's mail makes them a correspondent; any other report ends that."""
     if not sample.authenticated:
         return
-    users = [mailbox(reporter)] if "@" in reporter else sample.recipients.split()
+    users = [mailbox(reporter)] if "@" in reporter else samples.recipients(db, sample.id)
     keys = {correspondent_key(user, sample.sender): user for user in users}
     if label != "ham":
         senders.remove_contacts(db, keys)
     elif sample.judged_spam and keys:
-        senders.add_contacts(db, [_row(key, user, now + CORRESPONDENT_LIFE) for key, user in keys.items()])
-
-
-def _row(key: int, owner: str, expires_at: datetime) -> dict[str, Any]:
-    return {"key": key, "owner": owner, "expires_at": expires_at}
+        senders.add_contacts(db, [Contact(key, user, now + CORRESPONDENT_LIFE) for key, user in keys.items()])

@@ -4,19 +4,19 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
-from typing import Any
 
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection
 
-from hamguard_learner.errors import HamguardError
+from hamguard_learner.errors import HamguardError, NotFound
 from hamguard_learner.labels import JUNK_SCORE, Label
 from hamguard_learner.mail import Mail, Origin, read_mail
 from hamguard_milter.feedback import contacts
-from hamguard_milter.feedback.consensus import ADMINISTRATORS, FAIR, UNCAPPED, Channel, standing
-from hamguard_milter.feedback.intake import NotFound, sample_of_message, sample_of_verdict
+from hamguard_milter.feedback.consensus import ADMINISTRATORS, FAIR, UNCAPPED, Channel, consensus
+from hamguard_milter.feedback.intake import sample_of_message, sample_of_verdict
 from hamguard_milter.live.folder import Live
 from hamguard_milter.site import Site
 from hamguard_store.queries import labels, samples, state
+from hamguard_store.records import LabelEvent, Sample
 
 ADMINISTRATOR = "admin"
 CAP_PERIOD = timedelta(days=7)
@@ -82,7 +82,7 @@ def _read(site: Site, message: bytes, live: Live | None) -> tuple[Mail, bool | N
     return mail, live.scorer.judge(mail.features, mail.digest).score >= JUNK_SCORE
 
 
-def _sample(db: Connection, report: Report, seen: tuple[Mail, bool | None] | None, now: datetime) -> Row[Any]:
+def _sample(db: Connection, report: Report, seen: tuple[Mail, bool | None] | None, now: datetime) -> Sample:
     match report.about:
         case bytes(message) if seen:
             return sample_of_message(db, message, *seen, report.arrived_at, now)
@@ -93,24 +93,24 @@ def _sample(db: Connection, report: Report, seen: tuple[Mail, bool | None] | Non
     raise NotFound(f"There is no sample {report.about!a}.")
 
 
-def _label(site: Site, db: Connection, sample: Row[Any], report: Report, trained: bool) -> Outcome:
+def _label(site: Site, db: Connection, sample: Sample, report: Report, trained: bool) -> Outcome:
     now, reporter, channel = site.now(), reporter_name(report.reporter), report.channel
     events = labels.of_sample(db, sample.id)
     if _is_repeat(report, [event for event in events if event.reporter == reporter], sample):
         return Outcome.REPEATED
-    event = {
-        "sample": sample.id,
-        "at": now,
-        "reporter": reporter,
-        "channel": channel,
-        "label": report.label,
+    event = labels.add(
+        db,
+        sample.id,
+        now,
+        reporter,
+        channel,
+        report.label,
         # While nothing is junked, what people report cannot depend on a verdict.
-        "fair": not trained or _is_fair(report, sample),
-        "reported": trained,
-        "correction": channel not in UNCAPPED and _contradicts(report.label, sample),
-        "held": False,
-    }
-    events = [*events, labels.add(db, event)]
+        fair=not trained or _is_fair(report, sample),
+        reported=trained,
+        correction=channel not in UNCAPPED and _contradicts(report.label, sample),
+    )
+    events.append(event)
     if channel not in UNCAPPED and _hold_if_over_cap(site, db, reporter):
         return Outcome.HELD
     contacts.follow_report(db, sample, reporter, report.label, now)
@@ -120,21 +120,21 @@ def _label(site: Site, db: Connection, sample: Row[Any], report: Report, trained
     return Outcome.REPEATED if report.label in (label, None) else Outcome.OUTVOTED
 
 
-def _is_fair(report: Report, sample: Row[Any]) -> bool:
+def _is_fair(report: Report, sample: Sample) -> bool:
     if report.channel is Channel.SYNC:
         # Few people read what we junk, so the spam that a sync labels is mostly what we missed.
         return report.label == "ham"
     return report.channel in FAIR or (report.channel is Channel.REVIEW and sample.audit)
 
 
-def _is_repeat(report: Report, earlier: Sequence[Row[Any]], sample: Row[Any]) -> bool:
+def _is_repeat(report: Report, earlier: Sequence[LabelEvent], sample: Sample) -> bool:
     if not earlier:
         return report.label is None
     overturned = report.channel in ADMINISTRATORS and report.label != sample.label
     return (earlier[-1].label, earlier[-1].channel) == (report.label, report.channel) and not overturned
 
 
-def _contradicts(label: Label | None, sample: Row[Any]) -> bool:
+def _contradicts(label: Label | None, sample: Sample) -> bool:
     believed_spam = sample.label == "spam" if sample.label else sample.judged_spam
     return label is not None and believed_spam is not None and believed_spam != (label == "spam")
 
@@ -148,10 +148,10 @@ def _hold_if_over_cap(site: Site, db: Connection, reporter: str) -> bool:
     return True
 
 
-def _settle(db: Connection, sample: Row[Any], events: Sequence[Row[Any]], now: datetime) -> Label | None:
-    summed = standing(events)
-    values = asdict(summed)
+def _settle(db: Connection, sample: Sample, events: Sequence[LabelEvent], now: datetime) -> Label | None:
+    agreed = consensus(events)
+    values = asdict(agreed)
     if any(getattr(sample, name) != value for name, value in values.items()):
-        labelled_at = sample.labelled_at if summed.label == sample.label else now
+        labelled_at = sample.labelled_at if agreed.label == sample.label else now
         samples.relabel(db, sample.id, labelled_at=labelled_at, **values)
-    return summed.label
+    return agreed.label

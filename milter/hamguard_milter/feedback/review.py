@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
 
+from hamguard_learner.errors import NotFound
 from hamguard_learner.labels import Label
-from hamguard_milter.feedback.intake import NotFound
 from hamguard_milter.site import Site
 from hamguard_store.queries import samples
+from hamguard_store.records import Queue
 
-Queue = Literal["audit", "suspect", "disputed"]
 QUEUES: tuple[Queue, ...] = "suspect", "disputed", "audit"
 
 

@@ -7,6 +7,7 @@ import mmap
 from bisect import bisect_left
 from itertools import product
 
+from hamguard_learner.labels import LABELS
 from hamguard_milter.filter.verdict import Action, Reason, Verdict
 
 WAYS_IN = "smtp", "submission", "milter", "spamd"
@@ -15,7 +16,7 @@ BUCKETS = 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 
 
 Key = str | float | tuple[str, str]
 MESSAGES = list(product(WAYS_IN, Action))
-VERDICTS = list(product(("ham", "spam"), Reason))
+VERDICTS = list(product(LABELS, Reason))
 _KEYS: list[Key] = ["starts", "bytes", "seconds", "unlogged", *MESSAGES, *VERDICTS, *BUCKETS]
 _PLACES = {key: place for place, key in enumerate(_KEYS)}
 

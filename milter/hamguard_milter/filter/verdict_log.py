@@ -7,18 +7,20 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any, Self
+from typing import Self
 
 from sqlalchemy import Connection
 
 from hamguard_learner.features.vector import FEATURE_VERSION
 from hamguard_milter.feedback import contacts
-from hamguard_milter.feedback.intake import recipient_lines, sample_of_verdict
+from hamguard_milter.feedback.intake import sample_of_verdict
 from hamguard_milter.filter.pipeline import Classified
 from hamguard_milter.filter.verdict import Envelope, Reason
+from hamguard_milter.live.senders import mailboxes
 from hamguard_milter.site import Site
 from hamguard_store import StoreError
 from hamguard_store.queries import samples, senders, state, verdicts
+from hamguard_store.records import Contact, Delivery, NewVerdict, StoredFeatures
 
 log = logging.getLogger(__name__)
 
@@ -47,16 +49,16 @@ class Logged:
 
 
 def write(site: Site, entries: Sequence[Logged]) -> None:
-    features: dict[str, bytes] = {}
-    known: list[dict[str, Any]] = []
+    features: dict[str, StoredFeatures] = {}
+    known: list[Contact] = []
     for entry in entries:
         if (mail := entry.classified.mail) and entry.envelope.login:
             known += contacts.of_outgoing(mail, entry.envelope, entry.at)
         elif mail:
-            features[entry.classified.verdict.id] = mail.features.to_bytes()
+            features[entry.classified.verdict.id] = StoredFeatures(FEATURE_VERSION, mail.features.to_bytes())
     rows = [_row(entry) for entry in entries]
     with site.store.writing() as db:
-        verdicts.add(db, rows, features, FEATURE_VERSION)
+        verdicts.add(db, rows, features)
         if known:
             senders.add_contacts(db, known)
         for entry in entries:
@@ -115,30 +117,31 @@ def _audit(site: Site, db: Connection, entry: Logged) -> None:
         samples.change(db, sample.id, audit=True)
 
 
-def _row(entry: Logged) -> dict[str, Any]:
+def _row(entry: Logged) -> NewVerdict:
     envelope, verdict = entry.envelope, entry.classified.verdict
     mail, judgement = entry.classified.mail, entry.classified.judgement
-    return {
-        "id": verdict.id,
-        "at": entry.at,
-        "way_in": envelope.way_in,
-        "queue_id": envelope.queue_id,
-        "client_address": envelope.client_address,
-        "helo": envelope.helo,
-        "envelope_sender": envelope.sender.lower(),
-        "recipients": recipient_lines(envelope.recipients or (mail.recipients if mail else ())),
-        "digest": mail.digest if mail else "",
-        "sender": mail.sender if mail else "",
-        "subject": mail.subject if mail else "",
-        "message_id": mail.message_id if mail else "",
-        "authenticated": mail.authenticated if mail else False,
-        "rival_spam": mail.rival_spam if mail else None,
-        "action": verdict.action,
-        "reason": verdict.reason,
-        "detail": verdict.detail,
-        "spam": None if verdict.reason in _NOT_JUDGED else verdict.label == "spam",
-        "score": verdict.score,
-        "raw_score": judgement.raw if judgement else None,
-        "model": verdict.model,
-        "shadow": verdict.shadow,
-    }
+    recipients = mailboxes(envelope.recipients or (mail.recipients if mail else ()))
+    return NewVerdict(
+        id=verdict.id,
+        at=entry.at,
+        way_in=envelope.way_in,
+        queue_id=envelope.queue_id,
+        client_address=envelope.client_address,
+        helo=envelope.helo,
+        envelope_sender=envelope.sender.lower(),
+        deliveries=tuple(Delivery(each, verdict.action, verdict.reason) for each in recipients),
+        digest=mail.digest if mail else "",
+        sender=mail.sender if mail else "",
+        subject=mail.subject if mail else "",
+        message_id=mail.message_id if mail else "",
+        authenticated=mail.authenticated if mail else False,
+        rival_spam=mail.rival_spam if mail else None,
+        action=verdict.action,
+        reason=verdict.reason,
+        detail=verdict.detail,
+        spam=None if verdict.reason in _NOT_JUDGED else verdict.label == "spam",
+        score=verdict.score,
+        raw_score=judgement.raw if judgement else None,
+        model=verdict.model,
+        shadow=verdict.shadow,
+    )

@@ -1,25 +1,22 @@
 """Stored samples as the learner's examples."""
 
-from typing import Any
-
-from sqlalchemy import Row
-
 from hamguard_learner.features.vector import FEATURE_VERSION, Features
 from hamguard_learner.model.example import Example
+from hamguard_store.records import Sample, StoredFeatures
 
 
-def example_of(sample: Row[Any], model_id: int | None = None) -> Example | None:
+def example_of(sample: Sample, stored: StoredFeatures | None, model_id: int | None = None) -> Example | None:
     """None if the sample has no label, or no features of this version."""
-    if sample.label is None or sample.feature_version != FEATURE_VERSION:
+    if not (sample.label and sample.digest and stored) or stored.feature_version != FEATURE_VERSION:
         return None
-    delivered = sample.verdict_id is not None
+    known_at = sample.labelled_at if sample.verdict_id and sample.labelled_at else sample.arrived_at
     return Example(
         key=sample.id,
         digest=sample.digest,
-        features=Features.from_bytes(sample.features),
+        features=Features.from_bytes(stored.features),
         spam=sample.label == "spam",
         time=sample.arrived_at.timestamp(),
-        delay=(sample.labelled_at - sample.arrived_at).total_seconds() if delivered else 0.0,
+        delay=(known_at - sample.arrived_at).total_seconds(),
         fair=sample.fair,
         confirmed=sample.confirmed,
         reported=sample.reported,

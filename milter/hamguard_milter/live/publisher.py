@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection
 
 from hamguard_learner.errors import HamguardError
 from hamguard_learner.model.example import MIN_LABELS
@@ -16,6 +16,7 @@ from hamguard_milter.live.folder import Live
 from hamguard_milter.live.senders import Senders
 from hamguard_milter.site import Site
 from hamguard_store.queries import model_versions, samples, senders, state
+from hamguard_store.records import SiteState, StoredModel
 
 if TYPE_CHECKING:
     from hamguard_milter.live.learning import Learning
@@ -37,7 +38,7 @@ def publish(site: Site) -> Live:
     return live
 
 
-def load_model(db: Connection, version: Row[Any]) -> Model:
+def load_model(db: Connection, version: StoredModel) -> Model:
     data = model_versions.data(db, version.id)
     if model_versions.checksum(data) != version.checksum:
         raise HamguardError(f"Model {version.id} is corrupt: its checksum does not match.")
@@ -76,7 +77,7 @@ class Publisher:
                 folder.write_scoring(self.live(db, current))
                 self._published = stamp
 
-    def live(self, db: Connection, current: Row[Any]) -> Live:
+    def live(self, db: Connection, current: SiteState) -> Live:
         if self._loaded != (current.epoch, current.live_model):
             self.learning = self._load(db, current.live_model)
             self._loaded = current.epoch, current.live_model
@@ -109,14 +110,14 @@ class Publisher:
             model_id = version.replaced
         return None
 
-    def _model(self, db: Connection, version: Row[Any]) -> Model:
+    def _model(self, db: Connection, version: StoredModel) -> Model:
         try:
             # A copy of its own, since this is what the file is restored from if that is damaged.
             return Model.from_bytes((self.site.live.path / _file_name(version)).read_bytes())
         except (OSError, HamguardError):
             return load_model(db, version)
 
-    def _stamp(self, current: Row[Any]) -> dict[str, Any]:
+    def _stamp(self, current: SiteState) -> dict[str, Any]:
         return {
             "epoch": current.epoch,
             "model": current.live_model,
@@ -127,7 +128,7 @@ class Publisher:
             "settings": self.site.fingerprint,
         }
 
-    def _refresh_senders(self, db: Connection, current: Row[Any], written: Any) -> None:
+    def _refresh_senders(self, db: Connection, current: SiteState, written: Any) -> None:
         stamp = {"rules": [current.epoch, current.rule_revision], "contacts": current.contact_revision}
         if written == stamp:
             return
@@ -165,5 +166,5 @@ def _wait_for_keeper(site: Site) -> None:
         time.sleep(0.02)
 
 
-def _file_name(version: Row[Any]) -> str:
+def _file_name(version: StoredModel) -> str:
     return f"model-{version.id}-{version.checksum[:16]}"

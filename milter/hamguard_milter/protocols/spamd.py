@@ -3,7 +3,7 @@
 import logging
 import re
 
-from hamguard_learner.labels import JUNK_SCORE, Label
+from hamguard_learner.labels import JUNK_SCORE, parse_label
 from hamguard_milter.filter.headers import printed_score, stamp
 from hamguard_milter.filter.verdict import Action, Envelope, Filter, ReportError, Verdict
 from hamguard_milter.protocols.context import Wiring
@@ -22,7 +22,6 @@ log = logging.getLogger(__name__)
 _LINGER_SECONDS = 5
 _SPAMC_BODY_START = re.compile(rb"\r\n\r\n|\n\n")
 """After HEADERS, spamc appends what follows this in its own copy. Cutting anywhere else would lose text."""
-_LABELS: dict[str, Label] = {"ham": "ham", "spam": "spam"}
 
 
 async def converse(stream: Stream, wiring: Wiring, way_in: str) -> None:
@@ -119,7 +118,7 @@ def _report(verdict: Verdict) -> bytes:
 
 async def _tell(request: Request, filter: Filter) -> bytes:
     learn, forget = request.names_local("set"), request.names_local("remove")
-    label = _LABELS.get(request.fields.get("message-class", "").lower()) if learn else None
+    label = parse_label(request.fields.get("message-class", "")) if learn else None
     if learn and (forget or label is None):
         raise SpamdError("Set needs a Message-class of ham or spam, and no Remove")
     reporter = request.fields.get("user") or "spamd"

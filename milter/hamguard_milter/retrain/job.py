@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection
 
 from hamguard_learner.errors import HamguardError
 from hamguard_learner.features.vector import FEATURE_VERSION
@@ -20,6 +20,7 @@ from hamguard_milter.retrain.versions import RETRAIN_LEASE, ModelVersion, find_v
 from hamguard_milter.site import Site
 from hamguard_store import StoreError
 from hamguard_store.queries import model_versions, retrains, samples, state
+from hamguard_store.records import SiteState, StoredFeatures
 
 Progress = Callable[[str, float], None]
 
@@ -75,14 +76,14 @@ def _note(site: Site, run: int, **values: Any) -> None:
         retrains.change(db, run, **values)
 
 
-def _train(site: Site, began: Row[Any], progress: Progress) -> Training:
+def _train(site: Site, began: SiteState, progress: Progress) -> Training:
     _update_features(site)
     examples: list[Example] = []
     fresh: set[int] = set()
     with site.store.reading() as db:
         live, trained_until = _live_model(db, began.live_model)
-        for sample in samples.revised(db, 0, began.label_revision):
-            if example := example_of(sample, began.live_model):
+        for sample, features in samples.revised(db, 0, began.label_revision):
+            if example := example_of(sample, features, began.live_model):
                 examples.append(example)
                 if sample.revision > trained_until:
                     fresh.add(sample.id)
@@ -102,13 +103,13 @@ def _live_model(db: Connection, model_id: int | None) -> tuple[Model | None, int
 def _update_features(site: Site) -> None:
     """After an upgrade that changed the features, compute them again from the stored messages."""
     with site.store.reading() as db:
-        outdated = samples.outdated(db, FEATURE_VERSION)
-    for sample in outdated:
+        outdated = samples.outdated(db, FEATURE_VERSION, 0, 1 << 62)
+    for sample, _ in outdated:
         with site.store.writing() as db:
             if message := samples.message(db, sample.id):
                 origin = Origin(sample.client_address, sample.helo, site.settings.policy.authserv_id)
                 features = read_mail(message, origin, site.settings.limits.scan_bytes).features
-                samples.replace_features(db, sample.id, features.to_bytes(), FEATURE_VERSION)
+                samples.replace_features(db, sample.id, StoredFeatures(FEATURE_VERSION, features.to_bytes()))
 
 
 @contextmanager
@@ -130,7 +131,7 @@ def _cluster(address: str | None) -> Iterator[None]:
         yield
 
 
-def _save(site: Site, db: Connection, began: Row[Any], training: Training) -> int:
+def _save(site: Site, db: Connection, began: SiteState, training: Training) -> int:
     current = state.lock(db)
     if current.epoch != began.epoch:
         raise HamguardError("The store was restored during this retrain. Run it again.")

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
 
 from apscheduler.triggers.cron import CronTrigger
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection
 
 from hamguard_learner.features.vector import FEATURE_VERSION
 from hamguard_learner.model.example import MIN_LABELS
 from hamguard_milter.retrain.versions import RETRAIN_LEASE
 from hamguard_milter.site import Site
 from hamguard_store.queries import model_versions, retrains, samples, state
+from hamguard_store.records import LoggedRetrain, SiteState
 
 DRIFT_LABELS = 50
 """New labels that an early retrain waits for: with fewer it would find the same model."""
@@ -26,12 +26,12 @@ class Due:
     """Somebody is waiting for it, so it should not wait for a burst of labels to end."""
 
 
-def next_retrain(site: Site, last: Row[Any] | None) -> datetime | None:
+def next_retrain(site: Site, last: LoggedRetrain | None) -> datetime | None:
     """When the clock will next start one, given the last run."""
     settings = site.settings.retrain
     if last is None or not settings.automatic:
         return None
-    started: datetime = last.started_at
+    started = last.started_at
     if settings.cron is None:
         return started + timedelta(hours=settings.every_hours)
     fires: datetime | None = CronTrigger.from_crontab(settings.cron).get_next_fire_time(None, started)
@@ -50,12 +50,12 @@ def retrain_due(site: Site, drifting: bool) -> Due | None:
     return Due(cause, last.id if last else 0, current.label_revision, urgent) if cause else None
 
 
-def _takeover(last: Row[Any] | None) -> str | None:
+def _takeover(last: LoggedRetrain | None) -> str | None:
     # Only once: a retrain that is killed for its size would otherwise be started for ever.
     return "takeover" if last and last.finished_at is None and last.cause != "takeover" else None
 
 
-def _upgrade(db: Connection, current: Row[Any], last: Row[Any] | None) -> str | None:
+def _upgrade(db: Connection, current: SiteState, last: LoggedRetrain | None) -> str | None:
     live, cause = model_versions.by_id(db, current.live_model), f"feature version {FEATURE_VERSION}"
     return (
         cause if live and live.feature_version != FEATURE_VERSION and last and last.cause != cause else None
@@ -63,7 +63,7 @@ def _upgrade(db: Connection, current: Row[Any], last: Row[Any] | None) -> str | 
 
 
 def _new_labels(
-    site: Site, db: Connection, current: Row[Any], last: Row[Any] | None, drifting: bool
+    site: Site, db: Connection, current: SiteState, last: LoggedRetrain | None, drifting: bool
 ) -> str | None:
     seen = last.label_revision if last else 0
     new = current.label_revision - seen

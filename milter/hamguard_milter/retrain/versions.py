@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection
 
-from hamguard_learner.errors import HamguardError
+from hamguard_learner.errors import HamguardError, NotFound
 from hamguard_milter.config import MIN_BUDGET
-from hamguard_milter.feedback.intake import NotFound
 from hamguard_milter.live.publisher import load_model
 from hamguard_milter.site import Site
 from hamguard_store.queries import model_versions, state
+from hamguard_store.records import StoredModel
 
 RETRAIN_LEASE = "retrain"
 
@@ -61,7 +61,7 @@ def roll_back(site: Site) -> int:
             raise HamguardError("There is no earlier model to return to. See hamguard models list.")
         load_model(db, earlier)
         state.change(db, live_model=earlier.id)
-    return int(earlier.id)
+    return earlier.id
 
 
 def check_budget(max_fpr: float) -> float:
@@ -78,7 +78,7 @@ def set_budget(site: Site, max_fpr: float) -> None:
     if (reject_fpr := site.settings.policy.reject_fpr) and max_fpr <= reject_fpr:
         raise HamguardError(f"The budget must be above policy.reject_fpr, which is {reject_fpr}.")
     with site.store.writing() as db:
-        if max_fpr < site.budget(state.lock(db)):
+        if max_fpr < state.lock(db).budget(site.settings.policy.max_fpr):
             state.change(db, tightened_at=site.now())
         state.change(db, max_fpr=max_fpr, max_fpr_setting=site.settings.policy.max_fpr)
 
@@ -89,13 +89,13 @@ def request_retrain(site: Site) -> None:
         state.change(db, retrain_request="requested")
 
 
-def _find(db: Connection, model_id: int | None) -> Row[Any]:
+def _find(db: Connection, model_id: int | None) -> StoredModel:
     if version := model_versions.by_id(db, model_id):
         return version
     raise NotFound("No model is live yet." if model_id is None else f"There is no model {model_id}.")
 
 
-def _version(row: Row[Any], live: int | None) -> ModelVersion:
+def _version(row: StoredModel, live: int | None) -> ModelVersion:
     return ModelVersion(
         row.id, row.created_at, row.id == live, row.promoted_at, row.reason, row.report, row.replaced
     )

@@ -7,9 +7,10 @@ from typing import Annotated
 from fastapi import Depends, Form, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from hamguard_milter.admin.tokens import Token, find_session, find_token, hashed
+from hamguard_milter.admin.tokens import find_session, find_token, hashed
 from hamguard_milter.site import Site
 from hamguard_milter.web.throttle import Throttle
+from hamguard_store.records import Token
 
 log = logging.getLogger(__name__)
 

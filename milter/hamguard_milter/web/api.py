@@ -11,16 +11,16 @@ from hamguard_learner.labels import Label
 from hamguard_milter.admin import sender_rules
 from hamguard_milter.admin.search import was_recipient
 from hamguard_milter.admin.status import Status, read_status
-from hamguard_milter.admin.tokens import Token
 from hamguard_milter.feedback.consensus import Channel
 from hamguard_milter.feedback.record import Outcome, Report, record, reporter_name
 from hamguard_milter.filter.pipeline import classify
 from hamguard_milter.filter.verdict import Envelope, Reason
 from hamguard_milter.live.publisher import publish
-from hamguard_milter.live.senders import RuleKind, mailbox
+from hamguard_milter.live.senders import mailbox
 from hamguard_milter.retrain import versions
 from hamguard_milter.site import Site
 from hamguard_milter.web.access import Bearer, ThisSite, admin_bearer, bearer
+from hamguard_store.records import Rule, RuleKind, Token
 
 router = APIRouter(prefix="/api/v1", dependencies=[Depends(bearer)])
 _admin = APIRouter(dependencies=[Depends(admin_bearer)])
@@ -133,12 +133,12 @@ def set_budget(site: ThisSite, max_fpr: Annotated[float, Body(embed=True)]) -> S
 
 
 @_admin.get("/rules")
-def list_rules(site: ThisSite) -> list[sender_rules.Rule]:
+def list_rules(site: ThisSite) -> list[Rule]:
     return sender_rules.list_rules(site)
 
 
 @_admin.post("/rules", status_code=201)
-def add_rule(site: ThisSite, rule: NewRule) -> sender_rules.Rule:
+def add_rule(site: ThisSite, rule: NewRule) -> Rule:
     """Allow or block an address or a domain, for one recipient or for all."""
     return sender_rules.add_rule(site, rule.kind, rule.sender, rule.recipient)
 

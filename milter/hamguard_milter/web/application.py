@@ -9,8 +9,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from hamguard_learner.errors import HamguardError
-from hamguard_milter.feedback.intake import NotFound
+from hamguard_learner.errors import HamguardError, NotFound
 from hamguard_milter.filter.counters import Counters
 from hamguard_milter.site import Site
 from hamguard_milter.web import (

@@ -4,15 +4,16 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Request, Response
 
+from hamguard_learner.labels import Label
 from hamguard_milter.admin.explain import explain_verdict
 from hamguard_milter.admin.message_text import readable
 from hamguard_milter.admin.search import find_verdict, find_verdicts
 from hamguard_milter.admin.sender_rules import add_rule
 from hamguard_milter.feedback.consensus import Channel
 from hamguard_milter.feedback.record import Report, record
-from hamguard_milter.live.senders import RuleKind
 from hamguard_milter.web.access import OUR_FORM, SIGNED_IN, Administrator, ThisSite
 from hamguard_milter.web.rendering import go_to, page
+from hamguard_store.records import RuleKind
 
 router = APIRouter(prefix="/messages", dependencies=SIGNED_IN)
 
@@ -22,7 +23,7 @@ def search(
     request: Request,
     site: ThisSite,
     q: str = "",
-    verdict: Literal["", "ham", "spam"] = "",
+    verdict: Literal["", Label] = "",
     before: int | None = None,
 ) -> Response:
     found = find_verdicts(site, q, verdict or None, before)
@@ -49,7 +50,7 @@ def label_message(
     site: ThisSite,
     who: Administrator,
     verdict_id: str,
-    label: Annotated[Literal["ham", "spam", "withdraw"], Form()],
+    label: Annotated[Literal[Label, "withdraw"], Form()],
 ) -> Response:
     record(site, [Report(verdict_id, None if label == "withdraw" else label, who.name, Channel.REVIEW)])
     return go_to(f"/messages/{verdict_id}", done=label)

@@ -11,6 +11,7 @@ from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from hamguard_learner.labels import JUNK_SCORE
 from hamguard_milter.admin.status import percent
 from hamguard_milter.filter.headers import printed_score
 
@@ -39,6 +40,7 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.filters |= {"percent": percent, "when": _when, "score": printed_score, "number": "{:,}".format}
+_templates.globals["junk_score"] = JUNK_SCORE
 
 
 def page(request: Request, template: str, status_code: int = 200, **values: object) -> HTMLResponse:

@@ -4,15 +4,17 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Query, Request, Response
 
+from hamguard_learner.labels import Label
 from hamguard_milter.admin.message_text import readable
 from hamguard_milter.admin.search import find_sample
 from hamguard_milter.admin.status import read_status
 from hamguard_milter.feedback import reporters
 from hamguard_milter.feedback.consensus import Channel
 from hamguard_milter.feedback.record import Report, record
-from hamguard_milter.feedback.review import QUEUES, Queue, waiting
+from hamguard_milter.feedback.review import QUEUES, waiting
 from hamguard_milter.web.access import OUR_FORM, SIGNED_IN, Administrator, ThisSite
 from hamguard_milter.web.rendering import go_to, page
+from hamguard_store.records import Queue
 
 router = APIRouter(prefix="/review", dependencies=SIGNED_IN)
 
@@ -50,7 +52,7 @@ def label_sample(
     site: ThisSite,
     who: Administrator,
     sample: Annotated[int, Form()],
-    label: Annotated[Literal["ham", "spam", "withdraw"], Form()],
+    label: Annotated[Literal[Label, "withdraw"], Form()],
     queue: Annotated[Queue, Form()],
     place: Annotated[int, Form()] = 0,
 ) -> Response:

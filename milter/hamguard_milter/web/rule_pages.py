@@ -5,9 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 
 from hamguard_milter.admin import sender_rules
-from hamguard_milter.live.senders import RuleKind
 from hamguard_milter.web.access import OUR_FORM, SIGNED_IN, ThisSite
 from hamguard_milter.web.rendering import go_to, page
+from hamguard_store.records import RuleKind
 
 router = APIRouter(prefix="/rules", dependencies=SIGNED_IN)
 

@@ -1,23 +1,38 @@
 """Label events: who said what of a sample, when, and through which channel."""
 
-from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, delete, distinct, func, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, distinct, func, insert, select, update
 
+from hamguard_learner.labels import Label
+from hamguard_store.queries.rows import columns, every
+from hamguard_store.records import LabelEvent
 from hamguard_store.tables import labels
 
-_OF_SAMPLE = select(labels).where(labels.c.sample == bindparam("key")).order_by(labels.c.id)
-_ADD = insert(labels).returning(labels)
+_EVENT = columns(LabelEvent, labels)
+_OF_SAMPLE = select(*_EVENT).where(labels.c.sample == bindparam("key")).order_by(labels.c.id)
+_ADD = insert(labels).returning(*_EVENT)
 
 
-def of_sample(db: Connection, key: int) -> Sequence[Row[Any]]:
-    return db.execute(_OF_SAMPLE, {"key": key}).all()
+def of_sample(db: Connection, key: int) -> list[LabelEvent]:
+    return every(LabelEvent, db.execute(_OF_SAMPLE, {"key": key}))
 
 
-def add(db: Connection, event: Mapping[str, Any]) -> Row[Any]:
-    return db.execute(_ADD, event).one()
+def add(
+    db: Connection,
+    key: int,
+    at: datetime,
+    reporter: str,
+    channel: str,
+    label: Label | None,
+    *,
+    fair: bool,
+    reported: bool,
+    correction: bool,
+) -> LabelEvent:
+    event = {"sample": key, "at": at, "reporter": reporter, "channel": channel, "label": label}
+    event |= {"fair": fair, "reported": reported, "correction": correction, "held": False}
+    return LabelEvent(*db.execute(_ADD, event).one())
 
 
 def corrections(db: Connection, reporter: str, since: datetime) -> int:

@@ -1,48 +1,49 @@
 """What folder sync remembers of each account, so that it reads only what has changed."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from hamguard_store.database import upsert
+from hamguard_store.queries.rows import columns, first
+from hamguard_store.records import History, Mailbox
 from hamguard_store.tables import mailbox_copies, mailboxes, verdicts
 
-_FACTS = [column for column in mailbox_copies.c if not column.primary_key]
-_DELIVERIES = (
+_MAILBOX = columns(Mailbox, mailboxes)
+_HISTORY = columns(History, mailbox_copies)
+_VERDICTS = (
     select(verdicts.c.spam, verdicts.c.shadow, verdicts.c.rival_spam)
     .where(verdicts.c.digest == bindparam("digest"))
     .distinct()
 )
 
 
-def find(db: Connection, location: str) -> Row[Any] | None:
-    return db.execute(select(mailboxes).where(mailboxes.c.location == location)).first()
+def find(db: Connection, location: str) -> Mailbox | None:
+    return first(Mailbox, db.execute(select(*_MAILBOX).where(mailboxes.c.location == location)))
 
 
-def find_or_add(db: Connection, location: str) -> Row[Any]:
-    return (
-        find(db, location) or db.execute(insert(mailboxes).returning(mailboxes), {"location": location}).one()
-    )
+def find_or_add(db: Connection, location: str) -> Mailbox:
+    add = insert(mailboxes).values(location=location).returning(*_MAILBOX)
+    return find(db, location) or Mailbox(*db.execute(add).one())
 
 
 def change(db: Connection, mailbox: int, values: Mapping[str, Any]) -> None:
     db.execute(update(mailboxes).where(mailboxes.c.id == mailbox).values(values))
 
 
-def copies(db: Connection, mailbox: int) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each copy's place, and the other columns by name."""
-    query = select(mailbox_copies.c.place, *_FACTS).where(mailbox_copies.c.mailbox == mailbox)
-    names = [column.name for column in _FACTS]
-    for place, *facts in db.execute(query):
-        yield place, dict(zip(names, facts, strict=True))
+def copies(db: Connection, mailbox: int) -> dict[str, History]:
+    """The history of each copy, by its place."""
+    query = select(mailbox_copies.c.place, *_HISTORY).where(mailbox_copies.c.mailbox == mailbox)
+    return {place: History(*history) for place, *history in db.execute(query)}
 
 
-def save_copies(db: Connection, mailbox: int, facts: Mapping[str, Mapping[str, Any]]) -> None:
+def save_copies(db: Connection, mailbox: int, histories: Mapping[str, History]) -> None:
     statement = upsert(db, mailbox_copies)
-    newer = {column.name: statement.excluded[column.name] for column in _FACTS}
-    rows = [{"mailbox": mailbox, "place": place, **values} for place, values in facts.items()]
+    newer = {column.name: statement.excluded[column.name] for column in _HISTORY}
+    rows = [{"mailbox": mailbox, "place": place, **asdict(each)} for place, each in histories.items()]
     db.execute(statement.on_conflict_do_update(index_elements=["mailbox", "place"], set_=newer), rows)
 
 
@@ -58,6 +59,6 @@ def forget_gone(db: Connection, mailbox: int, before: datetime) -> None:
 
 def delivered(db: Connection, digest: str) -> tuple[bool, bool]:
     """By the verdict log: whether a filter flagged this message on delivery, and whether we judged it."""
-    deliveries = db.execute(_DELIVERIES, {"digest": digest}).all()
-    flagged = any(row.rival_spam if row.shadow else row.spam for row in deliveries)
-    return flagged, any(row.spam is not None for row in deliveries)
+    logged = db.execute(_VERDICTS, {"digest": digest}).all()
+    flagged = any(row.rival_spam if row.shadow else row.spam for row in logged)
+    return flagged, any(row.spam is not None for row in logged)

@@ -1,16 +1,17 @@
 """Model versions, and which of them is live."""
 
 import hashlib
-from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Row, insert, select, update
+from sqlalchemy import Connection, insert, select, update
 
 from hamguard_store.queries import state
+from hamguard_store.queries.rows import columns, every, first
+from hamguard_store.records import StoredModel
 from hamguard_store.tables import models
 
-_WITHOUT_DATA = select(*(column for column in models.c if column is not models.c.data))
+_WITHOUT_DATA = select(*columns(StoredModel, models))
 
 
 def add(db: Connection, data: bytes, **values: Any) -> int:
@@ -23,18 +24,18 @@ def checksum(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def by_id(db: Connection, model_id: int | None) -> Row[Any] | None:
+def by_id(db: Connection, model_id: int | None) -> StoredModel | None:
     if model_id is None or not 0 <= model_id < 1 << 31:
         return None
-    return db.execute(_WITHOUT_DATA.where(models.c.id == model_id)).first()
+    return first(StoredModel, db.execute(_WITHOUT_DATA.where(models.c.id == model_id)))
 
 
 def data(db: Connection, model_id: int) -> bytes:
     return bytes(db.execute(select(models.c.data).where(models.c.id == model_id)).scalar_one())
 
 
-def history(db: Connection) -> Sequence[Row[Any]]:
-    return db.execute(_WITHOUT_DATA.order_by(models.c.id.desc())).all()
+def history(db: Connection) -> list[StoredModel]:
+    return every(StoredModel, db.execute(_WITHOUT_DATA.order_by(models.c.id.desc())))
 
 
 def promote(db: Connection, model_id: int, now: datetime) -> None:

@@ -1,11 +1,12 @@
 """What became of the verdicts: how many there were, and the labels that their messages were given later."""
 
-from collections.abc import Sequence
 from datetime import date, datetime
-from typing import Any
 
-from sqlalchemy import Connection, Row, func, select
+from sqlalchemy import Connection, func, select
 
+from hamguard_learner.labels import Label
+from hamguard_store.queries.rows import columns, every
+from hamguard_store.records import ScoredSample
 from hamguard_store.tables import samples, verdicts
 
 
@@ -16,18 +17,28 @@ def volume(db: Connection, start: datetime, end: datetime) -> tuple[int, int]:
     return total, spam
 
 
-def daily(db: Connection, since: datetime) -> dict[tuple[date, str, bool], int]:
-    """`samples.outcomes` for each day in UTC."""
-    columns = func.date(samples.c.stored_at), samples.c.label, samples.c.judged_spam
-    query = select(*columns, func.count()).where(
+def totals(db: Connection, since: datetime) -> dict[tuple[Label, bool], int]:
+    """Fair samples that were judged before they were labelled, counted by label and by verdict."""
+    groups = samples.c.label, samples.c.judged_spam
+    query = select(*groups, func.count()).where(
         samples.c.fair, samples.c.judged_spam.is_not(None), samples.c.stored_at >= since
     )
-    rows = db.execute(query.group_by(*columns))
+    return {(label, spam): n for label, spam, n in db.execute(query.group_by(*groups))}
+
+
+def daily(db: Connection, since: datetime) -> dict[tuple[date, Label, bool], int]:
+    """`totals` for each day in UTC."""
+    groups = func.date(samples.c.stored_at), samples.c.label, samples.c.judged_spam
+    query = select(*groups, func.count()).where(
+        samples.c.fair, samples.c.judged_spam.is_not(None), samples.c.stored_at >= since
+    )
+    rows = db.execute(query.group_by(*groups))
     return {(date.fromisoformat(str(day)), label, spam): n for day, label, spam, n in rows}
 
 
-def scored_by(db: Connection, model_id: int, limit: int) -> Sequence[Row[Any]]:
+def scored_by(db: Connection, model_id: int, limit: int) -> list[ScoredSample]:
     """The latest labelled samples that a model scored at delivery, oldest first."""
-    columns = [samples.c[name] for name in ("id", "raw_score", "label", "fair", "confirmed")]
-    query = select(*columns).where(samples.c.model == model_id, samples.c.label.is_not(None))
-    return db.execute(query.order_by(samples.c.revision.desc()).limit(limit)).all()[::-1]
+    query = select(*columns(ScoredSample, samples)).where(
+        samples.c.model == model_id, samples.c.label.is_not(None)
+    )
+    return every(ScoredSample, db.execute(query.order_by(samples.c.revision.desc()).limit(limit)))[::-1]

@@ -3,18 +3,19 @@
 from collections.abc import Collection
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, Connection, delete, func, literal, or_, select, update
+from sqlalchemy import Connection, delete, func, or_, select, update
 
-from hamguard_store.columns import MailText
 from hamguard_store.queries import samples as sample_queries
 from hamguard_store.queries import senders, state
 from hamguard_store.tables import (
     contacts,
+    deliveries,
     labels,
     models,
     retrains,
     rules,
     sample_contents,
+    sample_recipients,
     samples,
     verdicts,
 )
@@ -63,11 +64,11 @@ def expire_models(db: Connection, keep: int) -> None:
 
 def erase_user(db: Connection, user: str, reported: Collection[int], now: datetime) -> tuple[int, int]:
     """Erase mail to or from a user, and the samples given. Returns how many verdicts and samples went."""
-    theirs = or_(
-        _lists(verdicts.c.recipients, user), verdicts.c.envelope_sender == user, verdicts.c.sender == user
-    )
+    received = select(deliveries.c.seq).where(deliveries.c.recipient == user)
+    theirs = or_(verdicts.c.seq.in_(received), verdicts.c.envelope_sender == user, verdicts.c.sender == user)
     erased_verdicts = db.execute(delete(verdicts).where(theirs)).rowcount
-    theirs = _lists(samples.c.recipients, user) | (samples.c.sender == user)
+    received = select(sample_recipients.c.sample).where(sample_recipients.c.recipient == user)
+    theirs = samples.c.id.in_(received) | (samples.c.sender == user)
     keys = {*reported, *db.scalars(select(samples.c.id).where(theirs))}
     for key in keys:
         _erase_sample(db, key, now)
@@ -80,13 +81,10 @@ def erase_user(db: Connection, user: str, reported: Collection[int], now: dateti
 def _erase_sample(db: Connection, key: int, now: datetime) -> None:
     # An empty row stays until it expires, so that every node's learner sees the label go.
     db.execute(delete(sample_contents).where(sample_contents.c.id == key))
+    db.execute(delete(sample_recipients).where(sample_recipients.c.sample == key))
     db.execute(delete(labels).where(labels.c.sample == key))
-    texts = dict.fromkeys(("client_address", "helo", "recipients", "sender", "subject"), "")
+    texts = dict.fromkeys(("client_address", "helo", "sender", "subject"), "")
     flags = dict.fromkeys(("audit", "fair", "confirmed", "disputed", "reported"), False)
     sample_queries.relabel(
         db, key, digest=None, verdict_id=None, label=None, labelled_at=now, **texts, **flags
     )
-
-
-def _lists(recipients: ColumnElement[str], user: str) -> ColumnElement[bool]:
-    return (literal("\n", MailText) + recipients + "\n").contains(f"\n{user}\n", autoescape=True)

@@ -3,9 +3,11 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Row, delete, insert, select, update
+from sqlalchemy import Connection, delete, insert, select, update
 
 from hamguard_store.database import upsert
+from hamguard_store.queries.rows import columns, first
+from hamguard_store.records import LoggedRetrain
 from hamguard_store.tables import leases, retrains
 
 
@@ -22,8 +24,9 @@ def change(db: Connection, run: int, **values: Any) -> None:
     db.execute(update(retrains).where(retrains.c.id == run).values(values))
 
 
-def latest(db: Connection) -> Row[Any] | None:
-    return db.execute(select(retrains).order_by(retrains.c.id.desc()).limit(1)).first()
+def latest(db: Connection) -> LoggedRetrain | None:
+    query = select(*columns(LoggedRetrain, retrains)).order_by(retrains.c.id.desc())
+    return first(LoggedRetrain, db.execute(query.limit(1)))
 
 
 def take_lease(db: Connection, name: str, holder: str, now: datetime, until: datetime) -> bool:

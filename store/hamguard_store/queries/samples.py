@@ -2,39 +2,53 @@
 
 import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, LargeBinary, Row, bindparam, func, insert, select, update
+from sqlalchemy import Connection, LargeBinary, bindparam, func, insert, select, update
 
 from hamguard_store.queries import state
-from hamguard_store.tables import sample_contents, samples
+from hamguard_store.queries.rows import columns, every, first
+from hamguard_store.records import Queue, ReportedSample, Sample, StoredFeatures
+from hamguard_store.tables import sample_contents, sample_recipients, samples
 
 MESSAGE_BYTES = 1 << 20
 
-_BY_DIGEST = select(samples).where(samples.c.digest == bindparam("digest"))
-_ADD = insert(samples).returning(samples)
+_SAMPLE = columns(Sample, samples)
+_FEATURES = columns(StoredFeatures, sample_contents)
+_BY_DIGEST = select(*_SAMPLE).where(samples.c.digest == bindparam("digest"))
+_ADD = insert(samples).returning(*_SAMPLE)
 _CHANGE = update(samples).where(samples.c.id == bindparam("key"))
-_WITH_FEATURES = select(samples, sample_contents.c.feature_version, sample_contents.c.features).outerjoin(
-    sample_contents
-)
 
 
-def by_digest(db: Connection, digest: str) -> Row[Any] | None:
-    return db.execute(_BY_DIGEST, {"digest": digest}).first()
+def by_digest(db: Connection, digest: str) -> Sample | None:
+    return first(Sample, db.execute(_BY_DIGEST, {"digest": digest}))
 
 
-def by_id(db: Connection, key: int) -> Row[Any] | None:
-    return db.execute(_WITH_FEATURES.where(samples.c.id == key)).first() if 0 <= key < 1 << 63 else None
+def by_id(db: Connection, key: int) -> Sample | None:
+    return by_ids(db, [key]).get(key) if 0 <= key < 1 << 63 else None
+
+
+def by_ids(db: Connection, keys: Collection[int]) -> dict[int, Sample]:
+    found = every(Sample, db.execute(select(*_SAMPLE).where(samples.c.id.in_(keys))))
+    return {sample.id: sample for sample in found}
 
 
 def add(
-    db: Connection, row: Mapping[str, Any], features: bytes, feature_version: int, message: bytes | None
-) -> Row[Any]:
-    sample = db.execute(_ADD, row).one()
-    contents = {"features": features, "feature_version": feature_version, "message": _compress(message)}
-    db.execute(insert(sample_contents), {"id": sample.id, **contents})
+    db: Connection, recipients: Sequence[str], features: StoredFeatures, message: bytes | None, **values: Any
+) -> Sample:
+    sample = Sample(*db.execute(_ADD, {"audit": False, **values}).one())
+    db.execute(insert(sample_contents), {"id": sample.id, **asdict(features), "message": _compress(message)})
+    if recipients:
+        rows = [{"sample": sample.id, "position": n, "recipient": each} for n, each in enumerate(recipients)]
+        db.execute(insert(sample_recipients), rows)
     return sample
+
+
+def recipients(db: Connection, key: int) -> Sequence[str]:
+    query = select(sample_recipients.c.recipient).where(sample_recipients.c.sample == key)
+    return db.scalars(query.order_by(sample_recipients.c.position)).all()
 
 
 def change(db: Connection, key: int, **values: Any) -> None:
@@ -42,7 +56,7 @@ def change(db: Connection, key: int, **values: Any) -> None:
 
 
 def relabel(db: Connection, key: int, **values: Any) -> None:
-    """Change what is to be learned from a sample, where the learners will notice."""
+    """Change a sample's label under a new revision, so that every node learns from the change."""
     change(db, key, revision=state.advance(db, "label_revision"), suspicion=None, **values)
 
 
@@ -58,56 +72,59 @@ def supply_message(db: Connection, key: int, raw: bytes) -> None:
         db.execute(update(sample_contents).where(lacking).values(message=_compress(raw)))
 
 
-def outdated(db: Connection, feature_version: int) -> Sequence[Row[Any]]:
-    """The samples whose features are of another version and can be computed again."""
-    query = select(samples).join(sample_contents).where(sample_contents.c.feature_version != feature_version)
-    return db.execute(query.where(sample_contents.c.message.is_not(None))).all()
+def outdated(
+    db: Connection, feature_version: int, after: int, limit: int
+) -> list[tuple[Sample, StoredFeatures]]:
+    """The next samples by id whose features are of another version, and whose message is still kept."""
+    query = select(*_SAMPLE, *_FEATURES).join_from(samples, sample_contents).order_by(samples.c.id)
+    query = query.where(
+        samples.c.id > after,
+        sample_contents.c.feature_version != feature_version,
+        sample_contents.c.message.is_not(None),
+    )
+    return [
+        (Sample(*sample), StoredFeatures(version, data, signals))
+        for *sample, version, data, signals in db.execute(query.limit(limit))
+    ]
 
 
-def replace_features(db: Connection, key: int, features: bytes, feature_version: int) -> None:
-    values = {"features": features, "feature_version": feature_version}
-    db.execute(update(sample_contents).where(sample_contents.c.id == key).values(values))
+def replace_features(db: Connection, key: int, features: StoredFeatures) -> None:
+    db.execute(update(sample_contents).where(sample_contents.c.id == key).values(asdict(features)))
 
 
-def revised(db: Connection, after: int, until: int) -> Iterator[Row[Any]]:
-    """The samples whose label last changed between two revisions, in that order."""
-    query = _WITH_FEATURES.where(samples.c.revision > after, samples.c.revision <= until)
+def revised(db: Connection, after: int, until: int) -> Iterator[tuple[Sample, StoredFeatures | None]]:
+    """The samples whose label last changed between two revisions, in that order, with any features."""
+    query = select(*_SAMPLE, *_FEATURES).outerjoin_from(samples, sample_contents)
+    query = query.where(samples.c.revision > after, samples.c.revision <= until)
     with db.execute(query.order_by(samples.c.revision).execution_options(yield_per=1000)) as rows:
-        yield from rows
+        for *sample, version, data, signals in rows:
+            yield Sample(*sample), None if data is None else StoredFeatures(version, data, signals)
 
 
-def latest_reports(db: Connection, until: int, limit: int, feature_bytes: int) -> Sequence[tuple[Any, ...]]:
+def latest_reports(db: Connection, until: int, limit: int, head_bytes: int) -> list[ReportedSample]:
     """The last labels up to a revision that were given while a model was live, oldest first.
 
-    Each is an id, digest, label, feature version and the start of the features: a model swap waits for these.
+    Only the start of their features is read, because a model swap waits for this query.
     """
-    start = func.substr(sample_contents.c.features, 1, feature_bytes, type_=LargeBinary)
-    query = select(samples.c.id, samples.c.digest, samples.c.label, sample_contents.c.feature_version, start)
+    head = func.substr(sample_contents.c.features, 1, head_bytes, type_=LargeBinary)
+    query = select(samples.c.id, samples.c.digest, samples.c.label, head)
     query = query.outerjoin_from(samples, sample_contents).where(
         samples.c.reported, samples.c.revision <= until
     )
-    return db.execute(query.order_by(samples.c.revision.desc()).limit(limit)).all()[::-1]
+    return every(ReportedSample, db.execute(query.order_by(samples.c.revision.desc()).limit(limit)))[::-1]
 
 
-def recent_features(db: Connection, feature_version: int, limit: int) -> Iterator[tuple[int, bytes]]:
+def recent_features(db: Connection, limit: int) -> Iterator[tuple[int, StoredFeatures]]:
     """The id and features of the newest samples."""
-    query = select(sample_contents.c.id, sample_contents.c.features).order_by(sample_contents.c.id.desc())
-    with db.execute(query.where(sample_contents.c.feature_version == feature_version).limit(limit)) as rows:
-        yield from rows
+    query = select(sample_contents.c.id, *_FEATURES).order_by(sample_contents.c.id.desc())
+    with db.execute(query.limit(limit)) as rows:
+        for key, *features in rows:
+            yield key, StoredFeatures(*features)
 
 
 def label_counts(db: Connection) -> dict[str, int]:
     query = select(samples.c.label, func.count()).where(samples.c.label.is_not(None))
     return {"ham": 0, "spam": 0} | dict(db.execute(query.group_by(samples.c.label)).all())
-
-
-def outcomes(db: Connection, since: datetime) -> dict[tuple[str, bool], int]:
-    """Fair samples that were judged before they were labelled, counted by label and by verdict."""
-    columns = samples.c.label, samples.c.judged_spam
-    query = select(*columns, func.count()).where(
-        samples.c.fair, samples.c.judged_spam.is_not(None), samples.c.stored_at >= since
-    )
-    return {(label, spam): n for label, spam, n in db.execute(query.group_by(*columns))}
 
 
 def audits_since(db: Connection, since: datetime) -> int:
@@ -128,11 +145,11 @@ QUEUES = {
 }
 
 
-def queue(db: Connection, name: str, limit: int, offset: int = 0) -> Sequence[Row[Any]]:
+def queue(db: Connection, name: Queue, limit: int, offset: int = 0) -> list[Sample]:
     """The samples that wait for an administrator's label."""
     waiting, order = QUEUES[name]
-    query = select(samples).where(waiting, ~samples.c.confirmed).order_by(order)
-    return db.execute(query.limit(limit).offset(offset)).all()
+    query = select(*_SAMPLE).where(waiting, ~samples.c.confirmed).order_by(order)
+    return every(Sample, db.execute(query.limit(limit).offset(offset)))
 
 
 def queue_lengths(db: Connection) -> dict[str, int]:
@@ -140,10 +157,6 @@ def queue_lengths(db: Connection) -> dict[str, int]:
         name: db.execute(select(func.count()).where(waiting, ~samples.c.confirmed)).scalar_one()
         for name, (waiting, _) in QUEUES.items()
     }
-
-
-def by_ids(db: Connection, keys: Collection[int]) -> dict[int, Row[Any]]:
-    return {row.id: row for row in db.execute(select(samples).where(samples.c.id.in_(keys)))}
 
 
 def _compress(raw: bytes | None) -> bytes | None:

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, select, text
+from sqlalchemy import Connection, text
 
 from hamguard_store.queries import terms
-from hamguard_store.tables import samples, verdicts
+from hamguard_store.queries.verdicts import LOGGED, load
+from hamguard_store.records import LoggedVerdict
+from hamguard_store.tables import verdicts
 
 LAST = (1 << 63) - 1
 _RECENT = 10_000
@@ -24,20 +26,16 @@ _POSTGRESQL_ALL = text(
     f"WITH found AS MATERIALIZED (SELECT seq FROM verdicts WHERE {_HAS_TERMS})"
     " SELECT seq FROM found WHERE seq < :before ORDER BY seq DESC LIMIT :limit"
 )
-_LABELLED = (
-    select(verdicts, samples.c.label)
-    .outerjoin(samples, samples.c.digest == verdicts.c.digest)
-    .order_by(verdicts.c.seq.desc())
-)
+_NEWEST_FIRST = LOGGED.order_by(verdicts.c.seq.desc())
 
 
-def find(db: Connection, query: str, spam: bool | None, before: int, limit: int) -> Sequence[Row[Any]]:
-    """The newest verdicts below a sequence number that have all of the query's terms, with their labels."""
+def find(db: Connection, query: str, spam: bool | None, before: int, limit: int) -> list[LoggedVerdict]:
+    """The newest verdicts below a sequence number that have all of the query's terms."""
     wanted = terms.of_query(query, spam)
     if not wanted:
-        return db.execute(_LABELLED.where(verdicts.c.seq < before).limit(limit)).all()
+        return load(db, _NEWEST_FIRST.where(verdicts.c.seq < before).limit(limit))
     keys = _matching(db, {"terms": " ".join(wanted), "before": before, "limit": limit})
-    return db.execute(_LABELLED.where(verdicts.c.seq.in_(keys))).all()
+    return load(db, _NEWEST_FIRST.where(verdicts.c.seq.in_(keys)))
 
 
 def _matching(db: Connection, values: dict[str, Any]) -> Sequence[int]:

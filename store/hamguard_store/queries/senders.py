@@ -1,23 +1,25 @@
 """What is known of senders: allow and block rules, and users' contacts."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import asdict
 from datetime import datetime
-from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, delete, select
+from sqlalchemy import ColumnElement, Connection, delete, select
 
 from hamguard_store.database import upsert
 from hamguard_store.queries import state
+from hamguard_store.queries.rows import columns, every
+from hamguard_store.records import Contact, Rule, RuleKind
 from hamguard_store.tables import contacts, rules
 
 
-def set_rule(db: Connection, kind: str, sender: str, recipient: str, now: datetime) -> Row[Any]:
+def set_rule(db: Connection, kind: RuleKind, sender: str, recipient: str, now: datetime) -> Rule:
     """Add a rule, or replace the one for the same sender and recipient."""
     state.advance(db, "rule_revision")
     values = {"kind": kind, "created_at": now}
     statement = upsert(db, rules).values(sender=sender, recipient=recipient, **values)
     statement = statement.on_conflict_do_update(index_elements=["sender", "recipient"], set_=values)
-    return db.execute(statement.returning(rules)).one()
+    return Rule(*db.execute(statement.returning(*columns(Rule, rules))).one())
 
 
 def remove_rule(db: Connection, rule_id: int) -> bool:
@@ -25,17 +27,17 @@ def remove_rule(db: Connection, rule_id: int) -> bool:
     return 0 <= rule_id < 1 << 31 and db.execute(delete(rules).where(rules.c.id == rule_id)).rowcount == 1
 
 
-def all_rules(db: Connection) -> Sequence[Row[Any]]:
-    return db.execute(select(rules).order_by(rules.c.id)).all()
+def all_rules(db: Connection) -> list[Rule]:
+    return every(Rule, db.execute(select(*columns(Rule, rules)).order_by(rules.c.id)))
 
 
-def add_contacts(db: Connection, rows: Collection[Mapping[str, Any]]) -> None:
-    """Add contacts (key, owner, expires_at), or put off their expiry."""
+def add_contacts(db: Connection, new: Collection[Contact]) -> None:
+    """Add contacts, or put off their expiry."""
     revision = state.advance(db, "contact_revision")
     statement = upsert(db, contacts)
     renew = {"expires_at": statement.excluded.expires_at}
     statement = statement.on_conflict_do_update(index_elements=["key"], set_=renew)
-    distinct = {row["key"]: {**row, "revision": revision} for row in rows}
+    distinct = {contact.key: {**asdict(contact), "revision": revision} for contact in new}
     db.execute(statement, list(distinct.values()))
 
 

@@ -2,20 +2,22 @@
 
 from typing import Any, Literal
 
-from sqlalchemy import Connection, Row, select, update
+from sqlalchemy import Connection, select, update
 
+from hamguard_store.queries.rows import columns
+from hamguard_store.records import SiteState
 from hamguard_store.tables import site
 
-_READ = select(site)
+_READ = select(*columns(SiteState, site))
 
 
-def read(db: Connection) -> Row[Any]:
-    return db.execute(_READ).one()
+def read(db: Connection) -> SiteState:
+    return SiteState(*db.execute(_READ).one())
 
 
-def lock(db: Connection) -> Row[Any]:
+def lock(db: Connection) -> SiteState:
     """Read the row and keep other writers of it waiting until this transaction ends."""
-    return db.execute(_READ.with_for_update()).one()
+    return SiteState(*db.execute(_READ.with_for_update()).one())
 
 
 def change(db: Connection, **values: Any) -> None:

@@ -5,9 +5,10 @@ A term is stored as its CRC-32: short, free of any database's query syntax, and 
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 from zlib import crc32
+
+from hamguard_store.records import NewVerdict
 
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul: no spaces mark off the words that people search for.
 _UNSPACED = (
@@ -21,10 +22,10 @@ _AROUND_ADDRESS = "<>()[]\"',;:."
 _DOMAIN_LEVELS = 6
 
 
-def of_verdict(row: Mapping[str, Any]) -> str:
-    names = "subject", "sender", "envelope_sender", "recipients", "queue_id"
-    text, message_id = _fold(" ".join(row[name] for name in names)), _fold(row["message_id"])
-    terms = {row["id"], _verdict_term(row["spam"])}
+def of_verdict(verdict: NewVerdict) -> str:
+    parts = verdict.subject, verdict.sender, verdict.envelope_sender, *verdict.recipients, verdict.queue_id
+    text, message_id = _fold(" ".join(parts)), _fold(verdict.message_id)
+    terms = {verdict.id, _verdict_term(verdict.spam)}
     if _is_address(message_id):
         terms.add(message_id.strip(_AROUND_ADDRESS))
     else:

@@ -2,25 +2,26 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
 
-from sqlalchemy import Connection, Row, delete, insert, select
+from sqlalchemy import Connection, delete, insert, select
 
+from hamguard_store.queries.rows import columns, every, first
+from hamguard_store.records import Role, Token
 from hamguard_store.tables import sessions, tokens
 
-_PUBLIC = select(*(column for column in tokens.c if column is not tokens.c.hash))
+_PUBLIC = select(*columns(Token, tokens))
 
 
-def add(db: Connection, name: str, role: str, hashed: str, now: datetime) -> None:
+def add(db: Connection, name: str, role: Role, hashed: str, now: datetime) -> None:
     db.execute(insert(tokens), {"name": name, "role": role, "hash": hashed, "created_at": now})
 
 
-def all_tokens(db: Connection) -> Sequence[Row[Any]]:
-    return db.execute(_PUBLIC.order_by(tokens.c.id)).all()
+def all_tokens(db: Connection) -> list[Token]:
+    return every(Token, db.execute(_PUBLIC.order_by(tokens.c.id)))
 
 
-def by_hash(db: Connection, hashed: str) -> Row[Any] | None:
-    return db.execute(_PUBLIC.where(tokens.c.hash == hashed)).first()
+def by_hash(db: Connection, hashed: str) -> Token | None:
+    return first(Token, db.execute(_PUBLIC.where(tokens.c.hash == hashed)))
 
 
 def remove(db: Connection, keys: Sequence[int]) -> None:
@@ -33,9 +34,9 @@ def add_session(db: Connection, token: int, hashed: str, now: datetime, until: d
     db.execute(insert(sessions), {"hash": hashed, "token": token, "expires_at": until})
 
 
-def by_session(db: Connection, hashed: str, now: datetime) -> Row[Any] | None:
+def by_session(db: Connection, hashed: str, now: datetime) -> Token | None:
     query = _PUBLIC.join(sessions).where(sessions.c.hash == hashed, sessions.c.expires_at > now)
-    return db.execute(query).first()
+    return first(Token, db.execute(query))
 
 
 def remove_session(db: Connection, hashed: str) -> None:

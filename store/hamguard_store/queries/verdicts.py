@@ -1,51 +1,95 @@
 """The verdict log."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, insert, select
+from sqlalchemy import Connection, Select, bindparam, insert, select
 
 from hamguard_store.database import upsert
 from hamguard_store.queries import terms
-from hamguard_store.tables import verdict_features, verdicts
+from hamguard_store.queries.rows import columns, first
+from hamguard_store.records import Delivery, LoggedVerdict, NewVerdict, StoredFeatures
+from hamguard_store.tables import deliveries, samples, verdict_features, verdicts
 
-_WITH_FEATURES = select(verdicts, verdict_features.c.feature_version, verdict_features.c.features).outerjoin(
-    verdict_features
+_COLUMNS = [field.name for field in fields(NewVerdict) if field.name != "deliveries"]
+_KEYS_AT_ONCE = 1000
+
+LOGGED = (
+    select(*(verdicts.c[name] for name in _COLUMNS))
+    .add_columns(verdicts.c.seq, samples.c.label, verdict_features.c.feature_version)
+    .outerjoin_from(verdicts, samples, samples.c.digest == verdicts.c.digest)
+    .outerjoin_from(verdicts, verdict_features)
 )
-_FIRST_OF_DIGEST = _WITH_FEATURES.where(
-    verdicts.c.digest == bindparam("digest"), verdict_features.c.features.is_not(None)
-).order_by(verdicts.c.seq)
+"""Every verdict. Narrow it, and pass it to `load`."""
+
+_FIRST_OF_DIGEST = (
+    LOGGED.where(verdicts.c.digest == bindparam("digest"), verdict_features.c.seq.is_not(None))
+    .order_by(verdicts.c.seq)
+    .limit(1)
+)
+_DELIVERIES = select(deliveries.c.seq, *columns(Delivery, deliveries)).order_by(*deliveries.primary_key)
 
 
-def add(
-    db: Connection, rows: Sequence[Mapping[str, Any]], features: Mapping[str, bytes], feature_version: int
-) -> None:
+def add(db: Connection, batch: Sequence[NewVerdict], features: Mapping[str, StoredFeatures]) -> None:
     """Log a batch, with features by verdict id. Ids already there are skipped, so a retry is safe."""
-    statement = upsert(db, verdicts).on_conflict_do_nothing().returning(verdicts.c.seq, verdicts.c.id)
+    statement = upsert(db, verdicts).on_conflict_do_nothing().returning(verdicts.c.id, verdicts.c.seq)
     # Drivers keep a prepared statement for each number of rows, and long ones add up to tens of megabytes.
     statement = statement.execution_options(insertmanyvalues_page_size=20)
-    findable = [{**row, "terms": terms.of_verdict(row)} for row in rows]
-    kept = [
-        {"seq": seq, "feature_version": feature_version, "features": features[verdict_id]}
-        for seq, verdict_id in db.execute(statement, findable)
-        if verdict_id in features
+    rows = [
+        {name: getattr(each, name) for name in _COLUMNS} | {"terms": terms.of_verdict(each)} for each in batch
     ]
-    if kept:
-        db.execute(insert(verdict_features), kept)
+    added: dict[str, int] = dict(db.execute(statement, rows).all())
+    delivery_rows = [
+        {"seq": added[verdict.id], "position": position}
+        | {"recipient": each.recipient, "action": each.action, "reason": each.reason}
+        for verdict in batch
+        if verdict.id in added
+        for position, each in enumerate(verdict.deliveries)
+    ]
+    feature_rows = [
+        {
+            "seq": added[verdict_id],
+            "feature_version": each.feature_version,
+            "features": each.features,
+            "signals": each.signals,
+        }
+        for verdict_id, each in features.items()
+        if verdict_id in added
+    ]
+    for table, new in (deliveries, delivery_rows), (verdict_features, feature_rows):
+        if new:
+            db.execute(insert(table), new)
 
 
-def by_id(db: Connection, verdict_id: str) -> Row[Any] | None:
+def load(db: Connection, query: Select[*tuple[Any, ...]], **parameters: object) -> list[LoggedVerdict]:
+    """Run a query made from LOGGED, and give each verdict its deliveries."""
+    rows = db.execute(query, parameters).all()
+    found = defaultdict(list)
+    for start in range(0, len(rows), _KEYS_AT_ONCE):
+        keys = [row.seq for row in rows[start : start + _KEYS_AT_ONCE]]
+        for seq, *delivery in db.execute(_DELIVERIES.where(deliveries.c.seq.in_(keys))):
+            found[seq].append(Delivery(*delivery))
+    return [LoggedVerdict(tuple(found[row.seq]), *row) for row in rows]
+
+
+def by_id(db: Connection, verdict_id: str) -> LoggedVerdict | None:
     if not (verdict_id.isascii() and verdict_id.isalnum()):
         return None
-    return db.execute(_WITH_FEATURES.where(verdicts.c.id == verdict_id)).first()
+    return next(iter(load(db, LOGGED.where(verdicts.c.id == verdict_id))), None)
+
+
+def earliest(db: Connection, digest: str) -> LoggedVerdict | None:
+    """The first verdict on a message that has its features. No report of the message can have swayed it."""
+    return next(iter(load(db, _FIRST_OF_DIGEST, digest=digest)), None)
+
+
+def features(db: Connection, verdict: LoggedVerdict) -> StoredFeatures | None:
+    query = select(*columns(StoredFeatures, verdict_features)).where(verdict_features.c.seq == verdict.seq)
+    return first(StoredFeatures, db.execute(query))
 
 
 def recipients_of(db: Connection, digest: str) -> set[str]:
     """Everyone that a message was sent to, in any of its deliveries."""
-    query = select(verdicts.c.recipients).where(verdicts.c.digest == digest)
-    return {recipient for lines in db.scalars(query) for recipient in lines.split("\n")}
-
-
-def first_delivery(db: Connection, digest: str) -> Row[Any] | None:
-    """The earliest verdict on a message: the one that no report of it can have swayed."""
-    return db.execute(_FIRST_OF_DIGEST, {"digest": digest}).first()
+    return set(db.scalars(select(deliveries.c.recipient).join(verdicts).where(verdicts.c.digest == digest)))

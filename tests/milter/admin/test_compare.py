@@ -1,7 +1,7 @@
 import pytest
 
 from hamguard_milter.admin.backup import move
-from hamguard_milter.admin.compare import Record, compare
+from hamguard_milter.admin.compare import Performance, compare
 from hamguard_milter.feedback.record import Report, record
 from hamguard_milter.filter.verdict import Envelope
 from hamguard_milter.server.pipe import judge_once
@@ -39,8 +39,8 @@ def shadowing(trained, open_site, store_url):
 def test_labels_say_who_was_right(shadowing):
     found = compare(shadowing, 30, 50)
     assert (found.compared, found.disagreed, found.unmarked) == (7, 4, 1)
-    assert found.hamguard == Record(ham_junked=1, spam_missed=1, right_in_disagreements=2)
-    assert found.other == Record(ham_junked=1, spam_missed=2, right_in_disagreements=1)
+    assert found.hamguard == Performance(ham_junked=1, spam_missed=1, right_in_disagreements=2)
+    assert found.other == Performance(ham_junked=1, spam_missed=2, right_in_disagreements=1)
     assert [each.right for each in found.disagreements] == ["other", "hamguard", None, "hamguard"]
     assert compare(later(shadowing, days=2), 1, 50).compared == 0
 

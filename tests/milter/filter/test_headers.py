@@ -102,5 +102,5 @@ def test_another_parser_reads_exactly_our_verdict(lines, newline):
 
 
 def test_importing_it_does_not_load_the_settings_library():
-    check = "import sys, hamguard_milter.service.headers; sys.exit('pydantic' in sys.modules)"
+    check = "import sys, hamguard_milter.filter.headers; sys.exit('pydantic' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0

@@ -43,7 +43,7 @@ async def test_a_large_message_gets_the_same_verdict_from_a_process_of_its_own(t
     assert replace(await check(site, message), id=apart.id) == apart
     assert apart.reason is Reason.MODEL
     with site.store.reading() as db:
-        assert verdicts.by_id(db, apart.id).features
+        assert verdicts.features(db, verdicts.by_id(db, apart.id))
 
 
 async def test_with_no_store_and_no_model_mail_passes_unscored(open_site):

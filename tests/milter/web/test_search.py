@@ -1,4 +1,4 @@
-from dataclasses import replace
+from dataclasses import fields, replace
 from datetime import timedelta
 
 import pytest
@@ -10,6 +10,7 @@ from hamguard_milter.admin.expiry import expire
 from hamguard_milter.admin.search import PAGE, find_verdicts
 from hamguard_milter.feedback.reporters import forget
 from hamguard_store.queries import terms
+from hamguard_store.records import NewVerdict
 from tests.mail import make_message
 from tests.milter.web.visitor import deliver
 
@@ -77,6 +78,6 @@ def test_erased_and_expired_verdicts_leave_the_index(site):
 @settings(derandomize=True, deadline=None)
 @given(st.text(st.characters() | st.sampled_from("ab1.@- <>会議é")).filter(lambda subject: subject.strip()))
 def test_a_subject_pasted_whole_finds_its_message(subject):
-    row = dict.fromkeys(("id", "sender", "envelope_sender", "recipients", "queue_id", "message_id"), "")
-    indexed = terms.of_verdict({**row, "spam": True, "subject": subject}).split()
+    blank = dict.fromkeys((field.name for field in fields(NewVerdict)), "")
+    indexed = terms.of_verdict(NewVerdict(**blank | {"spam": True, "subject": subject})).split()
     assert set(terms.of_query(subject, True)) <= set(indexed)

@@ -1,33 +1,11 @@
 """From what has been seen of a message, sync after sync, to a label. No I/O."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 
 from hamguard_learner.labels import Label
 from hamguard_milter.feedback.sync.account import Marks
-
-
-@dataclass(frozen=True, slots=True)
-class History:
-    """What is remembered of a copy. It follows the message when that moves."""
-
-    fingerprint: str
-    """Of the header and the size, which is how a moved message is known without downloading it."""
-    size: int
-    flagged: bool
-    """A filter called it spam on delivery."""
-    judged: bool
-    """hamguard gave a verdict on it."""
-    junk: bool
-    keyword: Label | None = None
-    deed: Label | None = None
-    """What the latest move or keyword said."""
-    read_at: datetime | None = None
-    label: Label | None = None
-    """What was last reported."""
-    digest: str | None = None
-    unreadable: bool = False
-    gone_at: datetime | None = None
+from hamguard_store.records import History
 
 
 def observe(history: History, marks: Marks, read_at: datetime) -> History:

@@ -7,7 +7,7 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 
@@ -17,11 +17,12 @@ from hamguard_milter.feedback.consensus import Channel
 from hamguard_milter.feedback.importing import batched
 from hamguard_milter.feedback.record import Outcome, Report, record
 from hamguard_milter.feedback.sync.account import Copy, Head, Reader
-from hamguard_milter.feedback.sync.judging import History, label_of, observe
+from hamguard_milter.feedback.sync.judging import label_of, observe
 from hamguard_milter.live.folder import Live
 from hamguard_milter.retrain.lease import Lease
 from hamguard_milter.site import Site
 from hamguard_store.queries import labels, mailboxes, samples
+from hamguard_store.records import History
 
 BATCH = 500
 REMEMBERED = timedelta(days=30)
@@ -66,7 +67,7 @@ class Survey:
             self._mailbox = mailboxes.find_or_add(db, location)
             mailboxes.forget_gone(db, self._mailbox.id, self._now - REMEMBERED)
         with self._site.store.reading() as db:
-            self._known = {place: History(**row) for place, row in mailboxes.copies(db, self._mailbox.id)}
+            self._known = mailboxes.copies(db, self._mailbox.id)
         self._first = self._mailbox.synced_at is None
         self._present: dict[str, Copy] = {}
 
@@ -79,8 +80,8 @@ class Survey:
         # Ham last: a message that is both in Junk and kept is then ham.
         self._teach("spam")
         self._teach("ham")
-        standing = (self._known[place] for place in self._present if place in self._known)
-        self._synced.waiting = sum(bool(h.read_at and not h.label and not self._label(h)) for h in standing)
+        present = (self._known[place] for place in self._present if place in self._known)
+        self._synced.waiting = sum(bool(h.read_at and not h.label and not self._label(h)) for h in present)
 
     def _label(self, history: History) -> Label | None:
         read_by = self._now - timedelta(hours=self._site.settings.sync.keep_hours)
@@ -192,7 +193,7 @@ class Survey:
             with self._site.store.writing() as db:
                 self._run.lease.confirm(db)
                 mailboxes.remove_copies(db, self._mailbox.id, left)
-                mailboxes.save_copies(db, self._mailbox.id, {key: asdict(h) for key, h in histories.items()})
+                mailboxes.save_copies(db, self._mailbox.id, histories)
             self._known.update(histories)
 
 

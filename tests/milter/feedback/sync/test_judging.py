@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hamguard_milter.feedback.sync.account import Marks
-from hamguard_milter.feedback.sync.judging import History, label_of, observe
+from hamguard_milter.feedback.sync.judging import label_of, observe
+from hamguard_store.records import History
 
 NOW = datetime(2024, 3, 4, tzinfo=UTC)
 any_marks = st.builds(Marks, st.booleans(), st.booleans(), st.sampled_from([None, "ham", "spam"]))

@@ -1,0 +1,239 @@
+"""What the queries take and return. A field has its column's name, and `tables.py` describes the columns.
+
+This module does not import SQLAlchemy, so code on the mail's path can use its types.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+from hamguard_learner.labels import Label
+
+RuleKind = Literal["allow", "block"]
+Role = Literal["admin", "feedback"]
+Queue = Literal["audit", "suspect", "disputed"]
+
+
+@dataclass(frozen=True, slots=True)
+class SiteRevisions:
+    """The part of the site's row that verdicts depend on."""
+
+    epoch: str
+    live_model: int | None
+    label_revision: int
+    rule_revision: int
+    contact_revision: int
+    max_fpr: float | None
+    max_fpr_setting: float | None
+
+    def budget(self, setting: float) -> float:
+        """The budget given by command, unless `policy.max_fpr` has been changed since."""
+        return self.max_fpr if self.max_fpr is not None and self.max_fpr_setting == setting else setting
+
+
+@dataclass(frozen=True, slots=True)
+class SiteState(SiteRevisions):
+    tightened_at: datetime | None
+    retrain_request: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class StoredFeatures:
+    feature_version: int
+    features: bytes
+    signals: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    """What was done with a message for one of its recipients."""
+
+    recipient: str
+    action: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class NewVerdict:
+    deliveries: tuple[Delivery, ...]
+    id: str
+    at: datetime
+    digest: str
+    way_in: str
+    queue_id: str
+    client_address: str
+    helo: str
+    envelope_sender: str
+    sender: str
+    authenticated: bool
+    subject: str
+    message_id: str
+    action: str
+    reason: str
+    detail: str
+    spam: bool | None
+    score: float
+    raw_score: float | None
+    model: int | None
+    shadow: bool
+    rival_spam: bool | None
+
+    @property
+    def recipients(self) -> list[str]:
+        return [delivery.recipient for delivery in self.deliveries]
+
+
+@dataclass(frozen=True, slots=True)
+class LoggedVerdict(NewVerdict):
+    seq: int
+    label: Label | None
+    """The label that its message has now."""
+    feature_version: int | None
+    """None if no features were kept, as for outgoing mail."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """A stored message: one that is labelled or drawn for audit."""
+
+    id: int
+    digest: str | None
+    stored_at: datetime
+    arrived_at: datetime
+    verdict_id: str | None
+    client_address: str
+    helo: str
+    sender: str
+    authenticated: bool
+    subject: str
+    judged_spam: bool | None
+    raw_score: float | None
+    model: int | None
+    audit: bool
+    suspicion: float | None
+    label: Label | None
+    labelled_at: datetime | None
+    fair: bool
+    confirmed: bool
+    disputed: bool
+    reported: bool
+    revision: int
+
+
+@dataclass(frozen=True, slots=True)
+class ScoredSample:
+    id: int
+    raw_score: float | None
+    label: Label | None
+    fair: bool
+    confirmed: bool
+
+
+@dataclass(frozen=True, slots=True)
+class ReportedSample:
+    id: int
+    digest: str | None
+    label: Label | None
+    head: bytes | None
+    """The first bytes of its features."""
+
+
+@dataclass(frozen=True, slots=True)
+class LabelEvent:
+    id: int
+    sample: int
+    at: datetime
+    reporter: str
+    channel: str
+    label: Label | None
+    fair: bool
+    reported: bool
+    correction: bool
+    held: bool
+
+
+@dataclass(frozen=True, slots=True)
+class StoredModel:
+    """A model version without its data."""
+
+    id: int
+    created_at: datetime
+    feature_version: int
+    label_revision: int
+    reason: str
+    promoted_at: datetime | None
+    replaced: int | None
+    report: dict[str, Any]
+    checksum: str
+
+
+@dataclass(frozen=True, slots=True)
+class LoggedRetrain:
+    id: int
+    started_at: datetime
+    finished_at: datetime | None
+    cause: str
+    label_revision: int
+    step: str
+    progress: float
+    model: int | None
+    error: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    id: int
+    created_at: datetime
+    kind: RuleKind
+    sender: str
+    """An address, or a domain with all below it."""
+    recipient: str
+    """Empty for the whole site."""
+
+
+@dataclass(frozen=True, slots=True)
+class Contact:
+    key: int
+    owner: str
+    expires_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    id: int
+    name: str
+    """Its labels are recorded under this. Tokens may share a name, so that one can replace another."""
+    role: Role
+    created_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Mailbox:
+    id: int
+    location: str
+    synced_at: datetime | None
+    problem: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    """What folder sync remembers of a copy in a mailbox. It follows the message when that moves."""
+
+    fingerprint: str
+    """A hash of the header and the size, by which a moved message is known without downloading it."""
+    size: int
+    flagged: bool
+    """A filter called it spam on delivery."""
+    judged: bool
+    """hamguard gave a verdict on it."""
+    junk: bool
+    keyword: Label | None = None
+    deed: Label | None = None
+    """The label that the user's latest move or keyword implied."""
+    read_at: datetime | None = None
+    label: Label | None = None
+    """What was last reported."""
+    digest: str | None = None
+    unreadable: bool = False
+    gone_at: datetime | None = None

@@ -1,0 +1,95 @@
+"""Rows of an earlier schema come through each migration whole, on both databases."""
+
+import random
+from datetime import datetime
+
+import pytest
+from alembic import command
+from sqlalchemy import MetaData, event, func, insert, select
+
+from hamguard_store import StoreError, tables
+from hamguard_store.database import schema_version
+from hamguard_store.migrations import configuration
+from hamguard_store.queries import retention, samples, search, terms, verdicts
+from hamguard_store.records import Delivery
+
+AT = datetime.fromisoformat("2026-03-01T12:00")
+ODD = (
+    "o'neil@example.com",
+    '"a b"@example.com',
+    "back\\nslash@example.com",
+    "jörg@bücher.example",
+    "%_,;",
+    "bob",
+)
+LISTS = [
+    [],
+    [f"user{n}@example.com" for n in range(1000)],
+    *(random.Random(n).sample(ODD, n % len(ODD) + 1) for n in range(20)),
+]
+
+
+def blank(table):
+    """A value for each column that needs one."""
+    blanks = {str: "", int: 0, float: 0.0, bool: False, datetime: AT, bytes: b"features"}
+    return {column.name: blanks[column.type.python_type] for column in table.c if not column.nullable}
+
+
+@pytest.fixture
+def first_schema(store):
+    """At schema 0001, with a verdict and a labelled sample for each of LISTS."""
+    (term,) = terms.of_query("word", None)
+    with store.engine.begin() as db:
+        command.upgrade(configuration(db), "0001")
+        old = MetaData()
+        old.reflect(db, only=["verdicts", "verdict_features", "samples", "sample_contents", "labels"])
+        for n, recipients in enumerate(LISTS, 1):
+            mail = {"digest": f"d{n}", "recipients": "\n".join(recipients)}
+            for name, values in {
+                "verdicts": mail
+                | {"seq": n, "id": f"v{n}", "action": "junk", "reason": "model", "terms": term},
+                "verdict_features": {"seq": n},
+                "samples": mail | {"id": n, "label": "ham"},
+                "sample_contents": {"id": n},
+                "labels": {"id": n, "sample": n, "label": "ham"},
+            }.items():
+                db.execute(insert(old.tables[name]), blank(old.tables[name]) | values)
+    return store
+
+
+def count(db, table):
+    return db.scalar(select(func.count()).select_from(table))
+
+
+def test_each_line_of_recipients_becomes_a_row_in_its_order(first_schema):
+    with first_schema.reading() as db:
+        for n, recipients in enumerate(LISTS, 1):
+            assert verdicts.by_id(db, f"v{n}").deliveries == tuple(
+                Delivery(r, "junk", "model") for r in recipients
+            )
+            assert samples.recipients(db, n) == recipients
+
+
+def test_features_labels_and_the_search_index_survive(first_schema):
+    with first_schema.writing() as db:
+        kept = tables.verdict_features, tables.sample_contents, tables.labels
+        assert [count(db, table) for table in kept] == [len(LISTS)] * 3
+        assert len(search.find(db, "word", None, search.LAST, 100)) == len(LISTS)
+        retention.expire_verdicts(db, datetime.now().astimezone())
+        assert search.find(db, "word", None, search.LAST, 100) == []
+        assert count(db, tables.deliveries) == 0
+
+
+def test_a_migration_that_fails_at_its_last_step_leaves_the_first_schema_whole(first_schema):
+    def fail(connection, cursor, statement, *_):
+        if "samples DROP COLUMN" in statement:
+            raise StoreError("The disk is full.")
+
+    event.listen(first_schema.engine, "after_cursor_execute", fail)
+    with pytest.raises(StoreError, match="full"):
+        first_schema.migrate()
+    with first_schema.engine.begin() as db:
+        assert schema_version(db) == "0001"
+    event.remove(first_schema.engine, "after_cursor_execute", fail)
+    with first_schema.reading() as db:
+        assert verdicts.by_id(db, "v2").recipients == LISTS[1]
