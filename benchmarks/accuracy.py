@@ -10,12 +10,12 @@ from statistics import mean
 
 from demo.corpus import CorpusError, fetch
 from hamguard_learner.mail.mailboxes import Index, read_index
-from hamguard_milter.admin.status import percent
 from hamguard_milter.config import Policy, Settings
 from hamguard_milter.evaluation.measures import Measures, measure
 from hamguard_milter.evaluation.plan import Feedback, Plan
 from hamguard_milter.evaluation.run import run
 from hamguard_milter.evaluation.sandbox import open_sandbox
+from hamguard_milter.figures.rates import percent
 
 BUDGET = 0.005
 

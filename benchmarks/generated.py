@@ -55,7 +55,7 @@ def generate(by_date: Sequence[Labelled], count: int, seed: int = 0) -> Iterator
 
 def store(site: Site, generated: Iterator[tuple[str, Features]], *, reported: bool = False) -> None:
     """Write samples in bulk, with no message and no label event: training reads neither."""
-    began = site.now()
+    began = site.store.now()
     while batch := list(islice(generated, BATCH)):
         with site.store.writing() as db:
             revision = state.lock(db).label_revision

@@ -69,7 +69,7 @@ def make_row(n: int, at: datetime) -> NewVerdict:
 
 
 def fill(site: Site, count: int) -> None:
-    now, spent = site.now(), 0.0
+    now, spent = site.store.now(), 0.0
     for start in range(0, count, BATCH):
         numbers = range(start, min(start + BATCH, count))
         rows = [make_row(n, now - timedelta(29) * (1 - n / count)) for n in numbers]
@@ -89,10 +89,10 @@ def fill(site: Site, count: int) -> None:
 
 def measure(site: Site) -> bool:
     """Print each page's times, and say whether every search met the target."""
-    create_token(site, "benchmark", "admin")
+    create_token(site.store, "benchmark", "admin")
     client = TestClient(create_app(site, Counters(1)), client=("127.0.0.1", 1))
-    client.cookies[COOKIE] = open_session(site, list_tokens(site)[0])
-    oldest = make_row(0, site.now())
+    client.cookies[COOKIE] = open_session(site.store, list_tokens(site.store)[0])
+    oldest = make_row(0, site.store.now())
     queries = {name: getattr(oldest, name) for name in ("id", "queue_id", "message_id", "sender")}
     queries["recipient"] = oldest.recipients[0]
     queries |= {"whole subject": oldest.subject, "nothing": "absent", "nearly all": "notice example.com"}

@@ -122,10 +122,10 @@ def retraining(bench: Bench) -> Iterator[Figure]:
         keeper = min(server.processes()[1:], key=lambda process: process.create_time())
         latencies(server, bench.messages, lasting(2))
         idle = np.percentile(latencies(server, bench.messages, lasting(IDLE_SECONDS)), 99)
-        request_retrain(site)
+        request_retrain(site.store)
         (retrainer,) = wait_until(keeper.children)
         busy = np.percentile(latencies(server, bench.messages, retrainer.is_running), 99)
-    if len(list_versions(site)) != 2:
+    if len(list_versions(site.store)) != 2:
         raise SystemExit(f"The retrain made no model. {server.log}")
     yield Figure("p99 latency, idle", 1000 * idle, "ms")
     yield Figure("p99 latency, while retraining", 1000 * busy, "ms")
@@ -190,12 +190,12 @@ def reactions(installation: Installation, spam: Sequence[bytes], condition: str)
         wait_until(lambda: (b"X-Spam-Flag" in headers(message)) == (label == "spam"))
 
     def swap(model: int) -> None:
-        promote(site, model)
+        promote(site.store, model)
         wait_until(lambda: b"model=%d;" % model in headers(spam[0]))
 
     site = site_of(installation)
-    newest, previous = (version.id for version in list_versions(site)[:2])
-    promote(site, newest)
+    newest, previous = (version.id for version in list_versions(site.store)[:2])
+    promote(site.store, newest)
     with installation.serving("spamd") as server:
         junked = list(islice((message for message in spam if b"X-Spam-Flag" in headers(message)), TRIES))
         times = {

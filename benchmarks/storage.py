@@ -19,13 +19,12 @@ from sqlalchemy import func, select, text
 from benchmarks.measuring import MB, Figure, Labelled, corpus, print_figures
 from hamguard_milter.admin.expiry import expire
 from hamguard_milter.config import Settings
+from hamguard_milter.envelope import Envelope
 from hamguard_milter.feedback.importing import batched
-from hamguard_milter.feedback.record import Report, record
+from hamguard_milter.feedback.record import Report
 from hamguard_milter.filter import verdict_log
 from hamguard_milter.filter.pipeline import Classified, classify, new_id
-from hamguard_milter.filter.verdict import Envelope
 from hamguard_milter.home import Home
-from hamguard_milter.live.publisher import publish
 from hamguard_milter.retrain.job import retrain
 from hamguard_milter.site import Site
 from hamguard_store import StoreError, tables
@@ -54,22 +53,25 @@ def main() -> None:
 
 def figures(site: Site, training: Sequence[Labelled], test: Sequence[Labelled]) -> Iterator[Figure]:
     reports = [Report(each.path.read_bytes(), each.label) for each in training]
-    yield from costs(site, "label", len(reports), lambda: [record(site, batch) for batch in batched(reports)])
+    yield from costs(
+        site, "label", len(reports), lambda: [site.recorder.record(batch) for batch in batched(reports)]
+    )
     before = size(site)
-    retrain(site, "benchmark")
+    retrain(site.store, site.settings.retrain, site.options, "benchmark")
     yield Figure("A model, stored", (size(site) - before) / MB, "MB")
 
-    live, envelope = publish(site), Envelope("milter")
+    live, envelope = site.publish(), Envelope("milter")
     judged = [classify(each.sent(), envelope, live, site.live.senders(), site.options) for each in test]
     yield from costs(site, "verdict", VERDICTS, partial(log_verdicts, site, judged))
-    later = site.now() + timedelta(site.settings.store.verdict_days + 1)
-    yield from timed("expired verdict", VERDICTS, partial(expire, replace(site, now=lambda: later)))
+    later = site.store.now() + timedelta(site.settings.store.verdict_days + 1)
+    site.store.now = lambda: later
+    yield from timed("expired verdict", VERDICTS, partial(expire, site.store, site.settings.store))
 
 
 def log_verdicts(site: Site, judged: Sequence[Classified]) -> None:
     chance = random.Random(0)
 
-    def entry(classified: Classified) -> verdict_log.Logged:
+    def entry(classified: Classified) -> verdict_log.LogEntry:
         # As if each were a message of its own, so that the indexes grow as they would.
         mail = replace(
             classified.mail, digest=chance.randbytes(16).hex(), message_id=f"{new_id()}@example.org"
@@ -78,11 +80,11 @@ def log_verdicts(site: Site, judged: Sequence[Classified]) -> None:
             "milter", sender=mail.sender, recipients=mail.recipients[:1], queue_id=new_id()[-10:]
         )
         fresh = replace(classified, mail=mail, verdict=replace(classified.verdict, id=new_id()))
-        return verdict_log.Logged(site.now(), envelope, fresh, None)
+        return verdict_log.LogEntry(site.store.now(), envelope, fresh, None)
 
     entries = map(entry, islice(cycle(judged), VERDICTS))
     while batch := list(islice(entries, BATCH)):
-        verdict_log.write(site, batch)
+        verdict_log.write(site.store, batch, audits_per_day=0)
 
 
 def costs(site: Site, name: str, count: int, write: Callable[[], object]) -> Iterator[Figure]:

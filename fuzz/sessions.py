@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hamguard_milter.config import Settings
 from hamguard_milter.filter.verdict import Action, Reason, Verdict
-from hamguard_milter.protocols.context import Wiring
+from hamguard_milter.protocols.context import Context
 from hamguard_milter.protocols.smtp_codec import OK
 from hamguard_milter.protocols.stream import HangupError, Stream
 
@@ -64,7 +64,7 @@ class _Transport(asyncio.Transport):
         pass
 
 
-class _Wiring(Wiring):
+class _Wiring(Context):
     def new_delivery(self):
         return self.filter
 

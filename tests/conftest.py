@@ -8,12 +8,11 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import pytest
 
 from hamguard_milter.config import Settings
-from hamguard_milter.feedback.record import Report, record
+from hamguard_milter.feedback.record import Report
 from hamguard_milter.home import Home
-from hamguard_milter.live.publisher import publish
-from hamguard_milter.retrain.job import retrain
 from hamguard_milter.site import Site
 from tests.mail import make_message
+from tests.milter.acts import retrain
 from tests.server import Installation
 
 pytest_plugins = ["tests.postgresql"]
@@ -69,9 +68,11 @@ def installation(tmp_path):
 def trained_home(tmp_path_factory):
     site = Site.open(Home(tmp_path_factory.mktemp("trained")), Settings())
     labels = "ham", "spam"
-    record(site, [Report(make_message(label, n), label) for n in range(TRAINED_ON) for label in labels])
+    site.recorder.record(
+        [Report(make_message(label, n), label) for n in range(TRAINED_ON) for label in labels]
+    )
     retrain(site, "command")
-    publish(site)
+    site.publish()
     site.store.close()
     return site.home.path
 

@@ -1,8 +1,6 @@
 """A user's mailbox, handled as a mail client would, and what a site has learned from it."""
 
 import secrets
-from dataclasses import replace
-from datetime import timedelta
 
 from hamguard_learner.mail import read_mail
 from hamguard_store.queries import samples
@@ -49,7 +47,3 @@ def sample_of(site, message):
 def label_of(site, message):
     sample = sample_of(site, message)
     return sample and sample.label
-
-
-def later(site, **time):
-    return replace(site, now=lambda: site.now() + timedelta(**time))

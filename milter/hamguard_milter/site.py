@@ -1,21 +1,20 @@
-"""An installation: its settings, its store, and this machine's copy of the live state."""
+"""An installation, put together from its settings. Commands and processes hand its parts to the rest."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from functools import cached_property
 from typing import Self
 
 from sqlalchemy import URL
 
 from hamguard_milter.config import Settings, load_settings
+from hamguard_milter.feedback.record import Recorder
+from hamguard_milter.feedback.spool import Spool
 from hamguard_milter.home import Home
-from hamguard_milter.live.folder import LiveFolder, Options
+from hamguard_milter.live.folder import LiveFolder
+from hamguard_milter.live.options import Options
+from hamguard_milter.live.publisher import Publisher
+from hamguard_milter.live.snapshot import Snapshot
 from hamguard_store.database import Store
-from hamguard_store.records import SiteState
-
-
-def _now() -> datetime:
-    return datetime.now(UTC)
 
 
 @dataclass(frozen=True)
@@ -25,8 +24,7 @@ class Site:
     store: Store
     live: LiveFolder
     fingerprint: str = ""
-    """Of the settings as they were read. Empty if this machine's live folder can fall behind the store."""
-    now: Callable[[], datetime] = _now
+    """Of the settings as they were read. Empty unless the store is the state folder's own SQLite file."""
     has_keeper: bool = False
     """Another process keeps the live folder up to date, so this one need only wait for it."""
 
@@ -38,18 +36,33 @@ class Site:
         store = Store(settings.store.url or URL.create("sqlite", database=str(home.database)))
         return cls(home, settings, store, LiveFolder(home.live), "" if settings.store.url else fingerprint)
 
-    @property
+    @cached_property
     def options(self) -> Options:
         policy, limits = self.settings.policy, self.settings.limits
         return Options(
             scan_bytes=limits.scan_bytes,
             message_bytes=limits.message_bytes,
             authserv_id=policy.authserv_id,
+            max_fpr=policy.max_fpr,
+            reject_fpr=policy.reject_fpr,
             shadow=policy.shadow,
             defer_on_error=policy.on_error == "defer",
             traps=self.settings.feedback.traps,
         )
 
-    def budget(self, current: SiteState) -> float:
-        """The budget given by command, unless the setting has been changed since."""
-        return current.budget(self.settings.policy.max_fpr)
+    @property
+    def recorder(self) -> Recorder:
+        return Recorder(self.store, self.live, self.options, self.settings.feedback.reporter_cap)
+
+    @property
+    def spool(self) -> Spool:
+        named = self.settings.feedback.spool
+        return Spool(named or self.home.spool, required=named is not None)
+
+    def new_publisher(self) -> Publisher:
+        return Publisher(self.store, self.live, self.options, self.fingerprint)
+
+    def publish(self) -> Snapshot:
+        """For whoever has changed the store, or needs to see it as the servers do."""
+        publisher = self.new_publisher()
+        return publisher.wait_for_keeper() if self.has_keeper else publisher.publish()

@@ -2,8 +2,9 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, inspect, make_url, text
@@ -17,10 +18,16 @@ WAIT_SECONDS = 15
 _MIGRATION_LOCK = int.from_bytes(b"hamguard")
 
 
+def _now() -> datetime:
+    return datetime.now(UTC)
+
+
 class Store:
     """A database that is reached, and migrated if need be, at first use."""
 
-    def __init__(self, url: str | URL, *, durable: bool = True) -> None:
+    def __init__(self, url: str | URL, *, durable: bool = True, clock: Callable[[], datetime] = _now) -> None:
+        self.now = clock
+        """The clock that dates its rows. An evaluation runs on one of its own."""
         try:
             self.engine = _engine(make_url(url), durable)
         except ImportError:

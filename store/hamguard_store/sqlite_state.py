@@ -1,14 +1,18 @@
-"""How far an SQLite store has come, for a process that cannot afford to import SQLAlchemy."""
+"""Reading an SQLite store's revisions without SQLAlchemy, which is too slow to import for one message."""
 
 import sqlite3
 from contextlib import closing, suppress
+from dataclasses import fields
 from pathlib import Path
 
-_REVISIONS = "SELECT epoch, live_model, label_revision, max_fpr, rule_revision, contact_revision FROM site"
+from hamguard_store.records import SiteRevisions
+
+_QUERY = f"SELECT {', '.join(field.name for field in fields(SiteRevisions))} FROM site"
 
 
-def has_moved_on(path: Path, revisions: tuple[object, ...]) -> bool:
-    """Whether the site's row is known to differ. `revisions` is in the order of the query above."""
+def read_revisions(path: Path) -> SiteRevisions | None:
+    """None if the store cannot be read at once."""
     with suppress(sqlite3.Error), closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", 0, uri=True)) as db:
-        return bool(db.execute(_REVISIONS).fetchone() != revisions)
-    return not path.exists()
+        if row := db.execute(_QUERY).fetchone():
+            return SiteRevisions(*row)
+    return None

@@ -5,8 +5,8 @@ import pytest
 
 from benchmarks import accuracy
 from hamguard_learner.mail.mailboxes import read_index
-from hamguard_milter.admin.status import rate
 from hamguard_milter.evaluation.measures import Measures
+from hamguard_milter.figures.rates import rate
 from tests.server import write_index
 
 

@@ -7,7 +7,7 @@ from benchmarks import filters, generated, peers
 from benchmarks.measuring import MB, Figure, Labelled
 from hamguard_learner.features.vector import DIMENSION
 from hamguard_learner.mail import read_mail
-from hamguard_milter.retrain.job import retrain
+from tests.milter.acts import retrain
 from tests.server import write_index
 
 

@@ -1,16 +1,18 @@
 """Things that mail and people do to a site, in the test's own process."""
 
 import random
+from copy import copy
 from dataclasses import replace
 from datetime import timedelta
 
 from hamguard_learner.mail import read_mail
+from hamguard_milter.envelope import Envelope
 from hamguard_milter.feedback.consensus import Channel
-from hamguard_milter.feedback.record import Report, record
+from hamguard_milter.feedback.record import Report
+from hamguard_milter.feedback.sync import sources as mailbox_sources
 from hamguard_milter.filter import verdict_log
 from hamguard_milter.filter.pipeline import classify
-from hamguard_milter.filter.verdict import Envelope
-from hamguard_milter.live.publisher import publish
+from hamguard_milter.retrain import job
 from hamguard_store.queries import samples
 from tests.mail import make_message
 
@@ -25,17 +27,27 @@ def deliver(site, message, **envelope):
     """Judge and log a message, as a server does."""
     envelope = Envelope(**{"recipients": (BOB,), **envelope})
     classified = _classify(site, message, envelope)
-    verdict_log.write(site, [verdict_log.Logged.draw(site, message, envelope, classified, random.Random(0))])
+    feedback, now = site.settings.feedback, site.store.now()
+    entry = verdict_log.LogEntry.of(now, message, envelope, classified, feedback.audit_rate, random.Random(0))
+    verdict_log.write(site.store, [entry], feedback.audit_per_day)
     return classified.verdict
 
 
 def report(site, about, label, reporter=BOB, channel=Channel.MOVE):
-    (outcome,) = record(site, [Report(about, label, reporter, channel)])
+    (outcome,) = site.recorder.record([Report(about, label, reporter, channel)])
     return outcome
 
 
 def learn(site, numbers, labels=("ham", "spam")):
-    return record(site, [Report(make_message(label, n), label) for n in numbers for label in labels])
+    return site.recorder.record([Report(make_message(label, n), label) for n in numbers for label in labels])
+
+
+def retrain(site, cause="command", *progress):
+    return job.retrain(site.store, site.settings.retrain, site.options, cause, *progress)
+
+
+def sync(site, *sources, **options):
+    return mailbox_sources.sync(site.recorder, site.settings, *sources, **options)
 
 
 def sample(site, message):
@@ -48,9 +60,15 @@ def label_counts(site):
         return samples.label_counts(db)
 
 
+def with_clock(site, clock):
+    store = copy(site.store)
+    store.now = clock
+    return replace(site, store=store)
+
+
 def later(site, **span):
-    return replace(site, now=lambda: site.now() + timedelta(**span))
+    return with_clock(site, lambda: site.store.now() + timedelta(**span))
 
 
 def _classify(site, message, envelope):
-    return classify(message, envelope, publish(site), site.live.senders(), site.options)
+    return classify(message, envelope, site.publish(), site.live.senders(), site.options)

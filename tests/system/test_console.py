@@ -26,7 +26,7 @@ def server(trained, installation, site, browser):
     with installation.serving("smtp", "http") as server:
         server.url = "http://{}:{}".format(*server.http)
         browser.get(server.url)
-        browser.type("[name=token]", create_token(site, "alice", "admin") + "\n")
+        browser.type("[name=token]", create_token(site.store, "alice", "admin") + "\n")
         browser.expect("Live model")
         yield server
         assert [entry for entry in browser.get_log("browser") if entry["level"] == "SEVERE"] == []
@@ -40,7 +40,7 @@ def test_a_junked_message_is_found_explained_and_corrected_and_a_retrain_is_roll
     smtp_send(server.smtp, make_message("ham", 900))
     smtp_send(server.smtp, message)
     assert len(list(installation.path.glob("mail/*/.Junk/new/*"))) == 1
-    wait_until(lambda: find_verdicts(site, "zanzibar").verdicts)
+    wait_until(lambda: find_verdicts(site.store, "zanzibar").verdicts)
 
     browser.press("Messages")
     browser.expect("Arrived")
@@ -68,7 +68,7 @@ def test_a_junked_message_is_found_explained_and_corrected_and_a_retrain_is_roll
     browser.press("Roll back")
     browser.expect("Model 1 is live")
 
-    revoke_tokens(site, "alice")
+    revoke_tokens(site.store, "alice")
     browser.press("Overview")
     browser.expect("Log in")
 

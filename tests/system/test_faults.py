@@ -15,12 +15,10 @@ import pytest
 from sqlalchemy import func, select
 
 from hamguard_milter.admin.status import read_status
-from hamguard_milter.live.publisher import publish
-from hamguard_milter.retrain.job import retrain
 from hamguard_milter.retrain.versions import list_versions, request_retrain
 from hamguard_store import tables
 from tests.mail import make_message
-from tests.milter.acts import label_counts, learn
+from tests.milter.acts import label_counts, learn, retrain
 from tests.peers import STALL, NextHop, SmtpClient, smtp_send, spamd_send, wait_until
 
 pytestmark = pytest.mark.usefixtures("trained")
@@ -52,7 +50,7 @@ def run_until(installation, statement, code):
     script = f"""
 import os, sqlalchemy
 from hamguard_milter.home import Home
-from hamguard_milter.service.site import Site
+from hamguard_milter.site import Site
 site = Site.open(Home.from_environment())
 @sqlalchemy.event.listens_for(site.store.engine, "after_cursor_execute")
 def die(connection, cursor, statement, *_):
@@ -80,10 +78,10 @@ def test_kill_9_during_a_promotion_leaves_the_old_model_live(installation, site)
     run_until(
         installation,
         "UPDATE site SET live_model",
-        "from hamguard_milter.service import models\nmodels.promote(site, 1)",
+        "from hamguard_milter.retrain import versions\nversions.promote(site.store, 1)",
     )
-    assert publish(site).model_id == 2
-    assert [version.state for version in list_versions(site)] == ["live", "retired"]
+    assert site.publish().model_id == 2
+    assert [version.state for version in list_versions(site.store)] == ["live", "retired"]
 
 
 def test_kill_9_during_a_retrain_saves_no_model_and_a_server_takes_it_over(installation, site):
@@ -92,9 +90,10 @@ def test_kill_9_during_a_retrain_saves_no_model_and_a_server_takes_it_over(insta
     run_until(
         installation,
         "INSERT INTO models",
-        "from hamguard_milter.service import retrain\nretrain.retrain(site, 'command')",
+        "from hamguard_milter.retrain.job import retrain\n"
+        "retrain(site.store, site.settings.retrain, site.options, 'command')",
     )
-    assert len(list_versions(site)) == 1
+    assert len(list_versions(site.store)) == 1
     with installation.serving("spamd") as server:
         wait_until(lambda: model_of(server) == "2", 120)
     assert read_status(site).last_retrain.cause == "takeover"
@@ -113,7 +112,7 @@ def test_a_dead_worker_and_a_dead_keeper_are_replaced(installation):
 
 def test_no_process_outlives_a_killed_supervisor(installation, site):
     with installation.serving("smtp") as server:
-        request_retrain(site)
+        request_retrain(site.store)
         wait_until(lambda: len(server.processes()) == 4)
         supervisor, *others = server.processes()
         supervisor.kill()

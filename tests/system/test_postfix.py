@@ -12,7 +12,6 @@ import pytest
 
 from hamguard_milter.admin.sender_rules import add_rule
 from hamguard_milter.feedback.reporters import forget
-from hamguard_milter.live.publisher import publish
 from tests.peers import SmtpClient, smtp_send, wait_until
 from tests.system.dovecot import needs_dovecot
 from tests.system.mail_system import MODES, header, new_message, new_user, running
@@ -67,7 +66,7 @@ def wrong_reporter(system, message, folder):
     try:
         yield user
     finally:
-        forget(system.site, user)
+        forget(system.site.store, user)
     wait_until_filed(system, message, folder)
 
 
@@ -116,8 +115,8 @@ def test_only_our_own_verifier_can_vouch_for_a_sender(system, mode):
     def from_partner():
         return re.sub(rb"(?m)^From: .*", b"From: sales@partner.example\r", new_message("spam"))
 
-    add_rule(system.site, "allow", "partner.example", "")
-    publish(system.site)
+    add_rule(system.site.store, "allow", "partner.example", "")
+    system.site.publish()
     if mode != "before-queue":
         assert "reason=allowed" in wait_until_filed(system, b"X-Genuine: yes\r\n" + from_partner(), "INBOX")
     for forged in VOUCHING, VOUCHING.upper().replace(b": ", b" :\r\n (a comment) "):

@@ -12,10 +12,10 @@ from imapclient import IMAPClient
 
 from hamguard_milter.config import ImapAccount
 from hamguard_milter.feedback.sync import imap, login, survey
-from hamguard_milter.feedback.sync.sources import sync
 from hamguard_store.queries import labels
 from tests.mail import make_message
 from tests.mailboxes import JUNKED_BY_US, label_of, sample_of
+from tests.milter.acts import sync
 from tests.server import COMMAND, free_address
 from tests.system.dovecot import PASSWORD, Dovecot, needs_dovecot
 

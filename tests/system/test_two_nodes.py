@@ -70,7 +70,7 @@ def test_the_lease_is_taken_over_when_its_holder_dies_and_promotions_reach_both(
             held = len(runs(site)) > earlier and db.scalar(select(tables.leases.c.holder))
         return held and int(held.split()[1])
 
-    request_retrain(site)
+    request_retrain(site.store)
     pid = wait_until(holder, 120)
     (retrainer,) = [process for node in cluster.nodes for process in node.processes() if process.pid == pid]
     retrainer.kill()
@@ -78,5 +78,5 @@ def test_the_lease_is_taken_over_when_its_holder_dies_and_promotions_reach_both(
     wait_until(lambda: [model_of(node) for node in cluster.nodes] == ["2", "2"], 120)
     died, successor = runs(site)[earlier:]
     assert (died.error, successor.cause) == ("Its process died.", "takeover")
-    roll_back(site)
+    roll_back(site.store)
     wait_until(lambda: [model_of(node) for node in cluster.nodes] == ["1", "1"])

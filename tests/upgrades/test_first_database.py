@@ -16,8 +16,7 @@ from hamguard_milter.admin.status import read_status
 from hamguard_milter.admin.tokens import find_token
 from hamguard_milter.feedback.review import stored_message, waiting
 from hamguard_milter.live.senders import correspondent_key
-from hamguard_milter.retrain.job import retrain
-from tests.milter.acts import BOB, judge
+from tests.milter.acts import BOB, judge, retrain
 
 FIXTURES = Path(__file__).with_name("fixtures")
 VERSIONS = sorted(path.stem for path in FIXTURES.glob("*.json"))
@@ -31,10 +30,10 @@ def test_an_earlier_database_serves_and_retrains(site, version):
     status = read_status(site)
     assert (status.model, status.labels, status.max_fpr) == (1, {"ham": 20, "spam": 21}, 0.01)
     assert [judge(site, known[name].encode()).label for name in ("spam", "reported")] == ["spam", "spam"]
-    assert [row.id for row in find_verdicts(site, "Q101").verdicts] == [known["verdict"]]
-    assert [rule.sender for rule in list_rules(site)] == ["blocked.example"]
+    assert [row.id for row in find_verdicts(site.store, "Q101").verdicts] == [known["verdict"]]
+    assert [rule.sender for rule in list_rules(site.store)] == ["blocked.example"]
     assert site.live.senders().knows(correspondent_key(BOB, "far@example.net"))
-    assert find_token(site, known["token"]).role == "feedback"
-    (audited,) = waiting(site, "audit", 10)
-    assert b"Subject:" in stored_message(site, audited.sample)
+    assert find_token(site.store, known["token"]).role == "feedback"
+    (audited,) = waiting(site.store, "audit", 10)
+    assert b"Subject:" in stored_message(site.store, audited.sample)
     assert retrain(site, "command").report["ham"] == 20

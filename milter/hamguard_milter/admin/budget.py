@@ -1,25 +1,45 @@
-"""What other budgets would have done to mail that was scored before its label was known."""
+"""Changing the budget, and seeing first what others would have done."""
 
 import numpy as np
 
+from hamguard_learner.errors import HamguardError
 from hamguard_learner.model.calibration import HELD_OUT, MAX_HELD_OUT, Calibration, calibrate
-from hamguard_milter.retrain.versions import check_budget
-from hamguard_milter.site import Site
-from hamguard_store.queries import outcomes
+from hamguard_milter.config import MIN_BUDGET, Policy
+from hamguard_milter.live.snapshot import Snapshot
+from hamguard_store.database import Store
+from hamguard_store.queries import outcomes, state
 
 USUAL_BUDGETS = 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02
 
 
-def preview_budgets(site: Site, *budgets: float) -> dict[float, Calibration]:
+def check_budget(max_fpr: float) -> float:
+    if not MIN_BUDGET <= max_fpr <= 0.5:
+        raise HamguardError(
+            f"A budget is a rate from {MIN_BUDGET:f} to 0.5, such as 0.005 for 0.5%; not {max_fpr}."
+        )
+    return max_fpr
+
+
+def set_budget(store: Store, max_fpr: float, policy: Policy) -> None:
+    """The live model's threshold follows at once, with no retrain."""
+    check_budget(max_fpr)
+    if (reject_fpr := policy.reject_fpr) and max_fpr <= reject_fpr:
+        raise HamguardError(f"The budget must be above policy.reject_fpr, which is {reject_fpr}.")
+    with store.writing() as db:
+        if max_fpr < state.lock(db).budget(policy.max_fpr):
+            state.change(db, tightened_at=store.now())
+        state.change(db, max_fpr=max_fpr, max_fpr_setting=policy.max_fpr)
+
+
+def preview_budgets(store: Store, live: Snapshot | None, *budgets: float) -> dict[float, Calibration]:
     """The budgets given and the usual ones, tightest first; nothing if no model is live.
 
-    The mail is that which the live model was validated on, and that which it has delivered since.
+    Each is tried on the mail that validated the live model, and the labelled mail that it has scored since.
     """
     wanted = sorted({*USUAL_BUDGETS, *map(check_budget, budgets)})
-    live = site.live.current()
     if live is None or live.model is None or live.model_id is None:
         return {}
-    with site.store.reading() as db:
+    with store.reading() as db:
         scored = outcomes.scored_by(db, live.model_id, MAX_HELD_OUT)
     since = np.array([(s.id, s.raw_score, s.label == "spam", s.fair, s.confirmed) for s in scored], HELD_OUT)
     rows = np.concatenate([live.model.held_out, since])

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from hamguard_learner.labels import Label, label_for
-from hamguard_milter.site import Site
+from hamguard_store.database import Store
 from hamguard_store.queries import comparison
 from hamguard_store.records import LoggedVerdict
 
@@ -56,10 +56,10 @@ class Comparison:
     disagreements: list[Disagreement]
 
 
-def compare(site: Site, days: float, limit: int, *, unmarked_ham: bool = False) -> Comparison:
+def compare(store: Store, days: float, limit: int, *, unmarked_ham: bool = False) -> Comparison:
     """`unmarked_ham` is for a filter that adds a header only to spam."""
-    since = site.now() - timedelta(days)
-    with site.store.reading() as db:
+    since = store.now() - timedelta(days)
+    with store.reading() as db:
         counts = comparison.counts(db, since)
         rows = comparison.disagreements(db, since, unmarked_ham, limit)
     labelled: dict[tuple[bool, bool], Counter[Label | None]] = {

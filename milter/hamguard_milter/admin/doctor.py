@@ -15,16 +15,16 @@ from hamguard_learner.errors import HamguardError
 from hamguard_milter.admin.probes import is_answering
 from hamguard_milter.admin.status import read_status, spool_concerns
 from hamguard_milter.config import MB, Address, ImapAccount, Settings, load_settings, with_overrides
-from hamguard_milter.feedback.spool import spool_folder
+from hamguard_milter.feedback.spool import Spool
 from hamguard_milter.feedback.sync.login import log_in
 from hamguard_milter.feedback.sync.maildir import find_maildirs
 from hamguard_milter.feedback.sync.staleness import location
 from hamguard_milter.home import Home
 from hamguard_milter.live.publisher import load_model
-from hamguard_milter.protocols.listening import check_next_hop, check_tls
-from hamguard_milter.server.supervisor import listeners
+from hamguard_milter.protocols.listening import check_next_hop, check_tls, listeners
 from hamguard_milter.site import Site
 from hamguard_store import StoreError, database
+from hamguard_store.database import Store
 from hamguard_store.queries import model_versions, state
 
 FULL_BYTES = 100 * MB
@@ -118,20 +118,20 @@ def _site(home: Home, settings: Settings) -> Iterator[Finding]:
         yield Finding("store", "failed", str(error), "Correct store.url.")
         return
     with closing(site.store):
-        if (yield from _attempt("store", _store(site), fix)):
+        if (yield from _attempt("store", _store(site.store), fix)):
             yield from _attempt("model", _model(site), "Run hamguard retrain, or hamguard models rollback.")
         else:
             yield Finding("model", "skipped", "It is in the store.")
-    yield from _spool(site)
+    yield from _spool(site.spool)
 
 
-def _store(site: Site) -> Iterator[Finding]:
-    with site.store.writing() as db:
+def _store(store: Store) -> Iterator[Finding]:
+    with store.writing() as db:
         state.lock(db)
-    with site.store.reading() as db:
+    with store.reading() as db:
         if damage := database.damage(db):
-            raise StoreError(f"{site.store} is damaged: {damage}")
-    yield Finding("store", "ok", f"{site.store} can be written, at schema {database.SCHEMA_VERSION}.")
+            raise StoreError(f"{store} is damaged: {damage}")
+    yield Finding("store", "ok", f"{store} can be written, at schema {database.SCHEMA_VERSION}.")
 
 
 def _model(site: Site) -> Iterator[Finding]:
@@ -147,8 +147,8 @@ def _model(site: Site) -> Iterator[Finding]:
             yield Finding("sync" if concern.code == "stale_sync" else "model", "warning", concern.message)
 
 
-def _spool(site: Site) -> Iterator[Finding]:
-    folder, concerns = spool_folder(site), list(spool_concerns(site))
+def _spool(spool: Spool) -> Iterator[Finding]:
+    folder, concerns = spool.folder, list(spool_concerns(spool))
     for concern in concerns:
         yield Finding("spool", "failed" if concern.code == "spool_unreadable" else "warning", concern.message)
     if concerns:

@@ -11,11 +11,12 @@ from hamguard_learner.errors import NotFound
 from hamguard_learner.features.vector import FEATURE_VERSION, Features
 from hamguard_learner.labels import Label
 from hamguard_learner.mail import Origin, name_features
+from hamguard_milter.envelope import Envelope
 from hamguard_milter.filter.pipeline import classify, origin_of
-from hamguard_milter.filter.verdict import Envelope
-from hamguard_milter.live.folder import Live
-from hamguard_milter.live.publisher import publish
-from hamguard_milter.site import Site
+from hamguard_milter.live.options import Options
+from hamguard_milter.live.senders import Senders
+from hamguard_milter.live.snapshot import Snapshot
+from hamguard_store.database import Store
 from hamguard_store.queries import samples, verdicts
 
 STRONGEST = 12
@@ -58,21 +59,21 @@ class Explained:
     report: Relative | None = None
 
 
-def explain_message(site: Site, message: bytes, envelope: Envelope) -> Explained:
-    live, options = publish(site), site.options
-    classified = classify(message, envelope, live, site.live.senders(), options)
+def explain_message(
+    store: Store, live: Snapshot, senders: Senders, options: Options, message: bytes, envelope: Envelope
+) -> Explained:
+    classified = classify(message, envelope, live, senders, options)
     verdict, mail = classified.verdict, classified.mail
     explained = Explained(verdict.label, verdict.score, verdict.reason, verdict.detail, verdict.model)
     if mail is None:
         return explained
     names = name_features(message, origin_of(envelope, options), options.scan_bytes)
-    with site.store.reading() as db:
+    with store.reading() as db:
         return _with_evidence(db, explained, live, mail.features, mail.digest, names)
 
 
-def explain_verdict(site: Site, verdict_id: str) -> Explained:
-    live = publish(site)
-    with site.store.reading() as db:
+def explain_verdict(store: Store, live: Snapshot, options: Options, verdict_id: str) -> Explained:
+    with store.reading() as db:
         row = verdicts.by_id(db, verdict_id)
         if row is None:
             raise NotFound(f"There is no verdict {verdict_id!a}. It may have expired.")
@@ -82,18 +83,18 @@ def explain_verdict(site: Site, verdict_id: str) -> Explained:
             return explained
         sample = samples.by_digest(db, row.digest)
         message = samples.message(db, sample.id) if sample else None
-        origin = Origin(row.client_address, row.helo, site.settings.policy.authserv_id)
+        origin = Origin(row.client_address, row.helo, options.authserv_id)
         features = Features.from_bytes(stored.features)
         if message is None:
             # Features are hashes, but labelled mail that shares one can put a name to it.
             names = name_features(f"From: {row.sender}\nSubject: {row.subject}\n\n".encode(), origin)
             names = _names_from_samples(db, live, features, row.digest) | names
         else:
-            names = name_features(message, origin, site.settings.limits.scan_bytes)
+            names = name_features(message, origin, options.scan_bytes)
         return _with_evidence(db, explained, live, features, row.digest, names)
 
 
-def _names_from_samples(db: Connection, live: Live, features: Features, digest: str) -> dict[int, str]:
+def _names_from_samples(db: Connection, live: Snapshot, features: Features, digest: str) -> dict[int, str]:
     if live.scorer is None:
         return {}
     wanted = np.array([index for index, _ in live.scorer.explain(features, digest).evidence[:STRONGEST]])
@@ -110,7 +111,12 @@ def _names_from_samples(db: Connection, live: Live, features: Features, digest: 
 
 
 def _with_evidence(
-    db: Connection, explained: Explained, live: Live, features: Features, digest: str, names: dict[int, str]
+    db: Connection,
+    explained: Explained,
+    live: Snapshot,
+    features: Features,
+    digest: str,
+    names: dict[int, str],
 ) -> Explained:
     if live.scorer is None:
         return explained

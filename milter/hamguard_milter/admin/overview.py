@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 
 from hamguard_learner.labels import Label
-from hamguard_milter.admin.status import OBSERVED_DAYS, Rate, rate
-from hamguard_milter.site import Site
+from hamguard_milter.admin.status import OBSERVED_DAYS
+from hamguard_milter.figures.rates import Rate, rate
+from hamguard_store.database import Store
 from hamguard_store.queries import outcomes
 
 WINDOW_DAYS = 7
@@ -22,11 +23,11 @@ class Day:
     missed: Rate | None
 
 
-def read_days(site: Site) -> list[Day]:
+def read_days(store: Store) -> list[Day]:
     """The last OBSERVED_DAYS days, oldest first."""
-    today = datetime.combine(site.now().astimezone(UTC), time(), UTC)
+    today = datetime.combine(store.now().astimezone(UTC), time(), UTC)
     starts = [today - timedelta(ago) for ago in reversed(range(OBSERVED_DAYS))]
-    with site.store.reading() as db:
+    with store.reading() as db:
         volumes = [outcomes.volume(db, start, start + timedelta(1)) for start in starts]
         counts = outcomes.daily(db, starts[0] - timedelta(WINDOW_DAYS))
 

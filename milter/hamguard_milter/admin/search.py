@@ -8,8 +8,8 @@ from sqlalchemy import Connection
 from hamguard_learner.errors import HamguardError, NotFound
 from hamguard_learner.labels import Label
 from hamguard_learner.mail import read_mail
-from hamguard_milter.live.senders import mailbox
-from hamguard_milter.site import Site
+from hamguard_milter.envelope import mailbox
+from hamguard_store.database import Store
 from hamguard_store.queries import labels, samples, search, verdicts
 from hamguard_store.records import LabelEvent, LoggedVerdict, Sample
 
@@ -34,12 +34,12 @@ class Stored:
     message: bytes | None = None
 
 
-def find_verdicts(site: Site, query: str, verdict: Label | None = None, before: int | None = None) -> Found:
+def find_verdicts(store: Store, query: str, verdict: Label | None = None, before: int | None = None) -> Found:
     if len(query) > QUERY_LENGTH:
         raise HamguardError(f"A search can have up to {QUERY_LENGTH} characters.")
     spam = None if verdict is None else verdict == "spam"
     before = search.LAST if before is None else min(max(before, 0), search.LAST)
-    with site.store.reading() as db:
+    with store.reading() as db:
         rows = search.find(db, query, spam, before, PAGE + 1)
         if not rows and "+" in query:
             # Recipients are logged without their +extension, but a Message-ID may need its plus sign.
@@ -48,26 +48,23 @@ def find_verdicts(site: Site, query: str, verdict: Label | None = None, before: 
     return Found(rows[:PAGE], rows[PAGE - 1].seq if len(rows) > PAGE else None)
 
 
-def find_verdict(site: Site, verdict_id: str) -> tuple[LoggedVerdict, Stored]:
-    with site.store.reading() as db:
+def find_verdict(store: Store, verdict_id: str) -> tuple[LoggedVerdict, Stored]:
+    with store.reading() as db:
         verdict = verdicts.by_id(db, verdict_id)
         if verdict is None:
             raise NotFound(f"There is no verdict {verdict_id[:40]!a}. It may have expired.")
         return verdict, _stored(db, samples.by_digest(db, verdict.digest))
 
 
-def find_sample(site: Site, key: int) -> Stored:
-    with site.store.reading() as db:
+def find_sample(store: Store, key: int) -> Stored:
+    with store.reading() as db:
         return _stored(db, samples.by_id(db, key))
 
 
-def was_recipient(site: Site, user: str, about: bytes | str) -> bool:
+def was_recipient(store: Store, user: str, about: bytes | str) -> bool:
     """Whether the log shows that a message, or the one with this verdict id, was sent to a user."""
-    if isinstance(about, bytes):
-        digest = read_mail(about, scan_bytes=site.settings.limits.scan_bytes).digest
-    else:
-        digest = find_verdict(site, about)[0].digest
-    with site.store.reading() as db:
+    digest = read_mail(about).digest if isinstance(about, bytes) else find_verdict(store, about)[0].digest
+    with store.reading() as db:
         return mailbox(user) in verdicts.recipients_of(db, digest)
 
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from hamguard_learner.labels import Label
-from hamguard_learner.model.budget import ham_needed, interval
+from hamguard_learner.model.budget import ham_needed
 from hamguard_learner.model.calibration import Calibration
-from hamguard_milter.feedback.spool import backlog, spool_folder
+from hamguard_milter.feedback.spool import Spool
 from hamguard_milter.feedback.sync.staleness import stale_sources
-from hamguard_milter.live.folder import Live
-from hamguard_milter.live.publisher import publish
+from hamguard_milter.figures.rates import Rate, percent, rate
+from hamguard_milter.live.snapshot import Snapshot
 from hamguard_milter.retrain.schedule import next_retrain
 from hamguard_milter.retrain.versions import RETRAIN_LEASE
 from hamguard_milter.site import Site
@@ -18,21 +18,6 @@ from hamguard_store.queries import labels, model_versions, outcomes, retrains, s
 from hamguard_store.records import LoggedRetrain
 
 OBSERVED_DAYS = 30
-
-
-@dataclass(frozen=True)
-class Rate:
-    """An observed rate and its 95% interval."""
-
-    count: int
-    of: int
-    rate: float
-    low: float
-    high: float
-
-    def __str__(self) -> str:
-        span = f"{percent(self.low)} to {percent(self.high)}"
-        return f"{percent(self.rate)}, {self.count:,} of {self.of:,} (95% interval {span})"
 
 
 @dataclass(frozen=True)
@@ -74,11 +59,11 @@ class Status:
 
 
 def read_status(site: Site) -> Status:
-    live = publish(site)
+    live = site.publish()
     with site.store.reading() as db:
         current, last = state.read(db), retrains.latest(db)
         version = model_versions.by_id(db, live.model_id)
-        since = site.now() - timedelta(OBSERVED_DAYS)
+        since = site.store.now() - timedelta(OBSERVED_DAYS)
         observed = outcomes.totals(db, since)
         # Mail that was judged under a looser budget cannot have broken this one.
         under_budget = (
@@ -88,31 +73,25 @@ def read_status(site: Site) -> Status:
             model=live.model_id,
             winner=version.report["winner"] if version else None,
             labels=samples.label_counts(db),
-            max_fpr=site.budget(current),
+            max_fpr=current.budget(site.options.max_fpr),
             calibration=live.layer.calibration if live.layer else None,
             false_positives=_junked(observed, "ham"),
             caught=_junked(observed, "spam"),
             shadow=site.settings.policy.shadow,
-            last_retrain=_run(last, retrains.is_leased(db, RETRAIN_LEASE, site.now())) if last else None,
-            next_retrain=next_retrain(site, last),
+            last_retrain=_run(last, retrains.is_leased(db, RETRAIN_LEASE, site.store.now()))
+            if last
+            else None,
+            next_retrain=next_retrain(site.settings.retrain, last),
             retrain_requested=current.retrain_request is not None,
             review=samples.queue_lengths(db),
             held=labels.held_counts(db),
         )
     concerns = (
-        *_model_concerns(site, status, live, live.stamp["model"]),
+        *_model_concerns(status, live, site.options.reject_fpr),
         *_feedback_concerns(status, _junked(under_budget, "ham")),
     )
-    stale = (Concern("stale_sync", sentence) for sentence in stale_sources(site))
-    return replace(status, warnings=(*concerns, *spool_concerns(site), *stale))
-
-
-def rate(count: int, of: int) -> Rate | None:
-    return Rate(count, of, count / of, *interval(count, of)) if of else None
-
-
-def percent(value: float) -> str:
-    return f"{value * 100:.3g}%"
+    stale = (Concern("stale_sync", sentence) for sentence in stale_sources(site.store, site.settings.sync))
+    return replace(status, warnings=(*concerns, *spool_concerns(site.spool), *stale))
 
 
 def _junked(totals: dict[tuple[Label, bool], int], label: Label) -> Rate | None:
@@ -135,17 +114,17 @@ def _run(row: LoggedRetrain, leased: bool) -> RetrainRun:
     )
 
 
-def _model_concerns(site: Site, status: Status, live: Live, promoted: int | None) -> Iterator[Concern]:
-    if promoted != live.model_id:
+def _model_concerns(status: Status, live: Snapshot, reject_fpr: float | None) -> Iterator[Concern]:
+    if live.promoted != live.model_id:
         yield Concern(
-            "corrupt_model", f"Model {promoted} cannot be loaded and was refused. Run hamguard retrain."
+            "corrupt_model", f"Model {live.promoted} cannot be loaded and was refused. Run hamguard retrain."
         )
     if status.last_retrain and status.last_retrain.error:
         yield Concern("retrain_failed", f"The last retrain failed: {status.last_retrain.error}")
     if live.layer is None:
         yield Concern("untrained", f"All mail passes. {live.lacking}")
         return
-    calibration, reject_fpr = live.layer.calibration, site.settings.policy.reject_fpr
+    calibration = live.layer.calibration
     if live.drifting:
         yield Concern("drift", "Errors have risen since this model was trained. It needs a retrain.")
     elif status.last_retrain and status.last_retrain.cause == "drift":
@@ -162,10 +141,10 @@ def _model_concerns(site: Site, status: Status, live: Live, promoted: int | None
         yield Concern("not_rejecting", f"Nothing is rejected until {needed:,} ham support policy.reject_fpr.")
 
 
-def spool_concerns(site: Site) -> Iterator[Concern]:
-    folder = spool_folder(site)
+def spool_concerns(spool: Spool) -> Iterator[Concern]:
+    folder = spool.folder
     try:
-        stuck = backlog(site)
+        stuck = spool.backlog()
     except OSError as error:
         yield Concern("spool_unreadable", f"Cannot read {folder}: {error.strerror}. Check feedback.spool.")
         return

@@ -31,11 +31,10 @@ def block(sender: Sender, user: User = "") -> None:
 def remove(rule: int) -> None:
     """Remove a rule by its number."""
     from hamguard_milter.admin.sender_rules import remove_rule
-    from hamguard_milter.live.publisher import publish
 
     site = open_site()
-    remove_rule(site, rule)
-    publish(site)
+    remove_rule(site.store, rule)
+    site.publish()
     say(f"Removed rule {rule}.")
 
 
@@ -44,7 +43,7 @@ def list_all(as_json: AsJson = False) -> None:
     """List the rules."""
     from hamguard_milter.admin.sender_rules import list_rules
 
-    rules = list_rules(open_site())
+    rules = list_rules(open_site().store)
     if as_json:
         say_json(rules)
     else:
@@ -56,11 +55,10 @@ def list_all(as_json: AsJson = False) -> None:
 
 def _add(kind: "RuleKind", sender: str, user: str) -> None:
     from hamguard_milter.admin.sender_rules import add_rule
-    from hamguard_milter.live.publisher import publish
 
     site = open_site()
-    rule = add_rule(site, kind, sender, user)
-    publish(site)
+    rule = add_rule(site.store, kind, sender, user)
+    site.publish()
     say(f"Rule {rule.id}: {kind} {rule.sender} for {rule.recipient or 'everyone'}.")
     if kind == "allow" and not site.settings.policy.authserv_id:
         complain("No sender counts as authenticated, so this rule is idle, until policy.authserv_id is set.")

@@ -21,7 +21,7 @@ def compare(
     """Show where hamguard and another filter's headers disagree, and who was right."""
     from hamguard_milter.admin import compare as service
 
-    found = service.compare(open_site(), days, limit, unmarked_ham=unmarked_ham)
+    found = service.compare(open_site().store, days, limit, unmarked_ham=unmarked_ham)
     if as_json:
         say_json(found)
         return

@@ -23,11 +23,11 @@ def explain(
     """Say what decided a verdict, and on which evidence."""
     from hamguard_learner.mail.mailboxes import read_path
     from hamguard_milter.admin.explain import explain_message, explain_verdict
-    from hamguard_milter.filter.verdict import Envelope
+    from hamguard_milter.envelope import Envelope
 
     site, show = open_site(), say_json if as_json else _describe
     if what.isalnum() and not os.path.lexists(what):
-        show(explain_verdict(site, what))
+        show(explain_verdict(site.store, site.publish(), site.options, what))
         return
     for entry in read_path(what, None, site.settings.limits.message_bytes):
         if entry.raw is None:
@@ -35,7 +35,16 @@ def explain(
         if not as_json and entry.name != what:
             say()
             say(entry.name)
-        show(explain_message(site, entry.raw, Envelope("explain", recipients=tuple(recipient or ()))))
+        show(
+            explain_message(
+                site.store,
+                site.publish(),
+                site.live.senders(),
+                site.options,
+                entry.raw,
+                Envelope("explain", recipients=tuple(recipient or ())),
+            )
+        )
 
 
 def _describe(found: "Explained") -> None:

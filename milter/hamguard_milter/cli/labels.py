@@ -20,7 +20,8 @@ from hamguard_milter.cli.terminal import (
 )
 
 if TYPE_CHECKING:
-    from hamguard_milter.site import Site
+    from hamguard_milter.feedback.record import Recorder
+    from hamguard_store.database import Store
 
 PROGRESS_EVERY = 1000
 
@@ -35,13 +36,12 @@ def learn(
 ) -> None:
     """Record labels. A PATH is a message, an mbox, a Maildir, a folder of messages, or -."""
     from hamguard_learner.mail.mailboxes import Entry, read_index, read_path
-    from hamguard_milter.feedback.importing import Tally, import_labels
+    from hamguard_milter.feedback.importing import ImportCounts, import_labels
     from hamguard_milter.feedback.record import Outcome
-    from hamguard_milter.live.publisher import publish
 
     if not (ham or spam or index):
         raise HamguardError("Name something to learn: --ham PATH, --spam PATH or --index FILE.")
-    site, tally = open_site(), Tally()
+    site, counts = open_site(), ImportCounts()
     limit = site.settings.limits.message_bytes
     indexed = read_index(index, limit) if index else ()
     # Ham last: a message that is in both lists is then kept.
@@ -58,15 +58,15 @@ def learn(
                 complain(f"Read {count:,} messages")
 
         try:
-            import_labels(site, indexed, tally, reporter=reporter, in_order=True, seen=seen)
-            import_labels(site, chain(*named), tally, reporter=reporter, in_order=False, seen=seen)
+            import_labels(site.recorder, indexed, counts, reporter=reporter, in_order=True, seen=seen)
+            import_labels(site.recorder, chain(*named), counts, reporter=reporter, in_order=False, seen=seen)
         finally:
-            live = publish(site)
-    counts = [f"{tally.outcomes[kind]} {kind}" for kind in (Outcome.NEW, Outcome.CHANGED, Outcome.REPEATED)]
-    say(f"{', '.join(counts)}, {tally.unreadable} unreadable")
+            live = site.publish()
+    said = [f"{counts.outcomes[kind]} {kind}" for kind in (Outcome.NEW, Outcome.CHANGED, Outcome.REPEATED)]
+    say(f"{', '.join(said)}, {counts.unreadable} unreadable")
     if live.lacking:
         say(live.lacking)
-    if not tally.outcomes:
+    if not counts.outcomes:
         raise HamguardError("No readable message was found.")
 
 
@@ -86,19 +86,18 @@ def review(
 ) -> None:
     """List suspect labels, disputed messages and the audit sample, or settle them."""
     from hamguard_milter.feedback import reporters
-    from hamguard_milter.live.publisher import publish
 
     site = open_site()
     if show is not None:
-        _show(site, show)
+        _show(site.store, show)
     elif ham or spam or trust:
         if trust:
-            say(f"Counting {trust}'s labels on {reporters.trust(site, trust)} more messages.")
+            say(f"Counting {trust}'s labels on {reporters.trust(site.store, trust)} more messages.")
         if ham or spam:
-            _confirm(site, ham or [], spam or [])
-        publish(site)
+            _confirm(site.recorder, ham or [], spam or [])
+        site.publish()
     else:
-        _list_waiting(site, limit, as_json)
+        _list_waiting(site.store, limit, as_json)
 
 
 def forget(
@@ -109,11 +108,10 @@ def forget(
 ) -> None:
     """Withdraw all of a reporter's labels."""
     from hamguard_milter.feedback import reporters
-    from hamguard_milter.live.publisher import publish
 
     site = open_site()
-    gone = reporters.forget(site, name, erase_mail=erase)
-    trained = publish(site).model_id is not None
+    gone = reporters.forget(site.store, name, erase_mail=erase)
+    trained = site.publish().model_id is not None
     say(f"Withdrew labels on {gone.labels} messages.")
     if erase:
         say(f"Erased {gone.verdicts} verdicts and {gone.samples} stored messages.")
@@ -121,29 +119,29 @@ def forget(
         say("A running server now retrains without them; otherwise run hamguard retrain.")
 
 
-def _confirm(site: "Site", ham: list[str], spam: list[str]) -> None:
+def _confirm(recorder: "Recorder", ham: list[str], spam: list[str]) -> None:
     from hamguard_milter.feedback.consensus import Channel
-    from hamguard_milter.feedback.record import Report, record
+    from hamguard_milter.feedback.record import Report
 
     def about(name: str) -> int | str:
         return int(name) if name.isdecimal() and len(name) < 19 else name
 
     reports = [Report(about(name), "spam", channel=Channel.REVIEW) for name in spam]
     reports += [Report(about(name), "ham", channel=Channel.REVIEW) for name in ham]
-    say(f"Confirmed {len(record(site, reports))} labels.")
+    say(f"Confirmed {len(recorder.record(reports))} labels.")
 
 
-def _show(site: "Site", key: int) -> None:
+def _show(store: "Store", key: int) -> None:
     from hamguard_milter.feedback.review import stored_message
 
-    for line in stored_message(site, key).decode(errors="replace").expandtabs().splitlines():
+    for line in stored_message(store, key).decode(errors="replace").expandtabs().splitlines():
         say(line)
 
 
-def _list_waiting(site: "Site", limit: int, as_json: bool) -> None:
+def _list_waiting(store: "Store", limit: int, as_json: bool) -> None:
     from hamguard_milter.feedback.review import QUEUES, waiting
 
-    rows = [row for queue in QUEUES for row in waiting(site, queue, limit)]
+    rows = [row for queue in QUEUES for row in waiting(store, queue, limit)]
     if as_json:
         say_json(rows)
     elif rows:

@@ -21,26 +21,29 @@ def retrain(
     as_json: AsJson = False,
 ) -> None:
     """Train on all labels, validate, and promote the result if it is no worse than the live model."""
-    from hamguard_milter.retrain.versions import set_budget
+    from hamguard_milter.admin.budget import set_budget
 
     site = open_site()
     if max_fpr is not None:
-        set_budget(site, max_fpr)
+        set_budget(site.store, max_fpr, site.settings.policy)
     describe(retrain_with_progress(site, "command"), as_json)
 
 
 def retrain_with_progress(site: "Site", cause: str) -> "ModelVersion":
-    from hamguard_milter.live.publisher import publish
     from hamguard_milter.retrain import job as service
 
     try:
         with progress_bar() as bar:
             task = bar.add_task("Retraining", total=1)
             return service.retrain(
-                site, cause, lambda step, done: bar.update(task, description=step, completed=done)
+                site.store,
+                site.settings.retrain,
+                site.options,
+                cause,
+                lambda step, done: bar.update(task, description=step, completed=done),
             )
     finally:
-        publish(site)
+        site.publish()
 
 
 @app.command("list")
@@ -48,7 +51,7 @@ def list_models(as_json: AsJson = False) -> None:
     """List the stored versions, newest first."""
     from hamguard_milter.retrain.versions import list_versions
 
-    versions = list_versions(open_site())
+    versions = list_versions(open_site().store)
     if as_json:
         say_json(versions)
     elif versions:
@@ -71,33 +74,31 @@ def show(
     """Show a version's candidates and validation results."""
     from hamguard_milter.retrain.versions import find_version
 
-    describe(find_version(open_site(), model), as_json)
+    describe(find_version(open_site().store, model), as_json)
 
 
 @app.command()
 def promote(model: int) -> None:
     """Make a version live."""
-    from hamguard_milter.live.publisher import publish
     from hamguard_milter.retrain import versions
 
     site = open_site()
-    versions.promote(site, model)
-    say(f"Model {publish(site).model_id} is live.")
+    versions.promote(site.store, model)
+    say(f"Model {site.publish().model_id} is live.")
 
 
 @app.command()
 def rollback() -> None:
     """Return to the version that the live one replaced."""
-    from hamguard_milter.live.publisher import publish
     from hamguard_milter.retrain.versions import roll_back
 
     site = open_site()
-    roll_back(site)
-    say(f"Model {publish(site).model_id} is live.")
+    roll_back(site.store)
+    say(f"Model {site.publish().model_id} is live.")
 
 
 def describe(version: "ModelVersion", as_json: bool) -> None:
-    from hamguard_milter.admin.status import percent
+    from hamguard_milter.figures.rates import percent
 
     report, calibration = version.report, version.report["calibration"]
     if as_json:

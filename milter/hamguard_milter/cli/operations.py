@@ -14,17 +14,17 @@ def backup(file: Path) -> None:
     """Write a consistent copy of the store to a file. Servers may keep running."""
     from hamguard_milter.admin.backup import back_up
 
-    say(f"Wrote {file}: {_contents(back_up(open_site(), file))}.")
+    site = open_site()
+    say(f"Wrote {file}: {_contents(back_up(site.store, file, site.home))}.")
 
 
 def restore(file: Path, force: Force = False) -> None:
     """Replace the store's contents with a backup. Running servers follow."""
     from hamguard_milter.admin import backup
-    from hamguard_milter.live.publisher import publish
 
     site = open_site()
-    say(f"Restored {_contents(backup.restore(site, file, force=force))}.")
-    live = publish(site)
+    say(f"Restored {_contents(backup.restore(site.store, file, site.home, force=force))}.")
+    live = site.publish()
     say(live.lacking or f"Model {live.model_id} is live.")
 
 
@@ -36,7 +36,7 @@ def move(
     from hamguard_milter.admin import backup
 
     site = open_site()
-    moved = backup.move(site, url, force=force)
+    moved = backup.move(site.store, url, force=force)
     say_table(("Table", "Rows in both"), moved.rows.items())
     if not moved.complete:
         complain("The store was written to during the copy. Stop the servers, and move again with --force.")

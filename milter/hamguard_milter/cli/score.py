@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from hamguard_learner.mail.mailboxes import Entry
     from hamguard_milter.filter.verdict import Verdict
     from hamguard_milter.live.folder import LiveFolder
+    from hamguard_milter.live.options import Options
 
 
 def score(
@@ -31,18 +32,16 @@ def score(
 
 def print_verdicts(paths: list[str], index: Path | None, as_json: bool) -> int:
     """Returns the exit status: 1 if any message could not be read."""
+    from hamguard_milter.envelope import Envelope
     from hamguard_milter.filter.pipeline import classify
-    from hamguard_milter.filter.verdict import Envelope
-    from hamguard_milter.live.folder import Options
 
-    folder = _live_folder()
+    folder, options = _fresh_folder()
     live, senders = folder.current(), folder.senders()
     if live is None:
         raise HamguardError(f"Nothing could be published to {folder.path}.")
-    options = Options(**live.stamp["options"])
     if live.lacking:
         complain(live.lacking)
-    gc.freeze()  # Or the collector walks all that was imported, again and again and once more at exit.
+    gc.freeze()  # Spares the collector from walking all that was imported, in each pass and at exit.
     unreadable = False
     for entry in _entries(paths or ([] if index else ["-"]), index, options.message_bytes):
         if entry.raw is None:
@@ -68,25 +67,26 @@ def _entries(paths: list[str], index: Path | None, max_bytes: int) -> Iterator["
     return chain(*sources, read_index(index, max_bytes) if index else ())
 
 
-def _live_folder() -> "LiveFolder":
-    """Open the store only if the live folder may be behind it, as when a writer died before publishing."""
+def _fresh_folder() -> tuple["LiveFolder", "Options"]:
+    """The settings and the store are slow to open, so that is done only if the live folder may be stale."""
     from hamguard_milter.live.folder import LiveFolder
+    from hamguard_milter.live.revision import Revision
     from hamguard_store import StoreError
-    from hamguard_store.sqlite_state import has_moved_on
+    from hamguard_store.sqlite_state import read_revisions
 
     home = Home.from_environment()
     folder = LiveFolder(home.live)
-    scoring, senders = folder.stamps()
-    if scoring and senders and scoring["settings"] == home.settings_fingerprint():
-        published = scoring["epoch"], scoring["model"], scoring["labels"], scoring.get("max_fpr")
-        if not has_moved_on(home.database, (*published, senders["rules"][1], senders["contacts"])):
-            return folder
-    from hamguard_milter.live.publisher import publish
-
+    options, stored = folder.options(home.settings_fingerprint()), read_revisions(home.database)
+    if options and (published := folder.revision()):
+        # A store that is locked or damaged would only keep us waiting.
+        fresh = published == Revision.of(stored, options) if stored else home.database.exists()
+        if fresh:
+            return folder, options
+    site = open_site()
     try:
-        publish(open_site())
+        site.publish()
     except StoreError as error:
-        if scoring is None:
+        if folder.current() is None:
             raise
         complain(f"Using the last published model. {error}")
-    return folder
+    return folder, site.options

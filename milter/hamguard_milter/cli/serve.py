@@ -42,8 +42,9 @@ def filter_message(
     recipient: Annotated[list[str] | None, typer.Option(help="Whose rules apply. May be repeated.")] = None,
 ) -> None:
     """Copy a message from standard input to standard output, with the verdict headers."""
+    from hamguard_milter.envelope import Envelope
     from hamguard_milter.filter.headers import stamp
-    from hamguard_milter.filter.verdict import Action, Envelope
+    from hamguard_milter.filter.verdict import Action
     from hamguard_milter.server.pipe import judge_once
 
     message = sys.stdin.buffer.read()

@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING
 from hamguard_milter.cli.terminal import AsJson, open_site, say, say_json, say_table, when
 
 if TYPE_CHECKING:
-    from hamguard_milter.admin.status import Rate, RetrainRun
+    from hamguard_milter.admin.status import RetrainRun
+    from hamguard_milter.figures.rates import Rate
 
 
 def status(as_json: AsJson = False) -> None:
     """Show the live model, the budget, whether it is being held, and what needs attention."""
-    from hamguard_milter.admin.status import OBSERVED_DAYS, percent, read_status
+    from hamguard_milter.admin.status import OBSERVED_DAYS, read_status
+    from hamguard_milter.figures.rates import percent
 
     found = read_status(open_site())
     if as_json:

@@ -13,7 +13,7 @@ from hamguard_milter.cli import models
 from hamguard_milter.cli.terminal import AsJson, complain, open_site, progress_bar, say, say_json, say_table
 
 if TYPE_CHECKING:
-    from hamguard_milter.config import ImapAccount
+    from hamguard_milter.config import ImapAccount, Settings
     from hamguard_milter.feedback.sync.survey import Synced
     from hamguard_milter.site import Site
 
@@ -39,19 +39,18 @@ def sync(
 ) -> None:
     """Learn from mailboxes: those named, or else those in the settings. Trains a first model if it can."""
     from hamguard_learner.model.example import MIN_LABELS
-    from hamguard_milter.live.publisher import publish
     from hamguard_store.queries import samples
 
     site = open_site()
-    account, password = _account(site, imap, password_file, tls_ca)
+    account, password = _account(site.settings, imap, password_file, tls_ca)
     named = [*(maildir or ()), *([account] if account else ())]
     try:
         results = _sync(site, named or list(site.settings.sync.sources), password)
     finally:
-        live = publish(site)
+        live = site.publish()
     _complain(results)
     if not as_json:
-        _describe(site, results)
+        _describe(results, site.settings.sync.keep_hours)
     with site.store.reading() as db:
         trainable = min(samples.label_counts(db).values()) >= MIN_LABELS
     if live.model_id is None and trainable:
@@ -63,12 +62,12 @@ def sync(
         say(live.lacking)
     if as_json:
         accounts = [{**asdict(synced), "outcomes": dict(synced.outcomes)} for synced in results]
-        say_json({"accounts": accounts, "model": publish(site).model_id})
+        say_json({"accounts": accounts, "model": site.publish().model_id})
     raise typer.Exit(int(any(synced.problems for synced in results)))
 
 
 def _account(
-    site: "Site", url: str | None, password_file: Path | None, tls_ca: Path | None
+    settings: "Settings", url: str | None, password_file: Path | None, tls_ca: Path | None
 ) -> tuple["ImapAccount | None", str | None]:
     """The account that the options name, and its password if that had to be typed."""
     from hamguard_milter.config import with_overrides
@@ -79,7 +78,7 @@ def _account(
             raise HamguardError("--password-file and --tls-ca go with --imap URL.")
         return None, None
     options = {"url": url, "password_file": password_file, "tls_ca": tls_ca}
-    account = with_overrides(site.settings, sync={"imap": [options]}).sync.imap[0]
+    account = with_overrides(settings, sync={"imap": [options]}).sync.imap[0]
     # A file is read only once: it may be a pipe.
     password = stored_password(account)
     if password is None and sys.stdin.isatty():
@@ -107,7 +106,9 @@ def _sync(site: "Site", sources: "list[Path | ImapAccount]", password: str | Non
         def waiting() -> None:
             bar.update(task, description="Waiting for another sync")
 
-        return service.sync(site, sources, password=password, progress=progress, waiting=waiting)
+        return service.sync(
+            site.recorder, site.settings, sources, password=password, progress=progress, waiting=waiting
+        )
 
 
 def _complain(results: "list[Synced]") -> None:
@@ -118,7 +119,7 @@ def _complain(results: "list[Synced]") -> None:
             complain(f"{synced.account}: and {more:,} more problems.")
 
 
-def _describe(site: "Site", results: "list[Synced]") -> None:
+def _describe(results: "list[Synced]", keep_hours: float) -> None:
     from hamguard_milter.feedback.record import Outcome
 
     say_table(
@@ -126,7 +127,7 @@ def _describe(site: "Site", results: "list[Synced]") -> None:
         [(s.account, s.messages, s.ham, s.spam, s.waiting, s.unreadable) for s in results],
     )
     if any(synced.waiting for synced in results):
-        say(f"Read mail waits {site.settings.sync.keep_hours:g} hours (sync.keep_hours) to count as kept.")
+        say(f"Read mail waits {keep_hours:g} hours (sync.keep_hours) to count as kept.")
     for synced in results:
         if synced.outcomes[Outcome.HELD]:
             say(f"{synced.account} is over the cap, so their labels are held. See hamguard review --trust.")

@@ -19,7 +19,7 @@ def create(
     """Print a new token. Only its hash is stored, so it cannot be shown again."""
     from hamguard_milter.admin.tokens import create_token
 
-    say(create_token(open_site(), name, role))
+    say(create_token(open_site().store, name, role))
 
 
 @app.command("list")
@@ -27,7 +27,7 @@ def list_all(as_json: AsJson = False) -> None:
     """List the tokens."""
     from hamguard_milter.admin.tokens import list_tokens
 
-    tokens = list_tokens(open_site())
+    tokens = list_tokens(open_site().store)
     if as_json:
         say_json(tokens)
     else:
@@ -40,5 +40,5 @@ def revoke(which: Annotated[str, typer.Argument(metavar="NAME|NUMBER")]) -> None
     """Revoke a token, or all that have a name, and end their console sessions."""
     from hamguard_milter.admin.tokens import revoke_tokens
 
-    count = revoke_tokens(open_site(), which)
+    count = revoke_tokens(open_site().store, which)
     say(f"Revoked {count} token{'s' * (count != 1)}.")

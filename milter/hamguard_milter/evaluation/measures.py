@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from hamguard_learner.labels import Label
 from hamguard_learner.model.ranking import auc_error, missed_at
-from hamguard_milter.admin.status import Rate, percent, rate
 from hamguard_milter.evaluation.run import Run, Scored
+from hamguard_milter.figures.rates import Rate, percent, rate
 
 COMPARED_AT = 0.005, 0.01
 """False-positive rates that are reported whatever the budget, so that runs can be compared."""

@@ -12,13 +12,13 @@ from hamguard_learner.labels import Label
 from hamguard_learner.mail import Origin, name_features, read_mail
 from hamguard_learner.mail.mailboxes import Index
 from hamguard_learner.model.ranking import roc
-from hamguard_milter.admin.status import percent
 from hamguard_milter.evaluation.measures import errors, in_words, measure, scores_and_truth
 from hamguard_milter.evaluation.run import Run, Scored
 from hamguard_milter.evaluation.sandbox import Sandbox
 from hamguard_milter.evaluation.stages import stage_changes
 from hamguard_milter.figures.charts import Series, roc_chart, time_chart
-from hamguard_milter.live.folder import Options
+from hamguard_milter.figures.rates import percent
+from hamguard_milter.live.options import Options
 
 MISTAKES = 10
 _PERIODS = 20
@@ -48,8 +48,8 @@ def render_report(sandbox: Sandbox, index: Index, run: Run, source: Path) -> str
         roc=roc_chart(roc(*scores_and_truth(judged)), measures.max_fpr),
         junked_over_time=_over_time(judged, "ham", "Good mail junked", measures.max_fpr),
         missed_over_time=_over_time(judged, "spam", "Spam missed"),
-        junked=_costliest(judged, "ham", index, sandbox.site.options),
-        missed=_costliest(judged, "spam", index, sandbox.site.options),
+        junked=_costliest(judged, "ham", index, sandbox.options),
+        missed=_costliest(judged, "spam", index, sandbox.options),
         stages=stage_changes(sandbox, live.model, version.report, index) if live.model else None,
     )
 

@@ -14,7 +14,7 @@ from hamguard_milter.evaluation.sandbox import Retrain, Sandbox
 from hamguard_milter.evaluation.users import Users
 from hamguard_milter.filter.pipeline import Classified
 from hamguard_milter.filter.verdict import Verdict
-from hamguard_milter.live.folder import Live
+from hamguard_milter.live.snapshot import Snapshot
 
 _EVIDENCE = 4
 
@@ -114,7 +114,7 @@ def _why_untrained(retrains: list[Retrain]) -> str:
     )
 
 
-def _misleading(classified: Classified, live: Live) -> list[int]:
+def _misleading(classified: Classified, live: Snapshot) -> list[int]:
     if live.scorer is None or classified.mail is None:
         return []
     junked = classified.verdict.label == "spam"

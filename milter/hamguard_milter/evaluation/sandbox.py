@@ -13,20 +13,21 @@ from sqlalchemy import URL
 from hamguard_learner.mail.mailboxes import Entry
 from hamguard_learner.model.example import Example
 from hamguard_milter import config
+from hamguard_milter.admin.budget import check_budget
 from hamguard_milter.admin.expiry import expire
-from hamguard_milter.feedback.importing import Tally, import_labels
-from hamguard_milter.feedback.record import ADMINISTRATOR, Report, record
+from hamguard_milter.envelope import Envelope
+from hamguard_milter.feedback.importing import ImportCounts, import_labels
+from hamguard_milter.feedback.record import ADMINISTRATOR, Report
 from hamguard_milter.filter import verdict_log
 from hamguard_milter.filter.pipeline import Classified, classify
-from hamguard_milter.filter.verdict import Envelope
 from hamguard_milter.home import Home
 from hamguard_milter.live.examples import example_of
-from hamguard_milter.live.folder import Live, LiveFolder
-from hamguard_milter.live.publisher import Publisher
+from hamguard_milter.live.folder import LiveFolder
 from hamguard_milter.live.senders import Senders
+from hamguard_milter.live.snapshot import Snapshot
 from hamguard_milter.retrain.job import retrain
 from hamguard_milter.retrain.schedule import retrain_due
-from hamguard_milter.retrain.versions import ModelVersion, check_budget
+from hamguard_milter.retrain.versions import ModelVersion
 from hamguard_milter.site import Site
 from hamguard_store.database import Store
 from hamguard_store.queries import samples, state
@@ -49,54 +50,61 @@ class Retrain:
 class Sandbox:
     def __init__(self, folder: Path, settings: config.Settings) -> None:
         home = Home(folder)
-        store = Store(URL.create("sqlite", database=str(home.database)), durable=False)
-        self.site = Site(home, settings, store, LiveFolder(home.live), now=lambda: START + self.elapsed * GAP)
+        url = URL.create("sqlite", database=str(home.database))
+        self.store = Store(url, durable=False, clock=lambda: START + self.elapsed * GAP)
+        site = Site(home, settings, self.store, LiveFolder(home.live))
+        self._settings, self._recorder, self.options = settings, site.recorder, site.options
         self.elapsed = 0
         """How many messages of the index have gone by. This is the clock."""
-        self.live = Live()
+        self.live = Snapshot()
         self.retrains: list[Retrain] = []
-        self._options = self.site.options
         self._senders = Senders()
-        self._publisher = Publisher(self.site)
+        self._publisher = site.new_publisher()
 
     def learn(self, entries: Iterable[Entry], seen: Callable[[Entry], None]) -> None:
-        import_labels(self.site, entries, Tally(), reporter=ADMINISTRATOR, in_order=True, seen=seen)
+        import_labels(
+            self._recorder, entries, ImportCounts(), reporter=ADMINISTRATOR, in_order=True, seen=seen
+        )
 
     def classify(self, message: bytes) -> Classified:
-        return classify(message, _ENVELOPE, self.live, self._senders, self._options)
+        return classify(message, _ENVELOPE, self.live, self._senders, self.options)
 
     def log(self, message: bytes, classified: Classified, chance: random.Random) -> bool:
         """Log a verdict, and say whether its message now waits in the audit sample."""
-        entry = verdict_log.Logged.draw(self.site, message, _ENVELOPE, classified, chance)
-        verdict_log.write(self.site, [entry])
+        feedback = self._settings.feedback
+        entry = verdict_log.LogEntry.of(
+            self.store.now(), message, _ENVELOPE, classified, feedback.audit_rate, chance
+        )
+        verdict_log.write(self.store, [entry], feedback.audit_per_day)
         if entry.audited is None or classified.mail is None:
             return False
-        with self.site.store.reading() as db:
+        with self.store.reading() as db:
             sample = samples.by_digest(db, classified.mail.digest)
         return bool(sample and sample.audit)
 
     def report(self, reports: Sequence[Report]) -> None:
-        record(self.site, reports, self.live)
+        self._recorder.record(reports, self.live)
         self._publish()
 
     def due(self) -> str | None:
         """The cause of the retrain that the schedule would start now."""
-        due = retrain_due(self.site, self._publisher.drifting)
+        due = retrain_due(self.store, self._settings.retrain, self._publisher.drifting)
         return due.cause if due else None
 
     def retrain(self, cause: str) -> None:
-        self.retrains.append(Retrain(self.elapsed, cause, retrain(self.site, cause)))
-        expire(self.site)
+        version = retrain(self.store, self._settings.retrain, self.options, cause)
+        self.retrains.append(Retrain(self.elapsed, cause, version))
+        expire(self.store, self._settings.store)
         self._publish()
 
     def examples(self) -> list[Example]:
-        with self.site.store.reading() as db:
+        with self.store.reading() as db:
             labelled = samples.revised(db, 0, state.read(db).label_revision)
             return [example for sample, features in labelled if (example := example_of(sample, features))]
 
     def _publish(self) -> None:
-        with self.site.store.reading() as db:
-            self.live = self._publisher.live(db, state.read(db))
+        with self.store.reading() as db:
+            self.live = self._publisher.snapshot(db, self._publisher.revision(db))
 
 
 @contextmanager
@@ -110,5 +118,5 @@ def open_sandbox(settings: config.Settings, max_fpr: float | None = None) -> Ite
     own = settings.model_copy(update={"policy": policy, "retrain": schedule, "store": config.Store()})
     with TemporaryDirectory(prefix="hamguard-evaluate-") as folder:
         sandbox = Sandbox(Path(folder), own)
-        with closing(sandbox.site.store):
+        with closing(sandbox.store):
             yield sandbox

@@ -17,7 +17,7 @@ from hamguard_learner.training.candidates import CANDIDATES
 from hamguard_learner.training.prequential import fit_rows
 from hamguard_learner.training.timeline import arrange
 from hamguard_milter.evaluation.sandbox import Sandbox
-from hamguard_milter.live.folder import Options
+from hamguard_milter.live.options import Options
 
 SHOWN = 10
 _WITNESSES = 3
@@ -60,7 +60,7 @@ def stage_changes(
     # The pieces of one phrase come and go together, so they shift alike, and one stands for all.
     sizes, places = np.unique(shifts[seen], return_index=True)
     rising, falling = seen[places[sizes > 0]][::-1][:SHOWN].tolist(), seen[places[sizes < 0]][:SHOWN].tolist()
-    names = _names({*rising, *falling}, index, sandbox.site.options)
+    names = _names({*rising, *falling}, index, sandbox.options)
 
     def shown(features: list[int]) -> list[Shift]:
         return [Shift(names[f], float(first[f]), float(second[f])) for f in features if f in names]

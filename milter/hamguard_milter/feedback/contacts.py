@@ -6,8 +6,8 @@ from sqlalchemy import Connection
 
 from hamguard_learner.labels import Label
 from hamguard_learner.mail import Mail
-from hamguard_milter.filter.verdict import Envelope
-from hamguard_milter.live.senders import correspondent_key, mailbox, sent_key
+from hamguard_milter.envelope import Envelope, mailbox
+from hamguard_milter.live.senders import correspondent_key, sent_key
 from hamguard_store.queries import samples, senders
 from hamguard_store.records import Contact, Sample
 

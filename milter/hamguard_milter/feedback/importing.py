@@ -6,44 +6,41 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from hamguard_learner.mail.mailboxes import Entry
-from hamguard_milter.feedback.record import Outcome, Report, record
-from hamguard_milter.live.publisher import publish
-from hamguard_milter.site import Site
+from hamguard_milter.feedback.record import Outcome, Recorder, Report
 
 BATCH_MESSAGES = 200
 BATCH_BYTES = 32 << 20
 
 
 @dataclass
-class Tally:
+class ImportCounts:
     outcomes: Counter[Outcome] = field(default_factory=Counter)
     unreadable: int = 0
 
 
 def import_labels(
-    site: Site,
+    recorder: Recorder,
     entries: Iterable[Entry],
-    tally: Tally,
+    counts: ImportCounts,
     *,
     reporter: str,
     in_order: bool,
     seen: Callable[[Entry], None],
 ) -> None:
     """`in_order` says that the entries come as the mail arrived, as in an index. Otherwise dates decide."""
-    # Every message is judged by the filter as it was before the import, so the verdicts are a fair test.
-    live, began = publish(site), site.now()
+    live, began = recorder.baseline(), recorder.store.now()
 
     def reports() -> Iterator[Report]:
         for position, entry in enumerate(entries):
             seen(entry)
             if entry.raw is None:
-                tally.unreadable += 1
+                counts.unreadable += 1
                 continue
             arrived_at = began + timedelta(microseconds=position) if in_order else None
             yield Report(entry.raw, entry.label, reporter, arrived_at=arrived_at)
 
     for batch in batched(reports()):
-        tally.outcomes.update(record(site, batch, live))
+        counts.outcomes.update(recorder.record(batch, live))
 
 
 def batched(reports: Iterable[Report]) -> Iterator[list[Report]]:

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 from hamguard_learner.errors import HamguardError, NotFound
 from hamguard_learner.features.vector import FEATURE_VERSION
 from hamguard_learner.mail import Mail
-from hamguard_milter.live.senders import mailboxes
+from hamguard_milter.envelope import mailboxes
 from hamguard_store.queries import samples, verdicts
 from hamguard_store.records import LoggedVerdict, Sample, StoredFeatures
 

@@ -8,13 +8,16 @@ from enum import StrEnum
 from sqlalchemy import Connection
 
 from hamguard_learner.errors import HamguardError, NotFound
-from hamguard_learner.labels import JUNK_SCORE, Label
+from hamguard_learner.labels import Label
 from hamguard_learner.mail import Mail, Origin, read_mail
 from hamguard_milter.feedback import contacts
 from hamguard_milter.feedback.consensus import ADMINISTRATORS, FAIR, UNCAPPED, Channel, consensus
 from hamguard_milter.feedback.intake import sample_of_message, sample_of_verdict
-from hamguard_milter.live.folder import Live
-from hamguard_milter.site import Site
+from hamguard_milter.live.folder import LiveFolder
+from hamguard_milter.live.options import Options
+from hamguard_milter.live.publisher import Publisher
+from hamguard_milter.live.snapshot import Snapshot
+from hamguard_store.database import Store
 from hamguard_store.queries import labels, samples, state
 from hamguard_store.records import LabelEvent, Sample
 
@@ -45,18 +48,36 @@ class Outcome(StrEnum):
     """Stored, but not counted: the reporter is over the cap."""
 
 
-def record(site: Site, reports: Sequence[Report], live: Live | None = None) -> list[Outcome]:
-    """Store reports in one transaction: when this returns, they are on disk."""
-    live = live or site.live.current()
-    read = [
-        _read(site, report.about, live) if isinstance(report.about, bytes) else None for report in reports
-    ]
-    with site.store.writing() as db:
-        trained = state.lock(db).live_model is not None
-        return [
-            _label(site, db, _sample(db, report, seen, site.now()), report, trained)
-            for report, seen in zip(reports, read, strict=True)
+@dataclass(frozen=True)
+class Recorder:
+    store: Store
+    folder: LiveFolder
+    options: Options
+    reporter_cap: int
+
+    def record(self, reports: Sequence[Report], live: Snapshot | None = None) -> list[Outcome]:
+        """Store reports in one transaction: when this returns, they are on disk.
+
+        `live` judges the messages that were never delivered. It is the live folder's unless given.
+        """
+        live = live or self.folder.current()
+        read = [
+            _read(each.about, live, self.options) if isinstance(each.about, bytes) else None
+            for each in reports
         ]
+        outcomes = []
+        with self.store.writing() as db:
+            trained = state.lock(db).live_model is not None
+            for report, seen in zip(reports, read, strict=True):
+                now = self.store.now()
+                outcomes.append(
+                    _label(db, _sample(db, report, seen, now), report, trained, self.reporter_cap, now)
+                )
+        return outcomes
+
+    def baseline(self) -> Snapshot:
+        """The filter as it is now. An import judges all its mail by this, which makes a fair test."""
+        return Publisher(self.store, self.folder, self.options).publish()
 
 
 def settle(db: Connection, keys: Iterable[int], now: datetime) -> None:
@@ -70,16 +91,14 @@ def reporter_name(name: str) -> str:
     return name.strip().lower()[:REPORTER_LENGTH]
 
 
-def _read(site: Site, message: bytes, live: Live | None) -> tuple[Mail, bool | None]:
+def _read(message: bytes, live: Snapshot | None, options: Options) -> tuple[Mail, bool | None]:
     """The message, and whether it is judged spam before its label is known."""
     if not message.strip():
         raise HamguardError("The reported message is empty.")
-    mail = read_mail(
-        message, Origin(authserv_id=site.settings.policy.authserv_id), site.settings.limits.scan_bytes
-    )
+    mail = read_mail(message, Origin(authserv_id=options.authserv_id), options.scan_bytes)
     if live is None or live.scorer is None:
         return mail, None
-    return mail, live.scorer.judge(mail.features, mail.digest).score >= JUNK_SCORE
+    return mail, live.scorer.judge(mail.features, mail.digest).spam
 
 
 def _sample(db: Connection, report: Report, seen: tuple[Mail, bool | None] | None, now: datetime) -> Sample:
@@ -93,8 +112,8 @@ def _sample(db: Connection, report: Report, seen: tuple[Mail, bool | None] | Non
     raise NotFound(f"There is no sample {report.about!a}.")
 
 
-def _label(site: Site, db: Connection, sample: Sample, report: Report, trained: bool) -> Outcome:
-    now, reporter, channel = site.now(), reporter_name(report.reporter), report.channel
+def _label(db: Connection, sample: Sample, report: Report, trained: bool, cap: int, now: datetime) -> Outcome:
+    reporter, channel = reporter_name(report.reporter), report.channel
     events = labels.of_sample(db, sample.id)
     if _is_repeat(report, [event for event in events if event.reporter == reporter], sample):
         return Outcome.REPEATED
@@ -111,7 +130,7 @@ def _label(site: Site, db: Connection, sample: Sample, report: Report, trained: 
         correction=channel not in UNCAPPED and _contradicts(report.label, sample),
     )
     events.append(event)
-    if channel not in UNCAPPED and _hold_if_over_cap(site, db, reporter):
+    if channel not in UNCAPPED and _hold_if_over_cap(db, reporter, cap, now):
         return Outcome.HELD
     contacts.follow_report(db, sample, reporter, report.label, now)
     label = _settle(db, sample, events, now)
@@ -139,12 +158,12 @@ def _contradicts(label: Label | None, sample: Sample) -> bool:
     return label is not None and believed_spam is not None and believed_spam != (label == "spam")
 
 
-def _hold_if_over_cap(site: Site, db: Connection, reporter: str) -> bool:
-    """A flood is not trusted in part: all the reporter's recent labels wait for an administrator."""
-    since = site.now() - CAP_PERIOD
-    if labels.corrections(db, reporter, since) <= site.settings.feedback.reporter_cap:
+def _hold_if_over_cap(db: Connection, reporter: str, cap: int, now: datetime) -> bool:
+    """Past the cap, all of a reporter's recent labels wait for an administrator, the earlier ones too."""
+    since = now - CAP_PERIOD
+    if labels.corrections(db, reporter, since) <= cap:
         return False
-    settle(db, labels.hold(db, reporter, since), site.now())
+    settle(db, labels.hold(db, reporter, since), now)
     return True
 
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from hamguard_learner.errors import HamguardError
+from hamguard_milter.envelope import mailbox
 from hamguard_milter.feedback.record import reporter_name, settle
-from hamguard_milter.live.senders import mailbox
-from hamguard_milter.site import Site
+from hamguard_store.database import Store
 from hamguard_store.queries import labels, retention, state
 
 
@@ -16,28 +16,28 @@ class Forgotten:
     samples: int = 0
 
 
-def trust(site: Site, reporter: str) -> int:
+def trust(store: Store, reporter: str) -> int:
     """Count the labels that were held back from a reporter. Returns on how many messages."""
-    with site.store.writing() as db:
+    with store.writing() as db:
         state.lock(db)
         released = labels.release(db, reporter_name(reporter))
-        settle(db, released, site.now())
+        settle(db, released, store.now())
     return len(released)
 
 
-def forget(site: Site, name: str, *, erase_mail: bool = False) -> Forgotten:
+def forget(store: Store, name: str, *, erase_mail: bool = False) -> Forgotten:
     """Withdraw a reporter's labels, and ask for a model that never saw them."""
     if not name.strip():
         raise HamguardError("Name the reporter or user to forget.")
-    with site.store.writing() as db:
+    with store.writing() as db:
         trained = state.lock(db).live_model is not None
         labelled = labels.remove(db, reporter_name(name))
-        settle(db, labelled, site.now())
+        settle(db, labelled, store.now())
         forgotten = Forgotten(len(labelled))
         if erase_mail:
             theirs_alone = [key for key in labelled if not labels.of_sample(db, key)]
             forgotten = Forgotten(
-                len(labelled), *retention.erase_user(db, mailbox(name), theirs_alone, site.now())
+                len(labelled), *retention.erase_user(db, mailbox(name), theirs_alone, store.now())
             )
         if trained and (forgotten.labels or forgotten.samples):
             state.change(db, retrain_request="labels withdrawn")

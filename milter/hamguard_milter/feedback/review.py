@@ -5,7 +5,7 @@ from datetime import datetime
 
 from hamguard_learner.errors import NotFound
 from hamguard_learner.labels import Label
-from hamguard_milter.site import Site
+from hamguard_store.database import Store
 from hamguard_store.queries import samples
 from hamguard_store.records import Queue
 
@@ -24,8 +24,8 @@ class Waiting:
     suspicion: float | None
 
 
-def waiting(site: Site, queue: Queue, limit: int, offset: int = 0) -> list[Waiting]:
-    with site.store.reading() as db:
+def waiting(store: Store, queue: Queue, limit: int, offset: int = 0) -> list[Waiting]:
+    with store.reading() as db:
         rows = samples.queue(db, queue, limit, offset)
     return [
         Waiting(
@@ -40,8 +40,8 @@ def waiting(site: Site, queue: Queue, limit: int, offset: int = 0) -> list[Waiti
     ]
 
 
-def stored_message(site: Site, key: int) -> bytes:
-    with site.store.reading() as db:
+def stored_message(store: Store, key: int) -> bytes:
+    with store.reading() as db:
         message = samples.message(db, key) if samples.by_id(db, key) else None
     if message is None:
         raise NotFound(f"No message is stored for sample {key}.")

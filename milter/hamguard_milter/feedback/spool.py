@@ -16,8 +16,7 @@ from pathlib import Path
 
 from hamguard_learner.errors import HamguardError
 from hamguard_milter.feedback.consensus import Channel
-from hamguard_milter.feedback.record import Report, record
-from hamguard_milter.site import Site
+from hamguard_milter.feedback.record import Recorder, Report
 from hamguard_store import StoreError
 
 log = logging.getLogger(__name__)
@@ -37,41 +36,40 @@ class Backlog:
     set_aside: int
 
 
-def spool_folder(site: Site) -> Path:
-    return site.settings.feedback.spool or site.home.spool
+@dataclass(frozen=True)
+class Spool:
+    folder: Path
+    required: bool
+    """The settings name the folder, so its absence is a fault."""
+
+    def collect(self, recorder: Recorder) -> None:
+        """Record waiting reports, oldest first. A file goes only when its label is on disk."""
+        turn_ends = time.monotonic() + TURN_SECONDS
+        for path in self._files(".draft", ABANDONED_SECONDS):
+            _set_aside(path, "It was never finished.")
+        for path in self._files(".report"):
+            _take(recorder, path)
+            if time.monotonic() > turn_ends:
+                return
+
+    def backlog(self) -> Backlog:
+        return Backlog(len(self._files(".report", OVERDUE_SECONDS)), len(self._files(".bad")))
+
+    def _files(self, suffix: str, older_than: float = -math.inf) -> list[Path]:
+        """In the order written."""
+        if not (self.required or self.folder.exists()):
+            return []
+        found = []
+        for path in self.folder.iterdir():
+            with suppress(FileNotFoundError):  # It has just been renamed or taken.
+                if path.suffix == suffix:
+                    found.append((path.lstat().st_mtime, path))
+        return [path for written, path in sorted(found) if time.time() - written > older_than]
 
 
-def collect(site: Site) -> None:
-    """Record waiting reports, oldest first. A file goes only when its label is on disk."""
-    turn_ends = time.monotonic() + TURN_SECONDS
-    for path in _files(site, ".draft", ABANDONED_SECONDS):
-        _set_aside(path, "It was never finished.")
-    for path in _files(site, ".report"):
-        _take(site, path)
-        if time.monotonic() > turn_ends:
-            return
-
-
-def backlog(site: Site) -> Backlog:
-    return Backlog(len(_files(site, ".report", OVERDUE_SECONDS)), len(_files(site, ".bad")))
-
-
-def _files(site: Site, suffix: str, older_than: float = -math.inf) -> list[Path]:
-    """In the order written."""
-    folder = spool_folder(site)
-    if site.settings.feedback.spool is None and not folder.exists():
-        return []
-    found = []
-    for path in folder.iterdir():
-        with suppress(FileNotFoundError):  # It has just been renamed or taken.
-            if path.suffix == suffix:
-                found.append((path.lstat().st_mtime, path))
-    return [path for written, path in sorted(found) if time.time() - written > older_than]
-
-
-def _take(site: Site, path: Path) -> None:
+def _take(recorder: Recorder, path: Path) -> None:
     try:
-        record(site, [_read(path, site.settings.limits.message_bytes)])
+        recorder.record([_read(path, recorder.options.message_bytes)])
     except (StoreError, OSError):
         raise  # No fault of this report, and later ones must not overtake it.
     except Exception as error:

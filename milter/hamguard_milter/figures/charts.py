@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from html import escape
 from itertools import groupby
 
-from hamguard_milter.admin.status import percent
+from hamguard_milter.figures.rates import percent
 
 _COLOURS = "#3b82d6", "#d9772b", "#2f9e77", "#9a6fd0"
 _LEVEL_COLOUR = "#d9534f"

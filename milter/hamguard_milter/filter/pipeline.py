@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 from hamguard_learner.labels import JUNK_SCORE
 from hamguard_learner.mail import Mail, Origin, read_mail
 from hamguard_learner.model.scorer import Judgement
+from hamguard_milter.envelope import Envelope
 from hamguard_milter.filter.policy import Ruling, overrule
-from hamguard_milter.filter.verdict import Action, Envelope, Reason, Verdict
-from hamguard_milter.live.folder import Live, Options
+from hamguard_milter.filter.verdict import Action, Reason, Verdict
+from hamguard_milter.live.options import Options
 from hamguard_milter.live.senders import Senders
+from hamguard_milter.live.snapshot import Snapshot
 
 RULE_SCORE = 100.0
 """The score, plus or minus, when a rule overturns the model."""
@@ -24,7 +26,7 @@ class Classified:
 
 
 def classify(
-    message: bytes, envelope: Envelope, live: Live | None, senders: Senders, options: Options
+    message: bytes, envelope: Envelope, live: Snapshot | None, senders: Senders, options: Options
 ) -> Classified:
     mail = read_mail(message, origin_of(envelope, options), options.scan_bytes)
     if envelope.login:
@@ -59,7 +61,7 @@ def new_id() -> str:
     return f"{int(time.time()):08x}{os.urandom(7).hex()}"
 
 
-def _by_model(judgement: Judgement | None, live: Live, envelope: Envelope) -> Verdict:
+def _by_model(judgement: Judgement | None, live: Snapshot, envelope: Envelope) -> Verdict:
     if judgement is None:
         return Verdict(
             new_id(), Action.DELIVER, Reason.UNTRAINED, tests=("HG_UNTRAINED",), detail=live.lacking

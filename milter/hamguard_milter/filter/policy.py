@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from hamguard_learner.mail import Mail
+from hamguard_milter.envelope import mailbox
 from hamguard_milter.filter.verdict import Reason
-from hamguard_milter.live.senders import Senders, correspondent_key, mailbox, sent_key
+from hamguard_milter.live.senders import Senders, correspondent_key, sent_key
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,22 +5,7 @@ from enum import StrEnum
 from typing import Protocol
 
 from hamguard_learner.labels import JUNK_SCORE, Label, label_for
-
-
-@dataclass(frozen=True, slots=True)
-class Envelope:
-    """What is known of a message besides its bytes. Empty means unknown."""
-
-    way_in: str = ""
-    sender: str = ""
-    recipients: tuple[str, ...] = ()
-    client_address: str = ""
-    helo: str = ""
-    login: str = ""
-    """Set only when the mail server vouches that one of its own users sent the message."""
-    queue_id: str = ""
-    may_reject: bool = False
-    """Whether the sender is still connected, so that a refusal makes no backscatter."""
+from hamguard_milter.envelope import Envelope
 
 
 class Action(StrEnum):

@@ -6,20 +6,17 @@ import threading
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Self
 
-from sqlalchemy import Connection
-
 from hamguard_learner.features.vector import FEATURE_VERSION
-from hamguard_milter.feedback import contacts
-from hamguard_milter.feedback.intake import sample_of_verdict
+from hamguard_milter.envelope import Envelope, mailboxes
+from hamguard_milter.feedback import audit, contacts
 from hamguard_milter.filter.pipeline import Classified
-from hamguard_milter.filter.verdict import Envelope, Reason
-from hamguard_milter.live.senders import mailboxes
-from hamguard_milter.site import Site
+from hamguard_milter.filter.verdict import Reason
 from hamguard_store import StoreError
-from hamguard_store.queries import samples, senders, state, verdicts
+from hamguard_store.database import Store
+from hamguard_store.queries import senders, verdicts
 from hamguard_store.records import Contact, Delivery, NewVerdict, StoredFeatures
 
 log = logging.getLogger(__name__)
@@ -32,7 +29,7 @@ _NOT_JUDGED = {Reason.OUTGOING, Reason.UNTRAINED, Reason.UNSCORED}
 
 
 @dataclass(frozen=True, slots=True)
-class Logged:
+class LogEntry:
     at: datetime
     envelope: Envelope
     classified: Classified
@@ -40,15 +37,20 @@ class Logged:
     """The message, if it was drawn for audit."""
 
     @classmethod
-    def draw(
-        cls, site: Site, message: bytes, envelope: Envelope, classified: Classified, chance: random.Random
+    def of(
+        cls,
+        at: datetime,
+        message: bytes,
+        envelope: Envelope,
+        classified: Classified,
+        audit_rate: float,
+        chance: random.Random,
     ) -> Self:
-        """Make the entry, drawing for the audit sample with no regard to the verdict."""
-        drawn = chance.random() < site.settings.feedback.audit_rate and classified.mail and not envelope.login
-        return cls(site.now(), envelope, classified, message[: samples.MESSAGE_BYTES] if drawn else None)
+        drawn = audit.draw(message, audit_rate, chance)
+        return cls(at, envelope, classified, drawn if classified.mail and not envelope.login else None)
 
 
-def write(site: Site, entries: Sequence[Logged]) -> None:
+def write(store: Store, entries: Sequence[LogEntry], audits_per_day: int) -> None:
     features: dict[str, StoredFeatures] = {}
     known: list[Contact] = []
     for entry in entries:
@@ -57,27 +59,28 @@ def write(site: Site, entries: Sequence[Logged]) -> None:
         elif mail:
             features[entry.classified.verdict.id] = StoredFeatures(FEATURE_VERSION, mail.features.to_bytes())
     rows = [_row(entry) for entry in entries]
-    with site.store.writing() as db:
+    with store.writing() as db:
         verdicts.add(db, rows, features)
         if known:
             senders.add_contacts(db, known)
         for entry in entries:
             if entry.audited is not None:
-                _audit(site, db, entry)
+                audit.enqueue(db, entry.classified.verdict.id, entry.audited, entry.at, audits_per_day)
 
 
 class VerdictLog:
     """A queue and the thread that empties it. Mail never waits for the store."""
 
-    def __init__(self, site: Site) -> None:
-        self._site = site
-        self._waiting: deque[Logged] = deque()
+    def __init__(self, store: Store, audits_per_day: int) -> None:
+        self._store = store
+        self._audits_per_day = audits_per_day
+        self._waiting: deque[LogEntry] = deque()
         self._closing = threading.Event()
         self._failing = False
         self._thread = threading.Thread(target=self._run, name="verdict log", daemon=True)
         self._thread.start()
 
-    def add(self, entry: Logged) -> bool:
+    def add(self, entry: LogEntry) -> bool:
         """False if the backlog is full."""
         if len(self._waiting) >= BACKLOG:
             return False
@@ -96,7 +99,7 @@ class VerdictLog:
     def _flush(self) -> None:
         while batch := [self._waiting.popleft() for _ in range(min(BATCH, len(self._waiting)))]:
             try:
-                write(self._site, batch)
+                write(self._store, batch, self._audits_per_day)
             except StoreError as error:
                 self._waiting.extendleft(reversed(batch))
                 if not self._failing:
@@ -110,14 +113,7 @@ class VerdictLog:
                 return
 
 
-def _audit(site: Site, db: Connection, entry: Logged) -> None:
-    state.lock(db)
-    if samples.audits_since(db, entry.at - timedelta(days=1)) < site.settings.feedback.audit_per_day:
-        sample = sample_of_verdict(db, entry.classified.verdict.id, entry.at, entry.audited)
-        samples.change(db, sample.id, audit=True)
-
-
-def _row(entry: Logged) -> NewVerdict:
+def _row(entry: LogEntry) -> NewVerdict:
     envelope, verdict = entry.envelope, entry.classified.verdict
     mail, judgement = entry.classified.mail, entry.classified.judgement
     recipients = mailboxes(envelope.recipients or (mail.recipients if mail else ()))

@@ -1,98 +1,31 @@
 """The live folder: all that classifying needs, in files that are replaced whole.
 
 Workers map the files, so they share one copy of the arrays, go on scoring while the database is down, and
-swap models between two messages. `publish` writes them.
+swap models between two messages. `publisher.py` decides when they are written. During an upgrade, two
+releases use the same folder, so each must be able to read what the other writes.
 """
 
 import fcntl
-import logging
 import mmap
 import os
-import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from hamguard_learner.errors import HamguardError
 from hamguard_learner.model.archive import pack, unpack
-from hamguard_learner.model.scorer import Layer, Scorer
+from hamguard_learner.model.scorer import Layer
 from hamguard_learner.model.trained import Model
+from hamguard_milter.live.options import Options
+from hamguard_milter.live.revision import Revision, Stamp
 from hamguard_milter.live.senders import Senders
+from hamguard_milter.live.snapshot import Snapshot
+from hamguard_milter.live.watched import Watched, file_version, map_file
 
-log = logging.getLogger(__name__)
-T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Options:
-    """The settings that bear on a verdict."""
-
-    scan_bytes: int
-    message_bytes: int
-    authserv_id: str
-    shadow: bool
-    defer_on_error: bool
-    traps: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Live:
-    """One consistent view, which a message is classified with from start to end."""
-
-    model_id: int | None = None
-    model: Model | None = None
-    layer: Layer | None = None
-    lacking: str = ""
-    """Why there is no model, if there is none."""
-    stamp: Mapping[str, Any] = field(default_factory=dict)
-    """The state of the store and the settings that this was made from."""
-    model_file: str = ""
-    drifting: bool = False
-    scorer: Scorer | None = field(init=False, default=None)
-
-    def __post_init__(self) -> None:
-        if self.model is not None and self.layer is not None:
-            object.__setattr__(self, "scorer", Scorer(self.model, self.layer))
-
-
-class Watched(Generic[T]):
-    """A file's latest sound contents. A missing or unsound replacement leaves the last ones in use."""
-
-    def __init__(self, path: Path, load: Callable[[mmap.mmap], T]) -> None:
-        self.path = path
-        self.sound = False
-        self._load = load
-        self._version: tuple[int, ...] | None = ()
-        self._contents: T | None = None
-        self._inode: int | None = None
-        self._turn = threading.Lock()
-
-    def get(self) -> T | None:
-        with self._turn:  # Or a thread that loaded an older file could finish last, and stay.
-            return self._latest()
-
-    def forget(self) -> None:
-        """For when what is mapped was changed in place. Reading past a cut would kill the process."""
-        self._version, self._contents = (), None
-
-    def _latest(self) -> T | None:
-        version = file_version(self.path)
-        if version != self._version:
-            if version and version[0] == self._inode:
-                self.forget()
-            try:
-                self._contents, self.sound = self._load(_map(self.path)), True
-                self._inode = version[0] if version else None
-            except (OSError, ValueError, HamguardError) as error:
-                self.sound = False
-                if version is not None:
-                    log.warning("Refused %s: %s", self.path, error)
-            self._version = version
-        return self._contents
+_SNAPSHOT_FIELDS = "model_id", "model_file", "lacking", "drifting"
 
 
 class LiveFolder:
@@ -102,28 +35,30 @@ class LiveFolder:
         self._senders = Watched(path / "senders", _load_senders)
         self._model: tuple[object, Model] | None = None
 
-    def current(self) -> Live | None:
+    def current(self) -> Snapshot | None:
         """None until something sound has been published on this machine."""
-        live = self._scoring.get()
-        if (
-            live
-            and live.model_file
-            and file_version(self.path / live.model_file)
-            and self._model_changed(live)
-        ):
-            self._scoring.forget()
-            return self._scoring.get()
-        return live
+        scoring = self._read_scoring()
+        return scoring[1] if scoring else None
 
     def senders(self) -> Senders:
         contents = self._senders.get()
         return contents[1] if contents else Senders()
 
-    def stamps(self) -> tuple[Mapping[str, Any] | None, Mapping[str, Any] | None]:
-        """What the scoring and senders files were made from; None for one that needs writing again."""
-        live, senders = self.current(), self._senders.get()
-        scoring = live.stamp if live and self._scoring.sound and not self._model_changed(live) else None
-        return scoring, senders[0] if senders and self._senders.sound else None
+    def revision(self) -> Revision | None:
+        """What the files were made from. None if one of them is missing or damaged."""
+        scoring, senders = self._read_scoring(), self._senders.get()
+        if scoring and senders and self._scoring.sound and self._senders.sound:
+            return None if self._model_changed(scoring[1]) else Revision.from_stamps(scoring[0], senders[0])
+        return None
+
+    def options(self, fingerprint: str) -> Options | None:
+        """The options last written, if they came from the settings that have this fingerprint."""
+        with suppress(OSError, HamguardError, TypeError):  # TypeError: another release has other options.
+            meta, _ = unpack((self.path / "options").read_bytes())
+            if meta["fingerprint"] == fingerprint:
+                options = Options(**meta["options"])
+                return replace(options, traps=tuple(options.traps))
+        return None
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -136,37 +71,44 @@ class LiveFolder:
         finally:
             os.close(folder)
 
-    def read_model(self, name: str) -> Model:
-        identity = self._identify(name)
-        if self._model is None or self._model[0] != identity:
-            self._model = identity, Model.from_bytes(_map(self.path / name))
-        return self._model[1]
-
-    def write_scoring(self, live: Live) -> None:
-        if live.model is not None:
+    def write_scoring(self, snapshot: Snapshot, revision: Revision) -> None:
+        if snapshot.model is not None:
             try:
-                self.read_model(live.model_file)
+                self._read_model(snapshot.model_file)
             except (OSError, ValueError, HamguardError):
-                self._replace(live.model_file, live.model.to_bytes())
-        meta: dict[str, Any] = {
-            "model_id": live.model_id,
-            "model_file": live.model_file,
-            "lacking": live.lacking,
-        }
-        meta |= {"drifting": live.drifting, "stamp": live.stamp}
-        layer = np.frombuffer(live.layer.to_bytes() if live.layer else b"", np.uint8)
-        self._replace("scoring", pack(meta, {"layer": layer}))
+                self._replace(snapshot.model_file, snapshot.model.to_bytes())
+        meta = {name: getattr(snapshot, name) for name in _SNAPSHOT_FIELDS}
+        layer = np.frombuffer(snapshot.layer.to_bytes() if snapshot.layer else b"", np.uint8)
+        self._replace("scoring", pack(meta | {"stamp": revision.scoring}, {"layer": layer}))
         # The model before this one stays, for a reader that has just opened the file that names it.
-        others = [path for path in self.path.glob("model-*") if path.name != live.model_file]
+        others = [path for path in self.path.glob("model-*") if path.name != snapshot.model_file]
         for path in sorted(others, key=lambda path: path.stat().st_mtime)[:-1]:
             path.unlink()
 
-    def write_senders(self, senders: Senders, stamp: Mapping[str, Any]) -> None:
-        rules = [[*key, kind] for key, kind in senders.rules.items()]
-        self._replace("senders", pack({"rules": rules, "stamp": stamp}, {"contacts": senders.contacts}))
+    def write_senders(self, senders: Senders, revision: Revision) -> None:
+        meta = {"rules": [[*key, kind] for key, kind in senders.rules.items()], "stamp": revision.senders}
+        self._replace("senders", pack(meta, {"contacts": senders.contacts}))
 
-    def _model_changed(self, live: Live) -> bool:
-        return bool(live.model_file and self._model and self._model[0] != self._identify(live.model_file))
+    def write_options(self, options: Options, fingerprint: str) -> None:
+        self._replace("options", pack({"options": asdict(options), "fingerprint": fingerprint}, {}))
+
+    def _read_scoring(self) -> tuple[Stamp, Snapshot] | None:
+        scoring = self._scoring.get()
+        if scoring and self._model_changed(scoring[1]) and file_version(self.path / scoring[1].model_file):
+            self._scoring.forget()
+            return self._scoring.get()
+        return scoring
+
+    def _read_model(self, name: str) -> Model:
+        identity = self._identify(name)
+        if self._model is None or self._model[0] != identity:
+            self._model = identity, Model.from_bytes(map_file(self.path / name))
+        return self._model[1]
+
+    def _model_changed(self, snapshot: Snapshot) -> bool:
+        """Whether the model's file is no longer the one that was mapped."""
+        name = snapshot.model_file
+        return bool(name and self._model and self._model[0] != self._identify(name))
 
     def _identify(self, name: str) -> object:
         return name, file_version(self.path / name)
@@ -177,28 +119,18 @@ class LiveFolder:
         draft.write_bytes(data)
         draft.replace(self.path / name)
 
-    def _load_scoring(self, data: mmap.mmap) -> Live:
+    def _load_scoring(self, data: mmap.mmap) -> tuple[Stamp, Snapshot]:
         meta, arrays = unpack(data)
-        if meta["model_id"] is None:
-            return Live(**meta)
-        layer = Layer.from_bytes(arrays["layer"].data)
-        return Live(model=self.read_model(meta["model_file"]), layer=layer, **meta)
+        snapshot = Snapshot(
+            promoted=meta["stamp"]["model"], **{name: meta[name] for name in _SNAPSHOT_FIELDS}
+        )
+        if snapshot.model_id is not None:
+            layer = Layer.from_bytes(arrays["layer"].data)
+            snapshot = replace(snapshot, model=self._read_model(snapshot.model_file), layer=layer)
+        return meta["stamp"], snapshot
 
 
-def _load_senders(data: mmap.mmap) -> tuple[Mapping[str, Any], Senders]:
+def _load_senders(data: mmap.mmap) -> tuple[Stamp, Senders]:
     meta, arrays = unpack(data)
     rules = {(sender, recipient): kind for sender, recipient, kind in meta["rules"]}
     return meta["stamp"], Senders(rules, arrays["contacts"])
-
-
-def file_version(path: Path) -> tuple[int, ...] | None:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_ino, status.st_mtime_ns, status.st_size
-
-
-def _map(path: Path) -> mmap.mmap:
-    with path.open("rb") as file:
-        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

@@ -1,10 +1,8 @@
-"""Bring this machine's live folder up to date with the store."""
+"""Bringing this machine's live folder up to date with the store."""
 
 import logging
 import time
-from collections.abc import Mapping
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from sqlalchemy import Connection
@@ -12,11 +10,14 @@ from sqlalchemy import Connection
 from hamguard_learner.errors import HamguardError
 from hamguard_learner.model.example import MIN_LABELS
 from hamguard_learner.model.trained import Model
-from hamguard_milter.live.folder import Live
+from hamguard_milter.live.folder import LiveFolder
+from hamguard_milter.live.options import Options
+from hamguard_milter.live.revision import Revision, Stamp
 from hamguard_milter.live.senders import Senders
-from hamguard_milter.site import Site
+from hamguard_milter.live.snapshot import Snapshot
+from hamguard_store.database import Store
 from hamguard_store.queries import model_versions, samples, senders, state
-from hamguard_store.records import SiteState, StoredModel
+from hamguard_store.records import StoredModel
 
 if TYPE_CHECKING:
     from hamguard_milter.live.learning import Learning
@@ -26,78 +27,92 @@ log = logging.getLogger(__name__)
 KEEPER_SECONDS = 3
 
 
-def publish(site: Site) -> Live:
-    """For a command that has changed the store, or needs to see it as servers do."""
-    if site.has_keeper:
-        _wait_for_keeper(site)
-    else:
-        Publisher(site).refresh(only_if_stale=True)
-    live = site.live.current()
-    if live is None:
-        raise HamguardError(f"Cannot read back what was written to {site.live.path}.")
-    return live
-
-
-def load_model(db: Connection, version: StoredModel) -> Model:
-    data = model_versions.data(db, version.id)
-    if model_versions.checksum(data) != version.checksum:
-        raise HamguardError(f"Model {version.id} is corrupt: its checksum does not match.")
-    return Model.from_bytes(data)
-
-
-def lacking(counts: dict[str, int]) -> str:
-    """What stands between these label counts and a first model."""
-    needed = [f"{MIN_LABELS - n} more {label}" for label, n in counts.items() if n < MIN_LABELS]
-    if needed:
-        return f"No model yet: it needs {' and '.join(needed)} (hamguard learn)."
-    return "No model yet: run hamguard retrain."
-
-
 class Publisher:
-    def __init__(self, site: Site) -> None:
-        self.site = site
-        self.learning: Learning | None = None
+    """`fingerprint` is that of the settings behind `options`. With one, the options are published too."""
+
+    def __init__(self, store: Store, folder: LiveFolder, options: Options, fingerprint: str = "") -> None:
+        self._store, self._folder, self._options = store, folder, options
+        self._unpublished_fingerprint = fingerprint
+        self._learning: Learning | None = None
         self._loaded: tuple[str, int | None] | None = None
-        self._published: dict[str, Any] | None = None
+        self._learned: Stamp | None = None
 
     @property
     def drifting(self) -> bool:
-        return self.learning is not None and self.learning.learner.drifting
+        return self._learning is not None and self._learning.learner.drifting
 
-    def refresh(self, *, only_if_stale: bool = False) -> None:
-        """Write what is out of date. A publisher that stays also learns what others have published."""
-        folder = self.site.live
-        with folder.locked(), self.site.store.reading() as db:
-            current = state.read(db)
-            scoring_stamp, senders_stamp = folder.stamps()
-            self._refresh_senders(db, current, senders_stamp)
-            stamp = self._stamp(current)
-            expected = scoring_stamp if only_if_stale else self._published
-            if stamp != expected or not _scores_alike(stamp, scoring_stamp):
-                folder.write_scoring(self.live(db, current))
-                self._published = stamp
+    def publish(self) -> Snapshot:
+        """For a command: write what is out of date. If nothing is, no model is loaded to learn with."""
+        self._write(always_learn=False)
+        return self._read_back()
 
-    def live(self, db: Connection, current: SiteState) -> Live:
-        if self._loaded != (current.epoch, current.live_model):
-            self.learning = self._load(db, current.live_model)
-            self._loaded = current.epoch, current.live_model
-        if self.learning is None:
-            return Live(lacking=lacking(samples.label_counts(db)), stamp=self._stamp(current))
-        self.learning.catch_up(db, current.label_revision)
-        layer = self.learning.learner.layer(self.site.budget(current), self.site.settings.policy.reject_fpr)
-        version = self.learning.version
-        return Live(
-            version.id,
-            self.learning.model,
-            layer,
-            "",
-            self._stamp(current),
-            _file_name(version),
-            self.drifting,
+    def refresh(self) -> None:
+        """For the keeper, which learns each label even if a command has published it, to watch for drift."""
+        self._write(always_learn=True)
+
+    def wait_for_keeper(self) -> Snapshot:
+        """Until all that the store holds now is published. If the keeper is late, what there is will do."""
+        with self._store.reading() as db:
+            wanted = self.revision(db)
+        deadline = time.monotonic() + KEEPER_SECONDS
+        while time.monotonic() < deadline:
+            if (published := self._folder.revision()) and published.includes(wanted):
+                break
+            time.sleep(0.02)
+        return self._read_back()
+
+    def revision(self, db: Connection) -> Revision:
+        return Revision.of(state.read(db), self._options)
+
+    def snapshot(self, db: Connection, revision: Revision) -> Snapshot:
+        """The live model with every label since it was trained. Nothing is written."""
+        if self._loaded != (revision.epoch, revision.model):
+            self._learning = self._load(db, revision.model)
+            self._loaded = revision.epoch, revision.model
+        if (learning := self._learning) is None:
+            return Snapshot(lacking=_lacking(samples.label_counts(db)), promoted=revision.model)
+        learning.catch_up(db, revision.labels)
+        return Snapshot(
+            model_id=learning.version.id,
+            model=learning.model,
+            layer=learning.learner.layer(revision.max_fpr, revision.reject_fpr),
+            model_file=_file_name(learning.version),
+            drifting=self.drifting,
+            promoted=revision.model,
         )
 
+    def _write(self, *, always_learn: bool) -> None:
+        folder = self._folder
+        with folder.locked(), self._store.reading() as db:
+            wanted, published = self.revision(db), folder.revision()
+            if published is None or published.senders != wanted.senders:
+                folder.write_senders(self._senders(db, wanted, published), wanted)
+            stale = published is None or published.scoring != wanted.scoring
+            if stale or (always_learn and self._learned != wanted.scoring):
+                folder.write_scoring(self.snapshot(db, wanted), wanted)
+                self._learned = wanted.scoring
+            if (fingerprint := self._unpublished_fingerprint) and folder.options(
+                fingerprint
+            ) != self._options:
+                folder.write_options(self._options, fingerprint)
+            self._unpublished_fingerprint = ""
+
+    def _read_back(self) -> Snapshot:
+        if snapshot := self._folder.current():
+            return snapshot
+        raise HamguardError(f"Cannot read back what was written to {self._folder.path}.")
+
+    def _senders(self, db: Connection, wanted: Revision, published: Revision | None) -> Senders:
+        """Only new contacts are read, unless the rules have changed: removing a contact counts as that."""
+        known, after = Senders().contacts, 0
+        if published and (published.epoch, published.rules) == (wanted.epoch, wanted.rules):
+            known, after = self._folder.senders().contacts, published.contacts
+        added = np.array(senders.contact_keys(db, after), np.int64)
+        rules = {(rule.sender, rule.recipient): rule.kind for rule in senders.all_rules(db)}
+        return Senders(rules, np.sort(np.concatenate([known, added]), kind="stable"))
+
     def _load(self, db: Connection, model_id: int | None) -> "Learning | None":
-        """The live model or, if that is corrupt, the latest before it that is sound."""
+        """The live model or, if that cannot be loaded, the latest before it that can."""
         tried = set()
         while model_id not in tried and (version := model_versions.by_id(db, model_id)):
             from hamguard_milter.live.learning import Learning  # river takes seconds to import.
@@ -112,58 +127,25 @@ class Publisher:
 
     def _model(self, db: Connection, version: StoredModel) -> Model:
         try:
-            # A copy of its own, since this is what the file is restored from if that is damaged.
-            return Model.from_bytes((self.site.live.path / _file_name(version)).read_bytes())
+            # Read and not mapped, because a damaged file is written again from this copy.
+            return Model.from_bytes((self._folder.path / _file_name(version)).read_bytes())
         except (OSError, HamguardError):
             return load_model(db, version)
 
-    def _stamp(self, current: SiteState) -> dict[str, Any]:
-        return {
-            "epoch": current.epoch,
-            "model": current.live_model,
-            "labels": current.label_revision,
-            "max_fpr": current.max_fpr,
-            "budgets": [self.site.budget(current), self.site.settings.policy.reject_fpr],
-            "options": {**asdict(self.site.options), "traps": list(self.site.options.traps)},
-            "settings": self.site.fingerprint,
-        }
 
-    def _refresh_senders(self, db: Connection, current: SiteState, written: Any) -> None:
-        stamp = {"rules": [current.epoch, current.rule_revision], "contacts": current.contact_revision}
-        if written == stamp:
-            return
-        known, after = Senders().contacts, 0
-        if written and written["rules"] == stamp["rules"]:
-            known, after = self.site.live.senders().contacts, written["contacts"]
-        added = np.array(senders.contact_keys(db, after), np.int64)
-        rules = {(rule.sender, rule.recipient): rule.kind for rule in senders.all_rules(db)}
-        contacts = np.sort(np.concatenate([known, added]), kind="stable")
-        self.site.live.write_senders(Senders(rules, contacts), stamp)
+def load_model(db: Connection, version: StoredModel) -> Model:
+    data = model_versions.data(db, version.id)
+    if model_versions.checksum(data) != version.checksum:
+        raise HamguardError(f"Model {version.id} is corrupt: its checksum does not match.")
+    return Model.from_bytes(data)
 
 
-def _scores_alike(stamp: Mapping[str, Any], written: Mapping[str, Any] | None) -> bool:
-    """A command that lacks the server's variables may have published another store or budget."""
-    return written is not None and all(
-        stamp[key] == written[key] for key in ("epoch", "model", "labels", "budgets")
-    )
-
-
-def _wait_for_keeper(site: Site) -> None:
-    """Until all that the store holds now is published. If the keeper is late, what there is will do."""
-    with site.store.reading() as db:
-        current = state.read(db)
-    deadline = time.monotonic() + KEEPER_SECONDS
-    while time.monotonic() < deadline:
-        scoring, known = site.live.stamps()
-        if (
-            scoring
-            and known
-            and (scoring["model"], scoring["budgets"][0]) == (current.live_model, site.budget(current))
-            and scoring["labels"] >= current.label_revision
-            and known["rules"][1] >= current.rule_revision
-        ):
-            return
-        time.sleep(0.02)
+def _lacking(counts: dict[str, int]) -> str:
+    """What is still needed for a first model."""
+    needed = [f"{MIN_LABELS - n} more {label}" for label, n in counts.items() if n < MIN_LABELS]
+    if needed:
+        return f"No model yet: it needs {' and '.join(needed)} (hamguard learn)."
+    return "No model yet: run hamguard retrain."
 
 
 def _file_name(version: StoredModel) -> str:

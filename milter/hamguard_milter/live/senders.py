@@ -1,24 +1,14 @@
 """Allow and block rules and users' contacts, in the form that classifying needs."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hamguard_milter.envelope import mailbox
 from hamguard_store.records import RuleKind
-
-
-def mailbox(address: str) -> str:
-    """An address in lower case and without its +extension."""
-    local, at, domain = address.strip().lower().rpartition("@")
-    return (local.partition("+")[0] or local) + at + domain
-
-
-def mailboxes(addresses: Iterable[str]) -> list[str]:
-    """Each address's mailbox, once and in order."""
-    return list(filter(None, dict.fromkeys(map(mailbox, addresses))))
 
 
 def sent_key(message_id: str) -> int:

@@ -33,7 +33,7 @@ def host_name() -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Wiring:
+class Context:
     filter: Filter
     settings: Settings
     destination: NextHop | Path

@@ -15,7 +15,7 @@ from hamguard_milter.config import Address, Settings
 from hamguard_milter.filter.verdict import Filter
 from hamguard_milter.home import Home
 from hamguard_milter.protocols import milter, smtp, spamd
-from hamguard_milter.protocols.context import Wiring, destination
+from hamguard_milter.protocols.context import Context, destination
 from hamguard_milter.protocols.delivery import DeliveryError
 from hamguard_milter.protocols.maildir import make_folder
 from hamguard_milter.protocols.smtp_client import Client
@@ -23,6 +23,9 @@ from hamguard_milter.protocols.stream import HangupError, Stream
 from hamguard_milter.protocols.tls import client_context, server_context
 
 log = logging.getLogger(__name__)
+
+LISTENERS = "smtp", "submission", "milter", "spamd", "http"
+DEFAULT_SMTP = "127.0.0.1:10025"
 
 _BACKLOG = 4096
 _SPARE_FILES = 256
@@ -38,6 +41,11 @@ _REFUSALS = {
     "submission": "421 4.7.0 {}\r\n",
     "spamd": "SPAMD/1.0 75 EX_TEMPFAIL {}\r\n",
 }
+
+
+def listeners(settings: Settings) -> dict[str, str]:
+    named = {name: address for name in LISTENERS if (address := getattr(settings.listen, name))}
+    return named or {"smtp": DEFAULT_SMTP}
 
 
 def listen(address: Address) -> socket.socket:
@@ -100,14 +108,14 @@ async def serve(
     sockets: Mapping[str, socket.socket], filter: Filter, settings: Settings, home: Home, stop: asyncio.Event
 ) -> None:
     """Serve until `stop`, then close the sockets and let the messages under way finish."""
-    wiring = Wiring.open(filter, settings, home)
-    if "milter" in sockets and settings.relay.junk == "address" and isinstance(wiring.destination, Path):
+    context = Context.open(filter, settings, home)
+    if "milter" in sockets and settings.relay.junk == "address" and isinstance(context.destination, Path):
         log.warning(
             "The milter cannot use +Junk addresses until relay.url names a server that can confirm them"
         )
     _allow_open_files(2 * settings.limits.connections + _SPARE_FILES)
     loop = asyncio.get_running_loop()
-    connections = Connections(wiring)
+    connections = Connections(context)
     for way_in, listener in sockets.items():
         listener.setblocking(False)
         connections.watch(listener, way_in)
@@ -128,9 +136,9 @@ def _allow_open_files(count: int) -> None:
 
 
 class Connections:
-    def __init__(self, wiring: Wiring) -> None:
-        self._wiring = wiring
-        self._limits = wiring.settings.limits
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._limits = context.settings.limits
         self._loop = asyncio.get_running_loop()
         self._open: dict[asyncio.Task[None], Stream] = {}
 
@@ -170,7 +178,7 @@ class Connections:
         task.add_done_callback(self._open.pop)
 
     def _objection(self, host: str | None) -> str:
-        if host is not None and not self._wiring.settings.listen.admits(host):
+        if host is not None and not self._context.settings.listen.admits(host):
             return "Client is not in listen.networks"
         return "Too many connections" if len(self._open) >= self._limits.connections else ""
 
@@ -181,7 +189,7 @@ class Connections:
             connection.close()
             return
         try:
-            await _PROTOCOLS[way_in](stream, self._wiring, way_in)
+            await _PROTOCOLS[way_in](stream, self._context, way_in)
         except HangupError as reason:
             log.debug("A connection to %s ended: %s", way_in, reason)
         except asyncio.CancelledError:

@@ -3,10 +3,11 @@
 import logging
 from collections import Counter
 
+from hamguard_milter.envelope import Envelope
 from hamguard_milter.filter.headers import ALL_NAMES, replaced_names, verdict_headers
-from hamguard_milter.filter.verdict import Action, Envelope, Verdict
+from hamguard_milter.filter.verdict import Action, Verdict
 from hamguard_milter.protocols import milter_codec as codec
-from hamguard_milter.protocols.context import Wiring
+from hamguard_milter.protocols.context import Context
 from hamguard_milter.protocols.milter_codec import Command, MilterError, Options
 from hamguard_milter.protocols.relay import with_junk_address
 from hamguard_milter.protocols.smtp_client import NextHop
@@ -18,7 +19,7 @@ log = logging.getLogger(__name__)
 _MOST_RECIPIENTS = 100_000
 
 
-async def converse(stream: Stream, wiring: Wiring, way_in: str) -> None:
+async def converse(stream: Stream, context: Context, way_in: str) -> None:
     packets = codec.PacketReader()
     session: Session | None = None
     try:
@@ -27,11 +28,11 @@ async def converse(stream: Stream, wiring: Wiring, way_in: str) -> None:
                 if command == Command.QUIT:
                     return
                 if command == Command.NEGOTIATE:
-                    session = Session(Options.agree(payload), wiring, way_in)
+                    session = Session(Options.agree(payload), context, way_in)
                     await stream.send(bytes(session.options))
                     # The mail server is silent for as long as its own client takes to send a message.
                     stream.patience = (
-                        wiring.settings.limits.idle_seconds + wiring.settings.limits.data_seconds
+                        context.settings.limits.idle_seconds + context.settings.limits.data_seconds
                     )
                 elif session is None:
                     raise MilterError("options must be negotiated first")
@@ -70,9 +71,9 @@ class Draft:
 
 
 class Session:
-    def __init__(self, options: Options, wiring: Wiring, way_in: str) -> None:
+    def __init__(self, options: Options, context: Context, way_in: str) -> None:
         self.options = options
-        self._wiring = wiring
+        self._context = context
         self._way_in = way_in
         self._client = self._helo = b""
         self._keeps_leading_space = bool(options.steps & codec.LEADING_SPACE)
@@ -106,7 +107,7 @@ class Session:
         if draft.content.overflowed:
             return codec.refuse(str(TOO_LARGE))
         try:
-            verdict = await self._wiring.filter.check(draft.content.message, self._envelope(draft))
+            verdict = await self._context.filter.check(draft.content.message, self._envelope(draft))
         except Exception:
             log.exception("A fault in the milter deferred a message")
             return codec.TEMPFAIL
@@ -118,7 +119,7 @@ class Session:
         return self._restamp(draft, verdict) + rerouting + codec.CONTINUE
 
     def _forget_message(self) -> None:
-        self.draft = Draft(self._wiring.settings.limits.message_bytes)
+        self.draft = Draft(self._context.settings.limits.message_bytes)
 
     def _extend_message(self, command: bytes, payload: bytes) -> None:
         draft = self.draft
@@ -161,9 +162,9 @@ class Session:
 
     async def _reroute(self, draft: Draft) -> bytes:
         """The mail server takes a milter's new recipient unchecked, and bounces later. So we ask first."""
-        hop = self._wiring.destination
+        hop = self._context.destination
         allowed = self.options.edits & codec.RECIPIENT_EDITS == codec.RECIPIENT_EDITS
-        if not (self._wiring.settings.relay.junk == "address" and allowed and isinstance(hop, NextHop)):
+        if not (self._context.settings.relay.junk == "address" and allowed and isinstance(hop, NextHop)):
             return b""
         movable = await with_junk_address(hop, draft.recipients)
         return b"".join(codec.replace_recipient(each.address, each.at_junk().address) for each in movable)

@@ -6,9 +6,10 @@ from contextlib import suppress
 
 from aiosmtpd.smtp import SMTP, syntax
 
+from hamguard_milter.envelope import Envelope
 from hamguard_milter.filter.headers import stamp
-from hamguard_milter.filter.verdict import Action, Envelope
-from hamguard_milter.protocols.context import Wiring
+from hamguard_milter.filter.verdict import Action
+from hamguard_milter.protocols.context import Context
 from hamguard_milter.protocols.delivery import DeliveryError
 from hamguard_milter.protocols.smtp_codec import (
     OK,
@@ -48,8 +49,8 @@ _COMMANDS = [f"smtp_{verb}" for verb in _VERBS]
 _OUT_OF_TURN = Reply(503, "5.5.1 MAIL, RCPT and DATA must be accepted in that order")
 
 
-async def converse(stream: Stream, wiring: Wiring, way_in: str) -> None:
-    await Proxy(stream, wiring, way_in).run()
+async def converse(stream: Stream, context: Context, way_in: str) -> None:
+    await Proxy(stream, context, way_in).run()
 
 
 class Proxy(SMTP):
@@ -57,8 +58,8 @@ class Proxy(SMTP):
 
     command_size_limit = LONGEST_LINE
 
-    def __init__(self, stream: Stream, wiring: Wiring, way_in: str) -> None:
-        super().__init__(None, enable_SMTPUTF8=True, hostname=wiring.name, ident="ESMTP hamguard")
+    def __init__(self, stream: Stream, context: Context, way_in: str) -> None:
+        super().__init__(None, enable_SMTPUTF8=True, hostname=context.name, ident="ESMTP hamguard")
         self.command_size_limits = defaultdict(lambda: LONGEST_LINE)
         self.session = self._create_session()
         self.transport = stream.transport
@@ -66,10 +67,10 @@ class Proxy(SMTP):
         # The loop closes its writer on a hangup, but `run` has a last word to say first.
         self._writer = self  # type: ignore[assignment]
         self._stream = stream
-        self._wiring = wiring
-        self._limits = wiring.settings.limits
+        self._context = context
+        self._limits = context.settings.limits
         self._way_in = way_in
-        self._delivery = wiring.new_delivery()
+        self._delivery = context.new_delivery()
         self._set_post_data_state()
 
     def __dir__(self) -> list[str]:
@@ -117,7 +118,7 @@ class Proxy(SMTP):
             return await self.push("501 5.5.4 Syntax: EHLO hostname")
         self._greeted_by(hostname)
         offers = [f"SIZE {self._limits.message_bytes}", "PIPELINING", "8BITMIME", "SMTPUTF8", "DSN"]
-        if self._wiring.tls and not self._stream.encrypted:
+        if self._context.tls and not self._stream.encrypted:
             offers.append("STARTTLS")
         return await self.push(
             Reply(250, "\n".join([self.hostname, *offers, f"XFORWARD {' '.join(XFORWARD_NAMES)}"]))
@@ -125,11 +126,11 @@ class Proxy(SMTP):
 
     @syntax("STARTTLS")
     async def smtp_STARTTLS(self, arg: str | None) -> None:
-        if not self._wiring.tls or self._stream.encrypted:
+        if not self._context.tls or self._stream.encrypted:
             return await self.push("454 4.7.0 TLS not available")
         await self.push("220 2.0.0 Ready to start TLS")
         self._greeted_by(None)
-        await self._stream.start_tls(self._wiring.tls)
+        await self._stream.start_tls(self._context.tls)
         self.transport = self._stream.transport
         return None
 
@@ -208,7 +209,7 @@ class Proxy(SMTP):
 
     async def _pass_on(self, message: bytes) -> Reply:
         envelope = self._envelope()
-        verdict = await self._wiring.filter.check(message, envelope)
+        verdict = await self._context.filter.check(message, envelope)
         if verdict.action is Action.DEFER:
             return TRY_LATER
         if verdict.action is Action.REJECT and envelope.may_reject:
@@ -226,5 +227,5 @@ class Proxy(SMTP):
             helo=xforward_text(self._forwarded.get("HELO", "")),
             login=sender if self._way_in == "submission" else "",
             queue_id=xforward_text(self._forwarded.get("IDENT", "")),
-            may_reject=self._wiring.settings.relay.before_queue,
+            may_reject=self._context.settings.relay.before_queue,
         )

@@ -4,9 +4,10 @@ import logging
 import re
 
 from hamguard_learner.labels import JUNK_SCORE, parse_label
+from hamguard_milter.envelope import Envelope
 from hamguard_milter.filter.headers import printed_score, stamp
-from hamguard_milter.filter.verdict import Action, Envelope, Filter, ReportError, Verdict
-from hamguard_milter.protocols.context import Wiring
+from hamguard_milter.filter.verdict import Action, Filter, ReportError, Verdict
+from hamguard_milter.protocols.context import Context
 from hamguard_milter.protocols.spamd_codec import (
     PONG,
     Request,
@@ -24,8 +25,8 @@ _SPAMC_BODY_START = re.compile(rb"\r\n\r\n|\n\n")
 """After HEADERS, spamc appends what follows this in its own copy. Cutting anywhere else would lose text."""
 
 
-async def converse(stream: Stream, wiring: Wiring, way_in: str) -> None:
-    limits = wiring.settings.limits
+async def converse(stream: Stream, context: Context, way_in: str) -> None:
+    limits = context.settings.limits
     reader = RequestReader(limits.message_bytes)
     data = await stream.read()
     if not data:
@@ -35,7 +36,7 @@ async def converse(stream: Stream, wiring: Wiring, way_in: str) -> None:
     try:
         while (request := reader.feed(data)) is None:
             data = await stream.read(deadline)
-        head, body = await _answer(request, wiring.filter, way_in)
+        head, body = await _answer(request, context.filter, way_in)
     except SpamdError as error:
         log.warning("Refused a spamd request: %s", error)
         await _refuse(stream, error)

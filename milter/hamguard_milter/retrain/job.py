@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection
@@ -13,102 +14,124 @@ from hamguard_learner.mail import Origin, read_mail
 from hamguard_learner.model.example import Example
 from hamguard_learner.model.trained import Model
 from hamguard_learner.training.train import Training, train
+from hamguard_milter.config import Retrain
 from hamguard_milter.live.examples import example_of
+from hamguard_milter.live.options import Options
 from hamguard_milter.live.publisher import load_model
 from hamguard_milter.retrain.lease import Lease
 from hamguard_milter.retrain.versions import RETRAIN_LEASE, ModelVersion, find_version
-from hamguard_milter.site import Site
 from hamguard_store import StoreError
+from hamguard_store.database import Store
 from hamguard_store.queries import model_versions, retrains, samples, state
 from hamguard_store.records import SiteState, StoredFeatures
 
 Progress = Callable[[str, float], None]
 
 
-def retrain(site: Site, cause: str, progress: Progress = lambda step, done: None) -> ModelVersion:
+def retrain(
+    store: Store,
+    settings: Retrain,
+    options: Options,
+    cause: str,
+    progress: Progress = lambda step, done: None,
+) -> ModelVersion:
     """Train on every label, after any retrain under way. The caller publishes the result."""
-    lease = Lease(site, RETRAIN_LEASE)
+    lease = Lease(store, RETRAIN_LEASE, settings.lease_seconds)
     while not lease.take():
         progress("waiting for another retrain", 0)
         time.sleep(0.5)
     with lease:
-        return _run(site, lease, cause, progress)
+        return _run(store, settings, options, lease, cause, progress)
 
 
-def retrain_unless_done(site: Site, cause: str, last_run: int) -> ModelVersion | None:
+def retrain_unless_done(
+    store: Store, settings: Retrain, options: Options, cause: str, last_run: int
+) -> ModelVersion | None:
     """For the schedule, which fires on every node: give way if another has started since `last_run`."""
-    lease = Lease(site, RETRAIN_LEASE)
+    lease = Lease(store, RETRAIN_LEASE, settings.lease_seconds)
     if not lease.take():
         return None
     with lease:
-        with site.store.reading() as db:
+        with store.reading() as db:
             latest = retrains.latest(db)
-        return None if latest and latest.id != last_run else _run(site, lease, cause, lambda step, done: None)
+        return (
+            None
+            if latest and latest.id != last_run
+            else _run(store, settings, options, lease, cause, lambda step, done: None)
+        )
 
 
-def _run(site: Site, lease: Lease, cause: str, progress: Progress) -> ModelVersion:
-    with site.store.writing() as db:
+def _run(
+    store: Store, settings: Retrain, options: Options, lease: Lease, cause: str, progress: Progress
+) -> ModelVersion:
+    with store.writing() as db:
         began = state.lock(db)
         state.change(db, retrain_request=None)
-        run = retrains.start(db, site.now(), cause, began.label_revision)
+        run = retrains.start(db, store.now(), cause, began.label_revision)
 
     def note(step: str, done: float) -> None:
         progress(step, done)
-        _note(site, run, step=step, progress=done)
+        _note(store, run, step=step, progress=done)
 
     try:
         note("reading labels", 0)
-        training = _train(site, began, note)
-        with site.store.writing() as db:
+        training = _train(store, settings, options, began, note)
+        with store.writing() as db:
             lease.confirm(db)
-            model_id = _save(site, db, began, training)
-            retrains.change(db, run, finished_at=site.now(), step="done", progress=1, model=model_id)
+            model_id = _save(db, began, training, store.now())
+            retrains.change(db, run, finished_at=store.now(), step="done", progress=1, model=model_id)
     except (Exception, KeyboardInterrupt) as error:
         # Not SystemExit: a run that stops with its server stays open, so that a keeper takes it over.
         explained = isinstance(error, HamguardError | StoreError)
-        _note(site, run, finished_at=site.now(), error=str(error) if explained else f"Stopped by {error!r}.")
+        _note(
+            store, run, finished_at=store.now(), error=str(error) if explained else f"Stopped by {error!r}."
+        )
         raise
-    return find_version(site, model_id)
+    return find_version(store, model_id)
 
 
-def _note(site: Site, run: int, **values: Any) -> None:
-    with suppress(StoreError), site.store.writing() as db:
+def _note(store: Store, run: int, **values: Any) -> None:
+    with suppress(StoreError), store.writing() as db:
         retrains.change(db, run, **values)
 
 
-def _train(site: Site, began: SiteState, progress: Progress) -> Training:
-    _update_features(site)
+def _train(
+    store: Store, settings: Retrain, options: Options, began: SiteState, progress: Progress
+) -> Training:
+    _update_features(store, options)
     examples: list[Example] = []
     fresh: set[int] = set()
-    with site.store.reading() as db:
+    with store.reading() as db:
         live, trained_until = _live_model(db, began.live_model)
         for sample, features in samples.revised(db, 0, began.label_revision):
             if example := example_of(sample, features, began.live_model):
                 examples.append(example)
                 if sample.revision > trained_until:
                     fresh.add(sample.id)
-    with _cluster(site.settings.retrain.dask):
-        jobs = -1 if site.settings.retrain.dask else site.settings.retrain.jobs
-        return train(examples, site.budget(began), live=live, fresh=fresh, jobs=jobs, progress=progress)
+    with _cluster(settings.dask):
+        jobs = -1 if settings.dask else settings.jobs
+        return train(
+            examples, began.budget(options.max_fpr), live=live, fresh=fresh, jobs=jobs, progress=progress
+        )
 
 
 def _live_model(db: Connection, model_id: int | None) -> tuple[Model | None, int]:
-    """The model to beat and the last revision it saw. One that cannot be loaded is no rival."""
+    """The model to beat and the last revision it saw. None if it cannot be loaded."""
     if version := model_versions.by_id(db, model_id):
         with suppress(HamguardError):
             return load_model(db, version), version.label_revision
     return None, 0
 
 
-def _update_features(site: Site) -> None:
+def _update_features(store: Store, options: Options) -> None:
     """After an upgrade that changed the features, compute them again from the stored messages."""
-    with site.store.reading() as db:
+    with store.reading() as db:
         outdated = samples.outdated(db, FEATURE_VERSION, 0, 1 << 62)
     for sample, _ in outdated:
-        with site.store.writing() as db:
+        with store.writing() as db:
             if message := samples.message(db, sample.id):
-                origin = Origin(sample.client_address, sample.helo, site.settings.policy.authserv_id)
-                features = read_mail(message, origin, site.settings.limits.scan_bytes).features
+                origin = Origin(sample.client_address, sample.helo, options.authserv_id)
+                features = read_mail(message, origin, options.scan_bytes).features
                 samples.replace_features(db, sample.id, StoredFeatures(FEATURE_VERSION, features.to_bytes()))
 
 
@@ -131,7 +154,7 @@ def _cluster(address: str | None) -> Iterator[None]:
         yield
 
 
-def _save(site: Site, db: Connection, began: SiteState, training: Training) -> int:
+def _save(db: Connection, began: SiteState, training: Training, now: datetime) -> int:
     current = state.lock(db)
     if current.epoch != began.epoch:
         raise HamguardError("The store was restored during this retrain. Run it again.")
@@ -141,7 +164,7 @@ def _save(site: Site, db: Connection, began: SiteState, training: Training) -> i
     model_id = model_versions.add(
         db,
         training.model.to_bytes(),
-        created_at=site.now(),
+        created_at=now,
         feature_version=FEATURE_VERSION,
         label_revision=began.label_revision,
         reason=reason,
@@ -149,5 +172,5 @@ def _save(site: Site, db: Connection, began: SiteState, training: Training) -> i
     )
     samples.mark_suspects(db, training.suspects)
     if promote:
-        model_versions.promote(db, model_id, site.now())
+        model_versions.promote(db, model_id, now)
     return model_id

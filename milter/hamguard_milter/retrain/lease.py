@@ -11,25 +11,25 @@ from typing import Self
 from sqlalchemy import Connection
 
 from hamguard_learner.errors import HamguardError
-from hamguard_milter.site import Site
 from hamguard_store import StoreError
+from hamguard_store.database import Store
 from hamguard_store.queries import retrains
 
 
 class Lease:
     """Call `take` until it succeeds, then work inside `with`. If the holder dies, the lease runs out."""
 
-    def __init__(self, site: Site, name: str) -> None:
-        self._site = site
+    def __init__(self, store: Store, name: str, seconds: float) -> None:
+        self._store = store
         self._name = name
         self._holder = f"{socket.gethostname()} {os.getpid()} {secrets.token_hex(4)}"
-        self._seconds = site.settings.retrain.lease_seconds
+        self._seconds = seconds
         self._done = threading.Event()
         self._renewer = threading.Thread(target=self._keep_renewing, name=f"{name} lease", daemon=True)
 
     def take(self) -> bool:
-        with self._site.store.writing() as db:
-            return retrains.take_lease(db, self._name, self._holder, self._site.now(), self._expiry())
+        with self._store.writing() as db:
+            return retrains.take_lease(db, self._name, self._holder, self._store.now(), self._expiry())
 
     def confirm(self, db: Connection) -> None:
         """Call inside the transaction that saves the work, which then fails if the lease was lost."""
@@ -43,13 +43,13 @@ class Lease:
     def __exit__(self, *_: object) -> None:
         self._done.set()
         self._renewer.join()
-        with suppress(StoreError), self._site.store.writing() as db:
+        with suppress(StoreError), self._store.writing() as db:
             retrains.release_lease(db, self._name, self._holder)
 
     def _expiry(self) -> datetime:
-        return self._site.now() + timedelta(seconds=self._seconds)
+        return self._store.now() + timedelta(seconds=self._seconds)
 
     def _keep_renewing(self) -> None:
         while not self._done.wait(self._seconds / 4):
-            with suppress(StoreError), self._site.store.writing() as db:
+            with suppress(StoreError), self._store.writing() as db:
                 retrains.renew_lease(db, self._name, self._holder, self._expiry())

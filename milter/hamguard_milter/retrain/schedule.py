@@ -8,8 +8,9 @@ from sqlalchemy import Connection
 
 from hamguard_learner.features.vector import FEATURE_VERSION
 from hamguard_learner.model.example import MIN_LABELS
+from hamguard_milter.config import Retrain
 from hamguard_milter.retrain.versions import RETRAIN_LEASE
-from hamguard_milter.site import Site
+from hamguard_store.database import Store
 from hamguard_store.queries import model_versions, retrains, samples, state
 from hamguard_store.records import LoggedRetrain, SiteState
 
@@ -26,9 +27,8 @@ class Due:
     """Somebody is waiting for it, so it should not wait for a burst of labels to end."""
 
 
-def next_retrain(site: Site, last: LoggedRetrain | None) -> datetime | None:
+def next_retrain(settings: Retrain, last: LoggedRetrain | None) -> datetime | None:
     """When the clock will next start one, given the last run."""
-    settings = site.settings.retrain
     if last is None or not settings.automatic:
         return None
     started = last.started_at
@@ -38,15 +38,17 @@ def next_retrain(site: Site, last: LoggedRetrain | None) -> datetime | None:
     return fires
 
 
-def retrain_due(site: Site, drifting: bool) -> Due | None:
-    with site.store.reading() as db:
-        if retrains.is_leased(db, RETRAIN_LEASE, site.now()):
+def retrain_due(store: Store, settings: Retrain, drifting: bool) -> Due | None:
+    with store.reading() as db:
+        if retrains.is_leased(db, RETRAIN_LEASE, store.now()):
             return None
         current, last = state.read(db), retrains.latest(db)
         cause = current.retrain_request or _takeover(last)
         urgent = cause is not None
-        if cause is None and site.settings.retrain.automatic:
-            cause = _upgrade(db, current, last) or _new_labels(site, db, current, last, drifting)
+        if cause is None and settings.automatic:
+            cause = _upgrade(db, current, last) or _new_labels(
+                db, settings, current, last, drifting, store.now()
+            )
     return Due(cause, last.id if last else 0, current.label_revision, urgent) if cause else None
 
 
@@ -63,7 +65,12 @@ def _upgrade(db: Connection, current: SiteState, last: LoggedRetrain | None) -> 
 
 
 def _new_labels(
-    site: Site, db: Connection, current: SiteState, last: LoggedRetrain | None, drifting: bool
+    db: Connection,
+    settings: Retrain,
+    current: SiteState,
+    last: LoggedRetrain | None,
+    drifting: bool,
+    now: datetime,
 ) -> str | None:
     seen = last.label_revision if last else 0
     new = current.label_revision - seen
@@ -71,11 +78,11 @@ def _new_labels(
     if new <= 0 and not failed:
         return None
     # A young site's model is outgrown long before `after_labels` more have come.
-    if last is None or new >= min(site.settings.retrain.after_labels, max(MIN_LABELS, seen // 2)):
+    if last is None or new >= min(settings.after_labels, max(MIN_LABELS, seen // 2)):
         cause = "new labels"
     elif drifting and new >= DRIFT_LABELS:
         cause = "drift"
-    elif (fires := next_retrain(site, last)) and fires <= site.now():
+    elif (fires := next_retrain(settings, last)) and fires <= now:
         cause = "schedule"
     else:
         return None

@@ -9,8 +9,8 @@ from hamguard_milter.home import Home
 from hamguard_milter.server.process import end_with, start_logging
 
 
-class Errand:
-    """Runs a module as a program. Its first argument is the keeper's process id, for `begin_errand`."""
+class BackgroundJob:
+    """Runs a module as a program. Its first argument is the keeper's process id, for `begin_job`."""
 
     def __init__(self, home: Home, module: str) -> None:
         self._home = home
@@ -33,7 +33,7 @@ class Errand:
             self._process.wait()
 
 
-def begin_errand(keeper: str, when_stopped: str | None = None) -> None:
+def begin_job(keeper: str, when_stopped: str | None = None) -> None:
     os.nice(10)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(when_stopped))  # So that a lease is given back.
     start_logging()

@@ -13,12 +13,13 @@ from functools import partial
 from hamguard_learner.errors import HamguardError
 from hamguard_learner.labels import Label
 from hamguard_learner.mail import attached_messages
+from hamguard_milter.envelope import Envelope
 from hamguard_milter.feedback.consensus import Channel
-from hamguard_milter.feedback.record import Outcome, Report, record
+from hamguard_milter.feedback.record import Outcome, Report
 from hamguard_milter.filter.counters import Meter
 from hamguard_milter.filter.pipeline import Classified, classify, unscored
-from hamguard_milter.filter.verdict import Action, Envelope, Reason, ReportError, Verdict
-from hamguard_milter.filter.verdict_log import Logged, VerdictLog
+from hamguard_milter.filter.verdict import Action, Reason, ReportError, Verdict
+from hamguard_milter.filter.verdict_log import LogEntry, VerdictLog
 from hamguard_milter.server.forked import forked
 from hamguard_milter.site import Site
 from hamguard_store import StoreError
@@ -34,10 +35,11 @@ THREAD_BYTES = 1 << 20
 
 class Gateway:
     def __init__(self, site: Site, meter: Meter | None = None) -> None:
-        self._site = site
+        self._folder, self._recorder, self._now = site.live, site.recorder, site.store.now
+        self._feedback = site.settings.feedback
         self._meter = meter
         self._options = site.options
-        self._log = VerdictLog(site)
+        self._log = VerdictLog(site.store, site.settings.feedback.audit_per_day)
         self._chance = random.Random()
         # Threads of their own, so that a slow store cannot use up those that score large messages.
         self._reporting = ThreadPoolExecutor(2, "reports")
@@ -55,7 +57,10 @@ class Gateway:
                 classified.verdict, action=Action.DEFER, detail="The report could not be stored."
             )
             classified = replace(classified, verdict=deferred)
-        stored = self._log.add(Logged.draw(self._site, message, envelope, classified, self._chance))
+        entry = LogEntry.of(
+            self._now(), message, envelope, classified, self._feedback.audit_rate, self._chance
+        )
+        stored = self._log.add(entry)
         seconds = time.perf_counter() - started
         _log_line(classified, envelope, len(message), seconds, stored)
         if self._meter:
@@ -71,7 +76,7 @@ class Gateway:
         self._log.close()
 
     def _classify(self, message: bytes, envelope: Envelope) -> Classified:
-        folder = self._site.live
+        folder = self._folder
         try:
             judge = partial(classify, message, envelope, folder.current(), folder.senders(), self._options)
             return forked(judge) if len(message) > THREAD_BYTES else judge()
@@ -93,17 +98,14 @@ class Gateway:
     def _reported_label(self, envelope: Envelope) -> Label | None:
         if not envelope.login:
             return None
-        feedback, recipients = (
-            self._site.settings.feedback,
-            {address.lower() for address in envelope.recipients},
-        )
-        if recipients.intersection(feedback.ham_addresses):
+        recipients = {address.lower() for address in envelope.recipients}
+        if recipients.intersection(self._feedback.ham_addresses):
             return "ham"
-        return "spam" if recipients.intersection(feedback.spam_addresses) else None
+        return "spam" if recipients.intersection(self._feedback.spam_addresses) else None
 
     async def _record(self, reports: list[Report]) -> list[Outcome]:
         try:
-            return await asyncio.wrap_future(self._reporting.submit(record, self._site, reports))
+            return await asyncio.wrap_future(self._reporting.submit(self._recorder.record, reports))
         except Exception as error:
             log.error(
                 "Could not store a report: %s",

@@ -11,8 +11,6 @@ from apscheduler.schedulers.background import BackgroundScheduler
 
 from hamguard_learner.errors import HamguardError
 from hamguard_milter.admin.expiry import expire
-from hamguard_milter.feedback.spool import collect
-from hamguard_milter.live.publisher import Publisher
 from hamguard_milter.server.retrainer import Retrainer
 from hamguard_milter.server.syncer import Syncer
 from hamguard_milter.site import Site
@@ -54,7 +52,11 @@ def run_keeper(site: Site, ready: Callable[[], object]) -> None:
     stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
     importlib.import_module("hamguard_milter.live.learning")  # Now, so that no report waits for river.
-    publisher, retrainer, syncer = Publisher(site), Retrainer(site), Syncer(site)
+    publisher, retrainer, syncer = (
+        site.new_publisher(),
+        Retrainer(site.store, site.settings.retrain, site.home),
+        Syncer(site.settings.sync, site.home),
+    )
     publishing = Chore("publish the live model", publisher.refresh)
     publishing.run()
     ready()
@@ -63,11 +65,13 @@ def run_keeper(site: Site, ready: Callable[[], object]) -> None:
     for seconds, chore in (
         (1, Chore("start a retrain", lambda: retrainer.start_if_due(publisher.drifting))),
         (60 * site.settings.sync.every_minutes, Chore("start a sync", syncer.start_if_idle)),
-        (3600, Chore("expire old data", lambda: expire(site))),
+        (3600, Chore("expire old data", lambda: expire(site.store, site.settings.store))),
     ):
-        scheduler.add_job(chore.run, "interval", seconds=seconds, name=chore.name, next_run_time=site.now())
+        scheduler.add_job(
+            chore.run, "interval", seconds=seconds, name=chore.name, next_run_time=site.store.now()
+        )
     scheduler.start()
-    collecting = Chore("take reports from the spool", lambda: collect(site))
+    collecting = Chore("take reports from the spool", lambda: site.spool.collect(site.recorder))
     while not stop.wait(POLL_SECONDS):
         collecting.run()
         publishing.run()

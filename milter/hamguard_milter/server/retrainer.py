@@ -5,11 +5,13 @@ import sys
 import time
 
 from hamguard_learner.errors import HamguardError
+from hamguard_milter.config import Retrain
 from hamguard_milter.home import Home
 from hamguard_milter.retrain.schedule import Due, retrain_due
-from hamguard_milter.server.background import Errand, begin_errand
+from hamguard_milter.server.background import BackgroundJob, begin_job
 from hamguard_milter.site import Site
 from hamguard_store import StoreError
+from hamguard_store.database import Store
 
 log = logging.getLogger("hamguard_milter.server.retrainer")
 
@@ -20,16 +22,16 @@ RETRY_SECONDS = 30
 
 
 class Retrainer:
-    def __init__(self, site: Site) -> None:
-        self._site = site
-        self._errand = Errand(site.home, __name__)
+    def __init__(self, store: Store, settings: Retrain, home: Home) -> None:
+        self._store, self._settings = store, settings
+        self._job = BackgroundJob(home, __name__)
         self._due: Due | None = None
         self._due_since = self._quiet_since = self._started = 0.0
 
     def start_if_due(self, drifting: bool) -> None:
-        if self._errand.running:
+        if self._job.running:
             return
-        now, due = time.monotonic(), retrain_due(self._site, drifting)
+        now, due = time.monotonic(), retrain_due(self._store, self._settings, drifting)
         if self._due is None:
             self._due_since = now
         if due != self._due:
@@ -37,18 +39,19 @@ class Retrainer:
         calm = now - self._quiet_since >= QUIET_SECONDS or now - self._due_since >= PATIENCE_SECONDS
         if due and (due.urgent or calm) and (not self._started or now - self._started >= RETRY_SECONDS):
             self._due_since = self._started = now
-            self._errand.start(due.cause, str(due.last_run))
+            self._job.start(due.cause, str(due.last_run))
 
     def stop(self) -> None:
-        self._errand.stop()
+        self._job.stop()
 
 
 def _main(keeper: str, cause: str, last_run: str) -> None:
-    begin_errand(keeper, "The retrain was stopped with the server.")
+    begin_job(keeper, "The retrain was stopped with the server.")
     from hamguard_milter.retrain.job import retrain_unless_done  # Keeps scikit-learn out of the keeper.
 
     try:
-        version = retrain_unless_done(Site.open(Home.from_environment()), cause, int(last_run))
+        site = Site.open(Home.from_environment())
+        version = retrain_unless_done(site.store, site.settings.retrain, site.options, cause, int(last_run))
     except (HamguardError, StoreError) as error:
         log.error("The retrain (%s) failed: %s", cause, error)
         sys.exit(1)

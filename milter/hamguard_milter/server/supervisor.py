@@ -13,17 +13,15 @@ from functools import partial
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 
-from hamguard_milter.config import Address, Settings
+from hamguard_milter.config import Address
 from hamguard_milter.filter.counters import Counters
-from hamguard_milter.protocols.listening import check_tls, listen
+from hamguard_milter.protocols.listening import check_tls, listen, listeners
 from hamguard_milter.server.process import end_with, start_logging
 from hamguard_milter.server.worker import run_worker
 from hamguard_milter.site import Site
 
 log = logging.getLogger(__name__)
 
-LISTENERS = "smtp", "submission", "milter", "spamd", "http"
-DEFAULT_SMTP = "127.0.0.1:10025"
 START_SECONDS = 60
 LAST_WRITES_SECONDS = 60
 """After the drain, for a worker to store its last verdicts and reports."""
@@ -50,11 +48,6 @@ class Child:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches every process; the supervisor acts.
         end_with(supervisor)
         self.job()
-
-
-def listeners(settings: Settings) -> dict[str, str]:
-    named = {name: address for name in LISTENERS if (address := getattr(settings.listen, name))}
-    return named or {"smtp": DEFAULT_SMTP}
 
 
 def serve(site: Site) -> None:

@@ -4,8 +4,9 @@ import logging
 import sys
 
 from hamguard_learner.errors import HamguardError
+from hamguard_milter.config import Sync
 from hamguard_milter.home import Home
-from hamguard_milter.server.background import Errand, begin_errand
+from hamguard_milter.server.background import BackgroundJob, begin_job
 from hamguard_milter.site import Site
 from hamguard_store import StoreError
 
@@ -13,25 +14,25 @@ log = logging.getLogger("hamguard_milter.server.syncer")
 
 
 class Syncer:
-    def __init__(self, site: Site) -> None:
-        self._site = site
-        self._errand = Errand(site.home, __name__)
+    def __init__(self, settings: Sync, home: Home) -> None:
+        self._settings = settings
+        self._job = BackgroundJob(home, __name__)
 
     def start_if_idle(self) -> None:
-        if self._site.settings.sync.sources and not self._errand.running:
-            self._errand.start()
+        if self._settings.sources and not self._job.running:
+            self._job.start()
 
     def stop(self) -> None:
-        self._errand.stop()
+        self._job.stop()
 
 
 def _main(keeper: str) -> None:
-    begin_errand(keeper)
+    begin_job(keeper)
     from hamguard_milter.feedback.sync.sources import sync
 
     try:
         site = Site.open(Home.from_environment())
-        results = sync(site, site.settings.sync.sources)
+        results = sync(site.recorder, site.settings, site.settings.sync.sources)
     except (HamguardError, StoreError, OSError) as error:
         log.error("The sync failed: %s", error)
         sys.exit(1)

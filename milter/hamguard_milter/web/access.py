@@ -8,8 +8,10 @@ from fastapi import Depends, Form, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from hamguard_milter.admin.tokens import find_session, find_token, hashed
+from hamguard_milter.feedback.record import Recorder
 from hamguard_milter.site import Site
 from hamguard_milter.web.throttle import Throttle
+from hamguard_store.database import Store
 from hamguard_store.records import Token
 
 log = logging.getLogger(__name__)
@@ -30,14 +32,26 @@ async def _site(request: Request) -> Site:
 ThisSite = Annotated[Site, Depends(_site)]
 
 
-def try_token(request: Request, site: Site, secret: str) -> Token | None:
+async def _store(site: ThisSite) -> Store:
+    return site.store
+
+
+async def _recorder(site: ThisSite) -> Recorder:
+    return site.recorder
+
+
+ThisStore = Annotated[Store, Depends(_store)]
+ThisRecorder = Annotated[Recorder, Depends(_recorder)]
+
+
+def try_token(request: Request, store: Store, secret: str) -> Token | None:
     """Look a token up, unless this client has offered too many wrong ones."""
     throttle: Throttle = request.app.state.throttle
     host, fingerprint = request.client.host if request.client else "", hashed(secret)
     if (seconds := throttle.wait(host)) and fingerprint not in throttle.proven:
         detail = f"Too many wrong tokens. Try again in {seconds} seconds."
         raise HTTPException(429, detail, {"Retry-After": str(seconds)})
-    if token := find_token(site, secret):
+    if token := find_token(store, secret):
         throttle.proven.add(fingerprint)
     else:
         log.warning("A wrong token from %s", host or "this machine")
@@ -47,9 +61,11 @@ def try_token(request: Request, site: Site, secret: str) -> Token | None:
 
 
 def bearer(
-    request: Request, site: ThisSite, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)]
+    request: Request,
+    store: ThisStore,
+    given: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)],
 ) -> Token:
-    if given and (token := try_token(request, site, given.credentials)):
+    if given and (token := try_token(request, store, given.credentials)):
         return token
     detail = "The token is wrong or revoked." if given else "Send the header Authorization: Bearer TOKEN."
     raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
@@ -74,9 +90,9 @@ async def check_csrf(request: Request, csrf: Annotated[str, Form()] = "") -> Non
         raise HTTPException(403, "That form is out of date. Go back, reload the page and try again.")
 
 
-def signed_in(request: Request, site: ThisSite) -> Token:
+def signed_in(request: Request, store: ThisStore) -> Token:
     cookie = request.cookies.get(COOKIE)
-    if not (cookie and (token := find_session(site, cookie))):
+    if not (cookie and (token := find_session(store, cookie))):
         raise LoginNeeded
     request.state.user, request.state.csrf = token.name, csrf_token(cookie)
     return token

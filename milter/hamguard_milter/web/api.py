@@ -8,18 +8,16 @@ from pydantic import BaseModel
 
 from hamguard_learner.errors import HamguardError
 from hamguard_learner.labels import Label
-from hamguard_milter.admin import sender_rules
+from hamguard_milter.admin import budget, sender_rules
 from hamguard_milter.admin.search import was_recipient
 from hamguard_milter.admin.status import Status, read_status
+from hamguard_milter.envelope import Envelope, mailbox
 from hamguard_milter.feedback.consensus import Channel
-from hamguard_milter.feedback.record import Outcome, Report, record, reporter_name
+from hamguard_milter.feedback.record import Outcome, Recorder, Report, reporter_name
 from hamguard_milter.filter.pipeline import classify
-from hamguard_milter.filter.verdict import Envelope, Reason
-from hamguard_milter.live.publisher import publish
-from hamguard_milter.live.senders import mailbox
+from hamguard_milter.filter.verdict import Reason
 from hamguard_milter.retrain import versions
-from hamguard_milter.site import Site
-from hamguard_milter.web.access import Bearer, ThisSite, admin_bearer, bearer
+from hamguard_milter.web.access import Bearer, ThisRecorder, ThisSite, ThisStore, admin_bearer, bearer
 from hamguard_store.records import Rule, RuleKind, Token
 
 router = APIRouter(prefix="/api/v1", dependencies=[Depends(bearer)])
@@ -69,24 +67,29 @@ def score(
     if not message.strip():
         raise HamguardError("Send the message as the request's body.")
     envelope = Envelope("api", recipients=tuple(recipient or ()))
-    verdict = classify(message, envelope, publish(site), site.live.senders(), site.options).verdict
+    verdict = classify(message, envelope, site.publish(), site.live.senders(), site.options).verdict
     return Scored(verdict.score, verdict.label, verdict.model, verdict.reason, verdict.detail)
 
 
 @router.post("/feedback", openapi_extra=_MAIL_BODY)
 def feedback(
-    site: ThisSite, token: Bearer, message: RawMessage, label: Label, id: VerdictId = "", user: User = ""
+    recorder: ThisRecorder,
+    token: Bearer,
+    message: RawMessage,
+    label: Label,
+    id: VerdictId = "",
+    user: User = "",
 ) -> Recorded:
     """Label the message in the body, or the one with a verdict id."""
-    return _report(site, token, _about(message, id), label, user)
+    return _report(recorder, token, _about(message, id), label, user)
 
 
 @router.post("/feedback/withdraw", openapi_extra=_MAIL_BODY)
 def withdraw_feedback(
-    site: ThisSite, token: Bearer, message: RawMessage, id: VerdictId = "", user: User = ""
+    recorder: ThisRecorder, token: Bearer, message: RawMessage, id: VerdictId = "", user: User = ""
 ) -> Recorded:
     """Take back this reporter's label."""
-    return _report(site, token, _about(message, id), None, user)
+    return _report(recorder, token, _about(message, id), None, user)
 
 
 @_admin.get("/status")
@@ -96,56 +99,56 @@ def status(site: ThisSite) -> Status:
 
 
 @_admin.get("/models")
-def list_models(site: ThisSite) -> list[versions.ModelVersion]:
+def list_models(store: ThisStore) -> list[versions.ModelVersion]:
     """The stored versions, newest first."""
-    return versions.list_versions(site)
+    return versions.list_versions(store)
 
 
 @_admin.get("/models/{model}")
-def show_model(site: ThisSite, model: int) -> versions.ModelVersion:
-    return versions.find_version(site, model)
+def show_model(store: ThisStore, model: int) -> versions.ModelVersion:
+    return versions.find_version(store, model)
 
 
 @_admin.post("/models/{model}/promote")
-def promote_model(site: ThisSite, model: int) -> versions.ModelVersion:
-    versions.promote(site, model)
-    return versions.find_version(site, model)
+def promote_model(store: ThisStore, model: int) -> versions.ModelVersion:
+    versions.promote(store, model)
+    return versions.find_version(store, model)
 
 
 @_admin.post("/models/rollback")
-def roll_back_model(site: ThisSite) -> versions.ModelVersion:
+def roll_back_model(store: ThisStore) -> versions.ModelVersion:
     """Return to the version that the live one replaced."""
-    return versions.find_version(site, versions.roll_back(site))
+    return versions.find_version(store, versions.roll_back(store))
 
 
 @_admin.post("/models/retrain", status_code=202)
 def retrain(site: ThisSite) -> Status:
     """Start a retrain. It has ended when `retrain_requested` and `last_retrain.running` are both false."""
-    versions.request_retrain(site)
+    versions.request_retrain(site.store)
     return read_status(site)
 
 
 @_admin.put("/budget")
 def set_budget(site: ThisSite, max_fpr: Annotated[float, Body(embed=True)]) -> Status:
     """Change the false-positive budget. The threshold follows at once."""
-    versions.set_budget(site, max_fpr)
+    budget.set_budget(site.store, max_fpr, site.settings.policy)
     return read_status(site)
 
 
 @_admin.get("/rules")
-def list_rules(site: ThisSite) -> list[Rule]:
-    return sender_rules.list_rules(site)
+def list_rules(store: ThisStore) -> list[Rule]:
+    return sender_rules.list_rules(store)
 
 
 @_admin.post("/rules", status_code=201)
-def add_rule(site: ThisSite, rule: NewRule) -> Rule:
+def add_rule(store: ThisStore, rule: NewRule) -> Rule:
     """Allow or block an address or a domain, for one recipient or for all."""
-    return sender_rules.add_rule(site, rule.kind, rule.sender, rule.recipient)
+    return sender_rules.add_rule(store, rule.kind, rule.sender, rule.recipient)
 
 
 @_admin.delete("/rules/{rule}", status_code=204)
-def remove_rule(site: ThisSite, rule: int) -> None:
-    sender_rules.remove_rule(site, rule)
+def remove_rule(store: ThisStore, rule: int) -> None:
+    sender_rules.remove_rule(store, rule)
 
 
 @router.get("/openapi.json", include_in_schema=False)
@@ -162,8 +165,8 @@ def _about(message: bytes, verdict_id: str) -> bytes | str:
     return verdict_id or message
 
 
-def _report(site: Site, token: Token, about: bytes | str, label: Label | None, user: str) -> Recorded:
+def _report(recorder: Recorder, token: Token, about: bytes | str, label: Label | None, user: str) -> Recorded:
     # Each name has a cap and a vote of its own, so a feedback token may only use one that the log bears out.
-    believed = user and (token.role == "admin" or was_recipient(site, user, about))
+    believed = user and (token.role == "admin" or was_recipient(recorder.store, user, about))
     reporter = reporter_name(mailbox(user) if believed else token.name)
-    return Recorded(record(site, [Report(about, label, reporter, Channel.API)])[0], reporter)
+    return Recorded(recorder.record([Report(about, label, reporter, Channel.API)])[0], reporter)

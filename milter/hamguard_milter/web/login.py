@@ -6,7 +6,13 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 
 from hamguard_milter.admin.tokens import SESSION_LIFE, close_session, new_secret, open_session
-from hamguard_milter.web.access import COOKIE, OUR_FORM, ThisSite, csrf_token, try_token
+from hamguard_milter.web.access import (
+    COOKIE,
+    OUR_FORM,
+    ThisStore,
+    csrf_token,
+    try_token,
+)
 from hamguard_milter.web.rendering import go_to, page
 
 router = APIRouter()
@@ -29,20 +35,20 @@ def login_form(request: Request, next: str = "/") -> Response:
 
 @router.post("/login", dependencies=OUR_FORM)
 def log_in(
-    request: Request, site: ThisSite, token: Annotated[str, Form()] = "", next: Annotated[str, Form()] = "/"
+    request: Request, store: ThisStore, token: Annotated[str, Form()] = "", next: Annotated[str, Form()] = "/"
 ) -> Response:
-    found = try_token(request, site, token.strip())
+    found = try_token(request, store, token.strip())
     if found and found.role == "admin":
         response = go_to(next if _OWN_PAGE.fullmatch(next) else "/")
-        return _with_cookie(request, response, open_session(site, found))
+        return _with_cookie(request, response, open_session(store, found))
     problem = "That token can only give feedback." if found else "That token is wrong or revoked."
     csrf = csrf_token(request.cookies[COOKIE])
     return page(request, "login", 403 if found else 401, csrf=csrf, next=next, problem=problem)
 
 
 @router.post("/logout", dependencies=OUR_FORM)
-def log_out(request: Request, site: ThisSite) -> Response:
-    close_session(site, request.cookies[COOKIE])
+def log_out(request: Request, store: ThisStore) -> Response:
+    close_session(store, request.cookies[COOKIE])
     return go_to("/login")
 
 

@@ -10,8 +10,8 @@ from hamguard_milter.admin.message_text import readable
 from hamguard_milter.admin.search import find_verdict, find_verdicts
 from hamguard_milter.admin.sender_rules import add_rule
 from hamguard_milter.feedback.consensus import Channel
-from hamguard_milter.feedback.record import Report, record
-from hamguard_milter.web.access import OUR_FORM, SIGNED_IN, Administrator, ThisSite
+from hamguard_milter.feedback.record import Report
+from hamguard_milter.web.access import OUR_FORM, SIGNED_IN, Administrator, ThisRecorder, ThisSite, ThisStore
 from hamguard_milter.web.rendering import go_to, page
 from hamguard_store.records import RuleKind
 
@@ -21,18 +21,18 @@ router = APIRouter(prefix="/messages", dependencies=SIGNED_IN)
 @router.get("")
 def search(
     request: Request,
-    site: ThisSite,
+    store: ThisStore,
     q: str = "",
     verdict: Literal["", Label] = "",
     before: int | None = None,
 ) -> Response:
-    found = find_verdicts(site, q, verdict or None, before)
+    found = find_verdicts(store, q, verdict or None, before)
     return page(request, "messages", found=found, query=q, verdict=verdict, before=before)
 
 
 @router.get("/{verdict_id}")
 def message(request: Request, site: ThisSite, verdict_id: str) -> Response:
-    row, stored = find_verdict(site, verdict_id)
+    row, stored = find_verdict(site.store, verdict_id)
     return page(
         request,
         "message",
@@ -40,23 +40,23 @@ def message(request: Request, site: ThisSite, verdict_id: str) -> Response:
         sample=stored.sample,
         reports=stored.reports,
         content=readable(stored.message) if stored.message else None,
-        why=explain_verdict(site, verdict_id),
+        why=explain_verdict(site.store, site.publish(), site.options, verdict_id),
         rule=site.live.senders().rule(row.sender, "", authenticated=True),
     )
 
 
 @router.post("/{verdict_id}/label", dependencies=OUR_FORM)
 def label_message(
-    site: ThisSite,
+    recorder: ThisRecorder,
     who: Administrator,
     verdict_id: str,
     label: Annotated[Literal[Label, "withdraw"], Form()],
 ) -> Response:
-    record(site, [Report(verdict_id, None if label == "withdraw" else label, who.name, Channel.REVIEW)])
+    recorder.record([Report(verdict_id, None if label == "withdraw" else label, who.name, Channel.REVIEW)])
     return go_to(f"/messages/{verdict_id}", done=label)
 
 
 @router.post("/{verdict_id}/rule", dependencies=OUR_FORM)
-def rule_on_sender(site: ThisSite, verdict_id: str, kind: Annotated[RuleKind, Form()]) -> Response:
-    add_rule(site, kind, find_verdict(site, verdict_id)[0].sender)
+def rule_on_sender(store: ThisStore, verdict_id: str, kind: Annotated[RuleKind, Form()]) -> Response:
+    add_rule(store, kind, find_verdict(store, verdict_id)[0].sender)
     return go_to(f"/messages/{verdict_id}", done=kind)

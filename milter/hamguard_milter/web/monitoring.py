@@ -17,6 +17,7 @@ from hamguard_milter.filter.counters import BUCKETS, MESSAGES, VERDICTS, Counter
 from hamguard_milter.site import Site
 from hamguard_milter.web.access import ThisSite
 from hamguard_store import StoreError
+from hamguard_store.database import Store
 from hamguard_store.queries import state
 
 router = APIRouter()
@@ -29,7 +30,7 @@ async def health() -> dict[str, str]:
 
 @router.api_route("/readyz", methods=["GET", "HEAD"])
 def readiness(site: ThisSite) -> Response:
-    checks = {"scoring": site.live.current() is not None, "store": _store_answers(site)}
+    checks = {"scoring": site.live.current() is not None, "store": _store_answers(site.store)}
     return JSONResponse(checks, 200 if all(checks.values()) else 503)
 
 
@@ -52,15 +53,15 @@ class _Scrape(Collector):
         try:
             status = read_status(self.site)
         except (StoreError, HamguardError):
-            store_up = _store_answers(self.site)
+            store_up = _store_answers(self.site.store)
         yield _gauge("store_up", "Whether the store answers.", store_up)
         if status:
             yield from _of_site(status)
 
 
-def _store_answers(site: Site) -> bool:
+def _store_answers(store: Store) -> bool:
     try:
-        with site.store.reading() as db:
+        with store.reading() as db:
             state.read(db)
     except StoreError:
         return False

@@ -8,8 +8,9 @@ from markupsafe import Markup
 from hamguard_learner.model.budget import ham_needed
 from hamguard_learner.model.example import MIN_LABELS
 from hamguard_milter.admin.overview import Day, read_days
-from hamguard_milter.admin.status import Rate, percent, read_status
+from hamguard_milter.admin.status import read_status
 from hamguard_milter.figures.charts import Series, time_chart
+from hamguard_milter.figures.rates import Rate, percent
 from hamguard_milter.web.access import SIGNED_IN, ThisSite
 from hamguard_milter.web.rendering import page
 
@@ -18,7 +19,7 @@ router = APIRouter(dependencies=SIGNED_IN)
 
 @router.get("/")
 def overview(request: Request, site: ThisSite) -> Response:
-    status, days = read_status(site), read_days(site)
+    status, days = read_status(site), read_days(site.store)
     return page(
         request,
         "overview",

@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from hamguard_learner.labels import JUNK_SCORE
-from hamguard_milter.admin.status import percent
+from hamguard_milter.figures.rates import percent
 from hamguard_milter.filter.headers import printed_score
 
 # Control characters, lone surrogates, and the overrides that make text read backwards.

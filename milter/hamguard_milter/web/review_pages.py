@@ -10,9 +10,9 @@ from hamguard_milter.admin.search import find_sample
 from hamguard_milter.admin.status import read_status
 from hamguard_milter.feedback import reporters
 from hamguard_milter.feedback.consensus import Channel
-from hamguard_milter.feedback.record import Report, record
+from hamguard_milter.feedback.record import Report
 from hamguard_milter.feedback.review import QUEUES, waiting
-from hamguard_milter.web.access import OUR_FORM, SIGNED_IN, Administrator, ThisSite
+from hamguard_milter.web.access import OUR_FORM, SIGNED_IN, Administrator, ThisRecorder, ThisSite, ThisStore
 from hamguard_milter.web.rendering import go_to, page
 from hamguard_store.records import Queue
 
@@ -30,9 +30,9 @@ def review(
     status = read_status(site)
     queue = queue or next((name for name in QUEUES if status.review[name]), "audit")
     place = min(place, max(status.review[queue] - 1, 0))
-    item = next(iter(waiting(site, queue, 1, place)), None)
-    stored = find_sample(site, item.sample) if item else None
-    settled = None if last is None else find_sample(site, last).sample
+    item = next(iter(waiting(site.store, queue, 1, place)), None)
+    stored = find_sample(site.store, item.sample) if item else None
+    settled = None if last is None else find_sample(site.store, last).sample
     return page(
         request,
         "review",
@@ -49,23 +49,23 @@ def review(
 
 @router.post("/label", dependencies=OUR_FORM)
 def label_sample(
-    site: ThisSite,
+    recorder: ThisRecorder,
     who: Administrator,
     sample: Annotated[int, Form()],
     label: Annotated[Literal[Label, "withdraw"], Form()],
     queue: Annotated[Queue, Form()],
     place: Annotated[int, Form()] = 0,
 ) -> Response:
-    record(site, [Report(sample, None if label == "withdraw" else label, who.name, Channel.REVIEW)])
+    recorder.record([Report(sample, None if label == "withdraw" else label, who.name, Channel.REVIEW)])
     return go_to("/review", queue=queue, place=place, last=sample, done=label)
 
 
 @router.post("/reporter", dependencies=OUR_FORM)
 def settle_reporter(
-    site: ThisSite, name: Annotated[str, Form()], choice: Annotated[Literal["trust", "forget"], Form()]
+    store: ThisStore, name: Annotated[str, Form()], choice: Annotated[Literal["trust", "forget"], Form()]
 ) -> Response:
     if choice == "trust":
-        reporters.trust(site, name)
+        reporters.trust(store, name)
     else:
-        reporters.forget(site, name)
+        reporters.forget(store, name)
     return go_to("/review", done=choice)

@@ -12,19 +12,23 @@ from hamguard_learner.errors import HamguardError
 from hamguard_milter.admin.backup import back_up, move, restore
 from hamguard_milter.admin.search import find_verdicts
 from hamguard_milter.admin.tokens import create_token, find_token
-from hamguard_milter.feedback.record import Report, record
-from hamguard_milter.feedback.sync.sources import sync
-from hamguard_milter.filter.verdict import Envelope
-from hamguard_milter.live.publisher import publish
+from hamguard_milter.envelope import Envelope
+from hamguard_milter.feedback.record import Report
 from hamguard_milter.server.pipe import judge_once
 from hamguard_store import StoreError, copying, migrations
 from hamguard_store.queries import state
 from hamguard_store.tables import metadata
 from tests.mail import make_message
 from tests.mailboxes import Maildir, label_of, sample_of
+from tests.milter.acts import sync
 from tests.peers import wait_until
 
 HAM, SPAM = make_message("ham", 900), make_message("spam", 900)
+
+
+def published_epoch(site):
+    site.publish()
+    return site.live.revision().epoch
 
 
 def contents(site):
@@ -49,45 +53,45 @@ def file(tmp_path):
 
 
 def test_a_restore_brings_back_every_row_the_model_search_and_tokens(trained, site, either, file, tmp_path):
-    move(site, either.settings.store.url)
+    move(site.store, either.settings.store.url)
     Maildir(tmp_path / "alice").add(SPAM, "Junk")
     sync(either, [tmp_path / "alice"])
-    token = create_token(either, "ops", "admin")
+    token = create_token(either.store, "ops", "admin")
     verdict = judge_once(either, HAM, Envelope("smtp", recipients=("before@example.com",)))
-    before, epoch = contents(either), publish(either).stamp["epoch"]
-    back_up(either, file)
+    before, epoch = contents(either), published_epoch(either)
+    back_up(either.store, file, either.home)
     judge_once(either, SPAM, Envelope("smtp", recipients=("after@example.com",)))
-    record(either, [Report(HAM, "spam")])
+    either.recorder.record([Report(HAM, "spam")])
 
-    restore(either, file, force=True)
+    restore(either.store, file, either.home, force=True)
     assert contents(either) == before
-    assert publish(either).stamp["epoch"] != epoch
+    assert published_epoch(either) != epoch
     assert judge_once(either, HAM, Envelope("smtp")).score == verdict.score
-    assert [row.id for row in find_verdicts(either, "before@example.com").verdicts] == [verdict.id]
-    assert not find_verdicts(either, "after@example.com").verdicts
-    assert find_token(either, token).name == "ops"
+    assert [row.id for row in find_verdicts(either.store, "before@example.com").verdicts] == [verdict.id]
+    assert not find_verdicts(either.store, "after@example.com").verdicts
+    assert find_token(either.store, token).name == "ops"
 
 
 def test_a_backup_is_one_private_file(either, tmp_path):
     (folder := tmp_path / "backups").mkdir()
     for _ in range(2):
-        back_up(either, folder / "nightly")
-    restore(either, folder / "nightly")
+        back_up(either.store, folder / "nightly", either.home)
+    restore(either.store, folder / "nightly", either.home)
     assert [(path.name, path.stat().st_mode & 0o777) for path in folder.iterdir()] == [("nightly", 0o600)]
 
 
 def test_what_is_written_during_a_backup_is_left_out_whole(either, file, monkeypatch):
-    record(either, [Report(HAM, "ham")])
+    either.recorder.record([Report(HAM, "ham")])
     before, last_number = contents(either), copying._last_number
 
     def write_between_tables(db, table):
-        record(either, [Report(HAM + table.name.encode(), "ham")])
+        either.recorder.record([Report(HAM + table.name.encode(), "ham")])
         return last_number(db, table)
 
     with monkeypatch.context() as patch:
         patch.setattr(copying, "_last_number", write_between_tables)
-        back_up(either, file)
-    restore(either, file, force=True)
+        back_up(either.store, file, either.home)
+    restore(either.store, file, either.home, force=True)
     assert contents(either) == before
 
 
@@ -95,14 +99,14 @@ def test_a_failure_halfway_leaves_the_site_and_the_last_backup_as_they_were(eith
     def fail(db):
         raise StoreError("disk full")
 
-    back_up(either, file)
-    record(either, [Report(HAM, "ham")])
+    back_up(either.store, file, either.home)
+    either.recorder.record([Report(HAM, "ham")])
     before = contents(either), file.read_bytes()
     monkeypatch.setattr(copying, "row_counts", fail)
     with pytest.raises(StoreError):
-        restore(either, file, force=True)
+        restore(either.store, file, either.home, force=True)
     with pytest.raises(StoreError):
-        back_up(either, file)
+        back_up(either.store, file, either.home)
     assert (contents(either), file.read_bytes()) == before
 
 
@@ -110,24 +114,24 @@ def test_writers_wait_for_a_restore_and_do_not_fail(either, file):
     def write():
         for n in range(40):
             verdict = judge_once(either, make_message("ham", n), Envelope("smtp"))
-            yield record(either, [Report(make_message("ham", n), "ham")]), verdict
+            yield either.recorder.record([Report(make_message("ham", n), "ham")]), verdict
 
-    record(either, [Report(SPAM, "spam")])
-    back_up(either, file)
+    either.recorder.record([Report(SPAM, "spam")])
+    back_up(either.store, file, either.home)
     with ThreadPoolExecutor() as threads:
         writing = threads.submit(list, write())
         for _ in range(3):
-            restore(either, file, force=True)
+            restore(either.store, file, either.home, force=True)
     assert (len(writing.result()), label_of(either, SPAM)) == (40, "spam")
 
 
 def test_labels_are_replaced_only_by_force(either, open_site, file):
-    back_up(either, file)
-    record(either, [Report(HAM, "ham")])
+    back_up(either.store, file, either.home)
+    either.recorder.record([Report(HAM, "ham")])
     with pytest.raises(HamguardError, match="--force"):
-        restore(either, file)
+        restore(either.store, file, either.home)
     with pytest.raises(HamguardError, match="--force"):
-        move(open_site(), either.settings.store.url)
+        move(open_site().store, either.settings.store.url)
     assert label_of(either, HAM) == "ham"
 
 
@@ -142,11 +146,11 @@ def test_labels_are_replaced_only_by_force(either, open_site, file):
     ],
 )
 def test_a_damaged_file_is_refused(site, file, spoil, cause):
-    record(site, [Report(HAM, "ham")])
-    back_up(site, file)
+    site.recorder.record([Report(HAM, "ham")])
+    back_up(site.store, file, site.home)
     file.write_bytes(spoil(file.read_bytes()))
     with pytest.raises(StoreError, match=cause):
-        restore(site, file, force=True)
+        restore(site.store, file, site.home, force=True)
     assert label_of(site, HAM) == "ham"
 
 
@@ -159,7 +163,7 @@ def test_a_newer_or_foreign_database_is_refused(trained_home, site, file, change
     with closing(sqlite3.connect(file)) as db, db:
         db.execute(change)
     with pytest.raises(StoreError, match=cause):
-        restore(site, file)
+        restore(site.store, file, site.home)
 
 
 def test_an_older_schema_is_migrated_in_a_copy(trained_home, site, file, monkeypatch):
@@ -174,45 +178,45 @@ def test_an_older_schema_is_migrated_in_a_copy(trained_home, site, file, monkeyp
     site.store.migrate()
     monkeypatch.setattr(migrations, "upgrade", upgrade)
     before = file.read_bytes()
-    restore(site, file)
+    restore(site.store, file, site.home)
     assert sample_of(site, make_message("ham", 0)).subject
     assert file.read_bytes() == before
 
 
 def test_a_backup_replaces_nothing_but_a_backup(site, tmp_path):
-    record(site, [Report(HAM, "ham")])
+    site.recorder.record([Report(HAM, "ham")])
     (tmp_path / "notes").write_text("mine")
     for path in tmp_path / "notes", site.home.database, site.home.path / "hamguard.db-journal", tmp_path:
         with pytest.raises(HamguardError):
-            back_up(site, path)
+            back_up(site.store, path, site.home)
     assert ((tmp_path / "notes").read_text(), label_of(site, HAM)) == ("mine", "ham")
 
 
 def test_a_moved_site_is_the_same_and_never_uses_an_id_twice(trained, site, either):
-    record(site, [Report(HAM, "ham")])
+    site.recorder.record([Report(HAM, "ham")])
     expired = sample_of(site, HAM).id
     with site.store.writing() as db:
         db.execute(text("DELETE FROM samples WHERE id = :id"), {"id": expired})
-    assert move(site, either.settings.store.url).complete
+    assert move(site.store, either.settings.store.url).complete
     assert contents(either) == contents(site)
-    record(either, [Report(SPAM, "spam")])
+    either.recorder.record([Report(SPAM, "spam")])
     assert sample_of(either, SPAM).id > expired
 
 
 def test_a_site_cannot_be_moved_onto_itself(either):
     with pytest.raises(HamguardError, match="already"):
-        move(either, either.settings.store.url, force=True)
+        move(either.store, either.settings.store.url, force=True)
 
 
 def test_a_move_notices_that_the_old_store_was_written_to(site, tmp_path, monkeypatch):
     replace_contents = copying.replace_contents
 
     def copy_then_write(source, target):
-        record(site, [Report(HAM, "ham")])
+        site.recorder.record([Report(HAM, "ham")])
         return replace_contents(source, target)
 
     monkeypatch.setattr(copying, "replace_contents", copy_then_write)
-    assert not move(site, f"sqlite:///{tmp_path}/new.db").complete
+    assert not move(site.store, f"sqlite:///{tmp_path}/new.db").complete
 
 
 def test_the_move_command_says_what_to_set(trained, installation, postgresql_url):
@@ -223,14 +227,15 @@ def test_the_move_command_says_what_to_set(trained, installation, postgresql_url
 
 
 def test_a_running_server_follows_a_restore(trained, site, either, installation, file):
-    back_up(site, file)
+    back_up(site.store, file, site.home)
     installation.configure(store={"url": either.settings.store.url}, retrain={"automatic": False})
     with installation.serving("spamd") as server:
         assert either.live.current().model_id is None
-        restore(either, file)
+        restore(either.store, file, either.home)
         with either.store.reading() as db:
             epoch = state.read(db).epoch
-        wait_until(lambda: (live := either.live.current()).model_id == 1 and live.stamp["epoch"] == epoch)
+        wait_until(lambda: (seen := either.live.revision()) and seen.epoch == epoch)
+        assert either.live.current().model_id == 1
         assert "300 labels" in installation.run("backup", file).stdout
         assert "Model 1 is live" in installation.run("restore", file, "--force").stdout
         assert "ERROR" not in server.log

@@ -6,13 +6,13 @@ import pytest
 
 from hamguard_learner.errors import HamguardError
 from hamguard_learner.mail.mailboxes import read_index
-from hamguard_milter.admin.status import rate
 from hamguard_milter.config import Settings
 from hamguard_milter.evaluation.measures import Measures, measure
 from hamguard_milter.evaluation.plan import Feedback, Plan
 from hamguard_milter.evaluation.report import render_report
 from hamguard_milter.evaluation.run import run
 from hamguard_milter.evaluation.sandbox import open_sandbox
+from hamguard_milter.figures.rates import rate
 from hamguard_store.queries import labels
 from tests.server import write_index
 
@@ -36,7 +36,7 @@ def test_a_hold_out_learns_nothing_from_the_mail_it_judges(index):
     with open_sandbox(Settings()) as sandbox:
         result = run(sandbox, index, plan_for(index, train=60))
         assert len(sandbox.examples()) == 60
-        folder = sandbox.site.home.path
+        folder = Path(sandbox.store.engine.url.database).parent
     assert [message.position for message in result.judged] == list(range(61, 81))
     assert measure(result).auc_error < 0.05
     assert not folder.exists()
@@ -80,7 +80,7 @@ def test_corrections_are_not_fair_and_the_audit_sample_is(index):
     with open_sandbox(settings) as sandbox:
         run(sandbox, index, plan_for(index, Feedback(corrections_only=True), replay=True, train=60))
         kinds = [(example.fair, example.confirmed) for example in sandbox.examples()[60:]]
-        with sandbox.site.store.reading() as db:
+        with sandbox.store.reading() as db:
             assert labels.held_counts(db) == {}
     assert kinds[:4] == [(True, True)] * 4
     assert set(kinds[4:]) == {(False, False)}

@@ -56,12 +56,12 @@ def test_a_withdrawn_label_is_gone(site):
 def test_users_who_disagree_leave_it_ham_and_disputed_until_reviewed(site):
     report(site, MESSAGE, "ham", "ann")
     assert report(site, MESSAGE, "spam", "ben") is Outcome.OUTVOTED
-    (disputed,) = waiting(site, "disputed", 10)
+    (disputed,) = waiting(site.store, "disputed", 10)
     assert disputed.label == "ham"
 
     report(site, disputed.sample, "spam", "admin", Channel.REVIEW)
     assert report(site, MESSAGE, "ham", "cat") is Outcome.OUTVOTED
-    assert waiting(site, "disputed", 10) == []
+    assert waiting(site.store, "disputed", 10) == []
     assert sample(site, MESSAGE).confirmed
 
 
@@ -86,7 +86,7 @@ def test_a_reporter_over_the_cap_is_held_whole_until_trusted(site):
     assert read_status(site).held == {"mallory": 8}
     assert report(later(site, days=8), make_message("spam", 1), "spam", "mallory") is Outcome.NEW
 
-    assert trust(site, "mallory") == 8
+    assert trust(site.store, "mallory") == 8
     assert label_counts(site) == {"ham": 0, "spam": 9}
 
 
@@ -94,7 +94,7 @@ def test_forgetting_a_reporter_restores_what_others_said(site):
     learn(site, [1], ["ham"])
     report(site, MESSAGE, "spam")
     report(site, make_message("spam", 2), "spam")
-    assert forget(site, BOB.upper()).labels == 2
+    assert forget(site.store, BOB.upper()).labels == 2
     assert label_counts(site) == {"ham": 1, "spam": 0}
 
 
@@ -106,11 +106,11 @@ def test_erasing_a_user_leaves_none_of_their_mail_and_all_of_the_others(site):
         report(site, message, "ham", "admin", Channel.IMPORT)
     key = sample(site, MESSAGE).id
 
-    gone = forget(site, "b_b@example.com", erase_mail=True)
+    gone = forget(site.store, "b_b@example.com", erase_mail=True)
     assert (gone.verdicts, gone.samples) == (1, 1)
     assert sample(site, MESSAGE) is None
     assert rows(site, tables.verdict_features) == rows(site, tables.sample_contents) == 1
-    assert stored_message(site, sample(site, other).id) == other
+    assert stored_message(site.store, sample(site, other).id) == other
     with pytest.raises(HamguardError, match="no sample"):
         report(site, key, "ham")
 
@@ -118,21 +118,21 @@ def test_erasing_a_user_leaves_none_of_their_mail_and_all_of_the_others(site):
 def test_each_kind_of_data_expires_in_its_own_time(site):
     verdict = deliver(site, MESSAGE)
     report(site, MESSAGE, "ham")
-    expire(later(site, days=29))
+    expire(later(site, days=29).store, site.settings.store)
     assert rows(site, tables.verdicts) == 1
 
-    expire(later(site, days=31))
+    expire(later(site, days=31).store, site.settings.store)
     assert rows(site, tables.verdicts) == rows(site, tables.verdict_features) == 0
     with pytest.raises(HamguardError, match="expired"):
         report(site, verdict.id, "spam")
-    assert stored_message(site, sample(site, MESSAGE).id) == MESSAGE
+    assert stored_message(site.store, sample(site, MESSAGE).id) == MESSAGE
 
-    expire(later(site, days=366))
+    expire(later(site, days=366).store, site.settings.store)
     with pytest.raises(HamguardError, match="No message is stored"):
-        stored_message(site, sample(site, MESSAGE).id)
+        stored_message(site.store, sample(site, MESSAGE).id)
     assert label_counts(site)["ham"] == 1
 
-    expire(later(site, days=731))
+    expire(later(site, days=731).store, site.settings.store)
     assert rows(site, tables.samples) == rows(site, tables.labels) == 0
 
 
@@ -144,10 +144,10 @@ def test_only_labelled_and_audited_mail_is_stored_and_the_audit_has_a_daily_limi
     deliver(auditing, make_message("ham", 9), login=BOB)
     for n in range(2, 6):
         deliver(auditing, make_message("ham", n))
-    drawn = [stored_message(site, row.sample) for row in waiting(site, "audit", 10)]
+    drawn = [stored_message(site.store, row.sample) for row in waiting(site.store, "audit", 10)]
     assert drawn == [make_message("ham", 3), make_message("ham", 2)]
     assert label_counts(site) == {"ham": 0, "spam": 0}
 
 
 def test_a_name_that_is_not_utf_8_can_be_forgotten(site):
-    assert forget(site, "j\udcf6rg@example.com", erase_mail=True).samples == 0
+    assert forget(site.store, "j\udcf6rg@example.com", erase_mail=True).samples == 0

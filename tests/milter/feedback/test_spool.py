@@ -18,7 +18,7 @@ _ticks = itertools.count()
 
 def leave(site, name, content, age=0):
     """Write a file that is younger than all those before it."""
-    folder = spool.spool_folder(site)
+    folder = site.spool.folder
     folder.mkdir(exist_ok=True)
     (folder / name).write_bytes(content)
     written = time.time() - age + next(_ticks) / 100
@@ -26,12 +26,12 @@ def leave(site, name, content, age=0):
 
 
 def collect_all(site):
-    while any(spool.spool_folder(site).glob("*.report")):
-        spool.collect(site)
+    while any(site.spool.folder.glob("*.report")):
+        site.spool.collect(site.recorder)
 
 
 def left(site):
-    return sorted(path.name for path in spool.spool_folder(site).iterdir())
+    return sorted(path.name for path in site.spool.folder.iterdir())
 
 
 def events(site):
@@ -46,7 +46,7 @@ def warnings(site):
 
 def test_a_report_becomes_a_label_and_its_file_goes(site):
     leave(site, "a.report", b"spam Bob@example.com\n" + MESSAGE)
-    spool.collect(site)
+    site.spool.collect(site.recorder)
     assert events(site) == [("spam", "bob@example.com", "move")]
     assert left(site) == []
 
@@ -68,16 +68,16 @@ def test_reports_wait_while_the_store_is_down(site, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(site.store, "writing", refuse)
         with pytest.raises(StoreError):
-            spool.collect(site)
+            site.spool.collect(site.recorder)
     assert left(site) == ["a.report"]
-    spool.collect(site)
+    site.spool.collect(site.recorder)
     assert len(events(site)) == 1
 
 
 def test_a_report_taken_again_after_a_crash_is_one_label(site):
     for _ in range(2):
         leave(site, "a.report", b"spam bob\n" + MESSAGE)
-        spool.collect(site)
+        site.spool.collect(site.recorder)
     assert len(events(site)) == 1
 
 
@@ -85,7 +85,7 @@ def test_a_backlog_is_taken_in_turns(site, monkeypatch):
     monkeypatch.setattr(spool, "TURN_SECONDS", 0)
     for n in range(3):
         leave(site, f"{n}.report", b"spam bob\n" + make_message("spam", n))
-    spool.collect(site)
+    site.spool.collect(site.recorder)
     assert left(site) == ["1.report", "2.report"]
 
 
@@ -133,7 +133,7 @@ def test_links_and_special_files_are_not_read(site, tmp_path, monkeypatch):
 def test_a_draft_is_left_to_the_hook_until_it_is_clearly_abandoned(site):
     leave(site, "new.draft", b"spam bob\n" + MESSAGE)
     leave(site, "old.draft", b"spam bob\n" + MESSAGE, age=2 * spool.ABANDONED_SECONDS)
-    spool.collect(site)
+    site.spool.collect(site.recorder)
     assert left(site) == ["new.draft", "old.bad"]
     assert events(site) == []
 
@@ -146,6 +146,7 @@ def test_status_warns_of_reports_that_nobody_takes(site):
 
 
 def test_a_missing_spool_is_a_mistake_only_if_the_settings_name_it(open_site, tmp_path):
-    spool.collect(open_site())
+    unnamed = open_site()
+    unnamed.spool.collect(unnamed.recorder)
     assert warnings(open_site()) == set()
     assert warnings(open_site(feedback={"spool": tmp_path / "typo"})) == {"spool_unreadable"}

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hamguard_learner.model.ranking import roc
-from hamguard_milter.admin.status import percent
 from hamguard_milter.figures.charts import Series, roc_chart, time_chart
+from hamguard_milter.figures.rates import percent
 
 MARKUP = '<script>"&'
 

@@ -41,33 +41,33 @@ def test_forged_verdict_headers_have_no_effect_on_the_score(site):
 
 
 def test_an_allow_rule_needs_a_sender_authenticated_by_our_own_server(site):
-    add_rule(site, "allow", "Shop.Example.org")
+    add_rule(site.store, "allow", "Shop.Example.org")
     assert outcome(site, from_shop("spam")) == ("ham", Reason.ALLOWED)
     assert outcome(site, from_shop("spam", server="forger.example")) == ("spam", Reason.MODEL)
 
 
 def test_a_block_rule_needs_no_authentication_and_never_rejects(site):
-    rule = add_rule(site, "block", SHOP)
+    rule = add_rule(site.store, "block", SHOP)
     verdict = judge(site, from_shop("ham", server="other.example"), may_reject=True)
     assert (verdict.action, verdict.reason) == (Action.JUNK, Reason.BLOCKED)
-    remove_rule(site, rule.id)
+    remove_rule(site.store, rule.id)
     assert outcome(site, from_shop("ham")) == ("ham", Reason.MODEL)
 
 
 def test_a_domain_rule_does_not_match_a_longer_name(site):
-    add_rule(site, "block", "hop.example.org")
+    add_rule(site.store, "block", "hop.example.org")
     assert outcome(site, from_shop("ham")) == ("ham", Reason.MODEL)
 
 
 def test_a_users_rule_outranks_the_sites_and_good_mail_wins_among_recipients(site):
-    add_rule(site, "block", "example.org")
-    add_rule(site, "allow", SHOP, ANN)
+    add_rule(site.store, "block", "example.org")
+    add_rule(site.store, "allow", SHOP, ANN)
     assert outcome(site, from_shop("spam"), BOB) == ("spam", Reason.BLOCKED)
     assert outcome(site, from_shop("spam"), BOB, "Ann+shop@example.com") == ("ham", Reason.ALLOWED)
 
 
 def test_one_users_block_does_not_junk_anothers_mail(site):
-    add_rule(site, "block", SHOP, BOB)
+    add_rule(site.store, "block", SHOP, BOB)
     assert outcome(site, from_shop("ham"), BOB) == ("spam", Reason.BLOCKED)
     assert outcome(site, from_shop("ham"), BOB, ANN) == ("ham", Reason.MODEL)
 
@@ -77,8 +77,8 @@ def test_one_users_block_does_not_junk_anothers_mail(site):
 )
 def test_a_rule_for_no_address_or_domain_is_refused(site, sender):
     with pytest.raises(HamguardError, match="neither"):
-        add_rule(site, "block", sender)
-    assert list_rules(site) == []
+        add_rule(site.store, "block", sender)
+    assert list_rules(site.store) == []
 
 
 def test_outgoing_mail_is_not_filtered_and_a_reply_to_it_is_not_junked(site):
@@ -87,7 +87,7 @@ def test_outgoing_mail_is_not_filtered_and_a_reply_to_it_is_not_junked(site):
     assert (verdict.action, verdict.reason) == (Action.DELIVER, Reason.OUTGOING)
     reply = b"In-Reply-To: " + re.search(rb"Message-ID: (.*\n)", sent)[1] + make_message("spam", 902)
     assert outcome(site, reply) == ("ham", Reason.REPLY)
-    expire(later(site, days=91))
+    expire(later(site, days=91).store, site.settings.store)
     assert outcome(site, reply) == ("spam", Reason.MODEL)
 
 

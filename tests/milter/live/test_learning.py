@@ -2,16 +2,14 @@
 
 import pytest
 
+from hamguard_milter.admin.budget import set_budget
 from hamguard_milter.admin.status import read_status
 from hamguard_milter.feedback.consensus import Channel
-from hamguard_milter.feedback.record import Report, record
+from hamguard_milter.feedback.record import Report
 from hamguard_milter.feedback.reporters import forget
 from hamguard_milter.feedback.review import waiting
-from hamguard_milter.live.publisher import Publisher
-from hamguard_milter.retrain.job import retrain
-from hamguard_milter.retrain.versions import set_budget
 from tests.mail import make_message
-from tests.milter.acts import BOB, deliver, judge, learn, report, sample
+from tests.milter.acts import BOB, deliver, judge, learn, report, retrain, sample
 
 pytestmark = pytest.mark.usefixtures("trained")
 
@@ -42,7 +40,7 @@ def test_a_report_by_id_is_learned_without_the_message(site):
 
 
 def test_a_changed_or_withdrawn_label_is_undone_exactly(site):
-    keeper, bystander = Publisher(site), make_message("ham", 901)
+    keeper, bystander = site.new_publisher(), make_message("ham", 901)
     before = [judge(site, message).score for message in (HAM, bystander)]
     for label in "spam", "ham", "spam", None:
         report(site, HAM, label)
@@ -52,7 +50,7 @@ def test_a_changed_or_withdrawn_label_is_undone_exactly(site):
 
 
 def test_a_node_that_learned_step_by_step_agrees_with_one_that_starts_afresh(site):
-    keeper = Publisher(site)
+    keeper = site.new_publisher()
     for n, label in [(1, "spam"), (902, "spam"), (903, "spam"), (902, "ham"), (904, "ham")]:
         report(site, make_message("ham", n), label)
         keeper.refresh()
@@ -75,7 +73,9 @@ def test_a_run_of_spam_reports_does_not_drag_ham_into_junk(site):
 
 def test_false_reports_below_the_cap_junk_those_messages_and_not_their_kind(site):
     before = junked(site, "ham")
-    record(site, [Report(make_message("ham", n), "spam", BOB, Channel.MOVE) for n in range(1000, 1090)])
+    site.recorder.record(
+        [Report(make_message("ham", n), "spam", BOB, Channel.MOVE) for n in range(1000, 1090)]
+    )
     assert junked(site, "ham", range(1000, 1090)) == 90
     assert junked(site, "ham") <= before + 1
 
@@ -83,12 +83,12 @@ def test_false_reports_below_the_cap_junk_those_messages_and_not_their_kind(site
 def test_a_flood_of_false_reports_changes_neither_the_verdicts_nor_the_next_model(site):
     before = junked(site, "ham")
     flood = [Report(make_message("ham", n), "spam", "mallory", Channel.API) for n in range(1000, 1400)]
-    record(site, flood)
+    site.recorder.record(flood)
     assert junked(site, "ham") == before
     assert retrain(site, "command").report["spam"] == 150
     assert "reporter_held" in {concern.code for concern in read_status(site).warnings}
 
-    assert forget(site, "mallory").labels == 400
+    assert forget(site.store, "mallory").labels == 400
     assert read_status(site).retrain_requested
 
 
@@ -100,7 +100,7 @@ def test_corrections_do_not_count_as_a_fair_sample_but_the_audit_does(open_site)
     assert read_status(site).false_positives is None
     assert read_status(site).calibration.ham == calibrated
 
-    (drawn,) = waiting(site, "audit", 10)
+    (drawn,) = waiting(site.store, "audit", 10)
     assert drawn.label is None
     report(site, drawn.sample, "ham", "admin", Channel.REVIEW)
     status = read_status(site)
@@ -111,25 +111,27 @@ def test_corrections_do_not_count_as_a_fair_sample_but_the_audit_does(open_site)
 def test_status_warns_when_the_observed_rate_is_clearly_over_budget(site):
     learn(site, range(1000, 1020), ["ham"])
     assert "budget_broken" not in {concern.code for concern in read_status(site).warnings}
-    record(site, [Report(make_message("spam", n), "ham", BOB, Channel.SYNC) for n in range(1000, 1005)])
+    site.recorder.record(
+        [Report(make_message("spam", n), "ham", BOB, Channel.SYNC) for n in range(1000, 1005)]
+    )
     status = read_status(site)
     assert (status.false_positives.count, status.false_positives.of) == (5, 25)
     assert "budget_broken" in {concern.code for concern in status.warnings}
-    set_budget(site, 0.001)
+    set_budget(site.store, 0.001, site.settings.policy)
     assert "budget_broken" not in {concern.code for concern in read_status(site).warnings}
 
 
 def test_status_warns_of_rising_errors(site):
     assert "drift" not in {concern.code for concern in read_status(site).warnings}
-    record(site, [Report(make_message("ham", n), "spam") for n in range(1000, 1040)])
+    site.recorder.record([Report(make_message("ham", n), "spam") for n in range(1000, 1040)])
     assert "drift" in {concern.code for concern in read_status(site).warnings}
 
 
 def test_wrong_labels_are_listed_for_review_and_not_deleted(site):
     learn(site, range(150, 400))
     wrong = [make_message("spam", n) for n in range(160, 400, 20)]
-    record(site, [Report(message, "ham") for message in wrong])
+    site.recorder.record([Report(message, "ham") for message in wrong])
     retrain(site, "command")
-    suspects = {row.sample for row in waiting(site, "suspect", 100)}
+    suspects = {row.sample for row in waiting(site.store, "suspect", 100)}
     assert len(suspects & {sample(site, message).id for message in wrong}) >= 6
     assert {sample(site, message).label for message in wrong} == {"ham"}

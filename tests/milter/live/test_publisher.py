@@ -5,7 +5,7 @@ import os
 import pytest
 
 from hamguard_milter.home import Home
-from hamguard_milter.live.publisher import Publisher, publish
+from hamguard_milter.live.watched import file_version
 
 
 @pytest.mark.parametrize("section", ["store", "policy"])
@@ -13,23 +13,26 @@ def test_the_keeper_undoes_what_a_command_with_other_settings_published(
     trained, open_site, tmp_path, section
 ):
     site = open_site()
-    keeper = Publisher(site)
+    keeper = site.new_publisher()
     keeper.refresh()
-    served = site.live.current().stamp
+    served = site.live.revision()
     other = {"store": {"url": f"sqlite:///{tmp_path}/other.db"}, "policy": {"max_fpr": 0.5}}
-    publish(open_site(**{section: other[section]}))
-    assert site.live.current().stamp != served
+    open_site(**{section: other[section]}).publish()
+    assert site.live.revision() != served
     keeper.refresh()
-    assert (site.live.current().model_id, site.live.current().stamp) == (1, served)
+    assert (site.live.current().model_id, site.live.revision()) == (1, served)
 
 
 def test_the_keeper_leaves_alone_a_publication_that_scores_the_same(trained, open_site):
     site = open_site()
-    keeper = Publisher(site)
+    keeper = site.new_publisher()
     keeper.refresh()
-    written = publish(open_site(policy={"shadow": True})).stamp
+    written = file_version(site.live.path / "scoring")
+    other = open_site(policy={"shadow": True})
+    other.publish()
     keeper.refresh()
-    assert site.live.current().stamp == written
+    assert file_version(site.live.path / "scoring") == written
+    assert site.live.options(other.fingerprint) == other.options
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root")

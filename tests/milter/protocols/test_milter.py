@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from hamguard_milter.filter.verdict import Envelope
+from hamguard_milter.envelope import Envelope
 from tests.milter.protocols.rig import mail, stamped
 from tests.peers import DROP, Connection, MilterClient, NextHop, milter_send
 

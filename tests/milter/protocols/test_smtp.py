@@ -7,7 +7,7 @@ import tracemalloc
 
 import pytest
 
-from hamguard_milter.filter.verdict import Envelope
+from hamguard_milter.envelope import Envelope
 from tests.milter.protocols.rig import mail, stamped
 from tests.peers import STALL, NextHop, SmtpClient, smtp_send, wait_until
 

@@ -7,8 +7,8 @@ import zlib
 
 import pytest
 
+from hamguard_milter.envelope import Envelope
 from hamguard_milter.filter.headers import stamp
-from hamguard_milter.filter.verdict import Envelope
 from hamguard_milter.protocols.spamd_codec import RequestReader, SpamdError
 from tests.milter.protocols.rig import VERDICTS, mail, stamped
 from tests.peers import Connection, spamd_request, spamd_send

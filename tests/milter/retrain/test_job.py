@@ -7,28 +7,21 @@ import pytest
 from sqlalchemy import update
 
 from hamguard_learner.errors import HamguardError
+from hamguard_milter.admin.budget import set_budget
 from hamguard_milter.admin.expiry import expire
 from hamguard_milter.admin.status import read_status
-from hamguard_milter.feedback.record import Report, record
-from hamguard_milter.live.publisher import publish
-from hamguard_milter.retrain.job import retrain, retrain_unless_done
+from hamguard_milter.feedback.record import Report
+from hamguard_milter.retrain.job import retrain_unless_done
 from hamguard_milter.retrain.lease import Lease
 from hamguard_milter.retrain.schedule import retrain_due
-from hamguard_milter.retrain.versions import (
-    RETRAIN_LEASE,
-    list_versions,
-    promote,
-    request_retrain,
-    roll_back,
-    set_budget,
-)
+from hamguard_milter.retrain.versions import RETRAIN_LEASE, list_versions, promote, request_retrain, roll_back
 from hamguard_store import tables
 from tests.mail import make_message
-from tests.milter.acts import judge, later, learn
+from tests.milter.acts import judge, later, learn, retrain
 
 
 def cause(site, drifting=False):
-    due = retrain_due(site, drifting)
+    due = retrain_due(site.store, site.settings.retrain, drifting)
     return due and due.cause
 
 
@@ -51,9 +44,9 @@ def test_one_class_alone_trains_nothing_and_says_so(site):
 
 
 def test_a_model_spoiled_by_wrong_labels_is_stored_but_not_promoted(trained, site):
-    record(site, [Report(make_message("ham", n), "spam") for n in range(1000, 1600)])
+    site.recorder.record([Report(make_message("ham", n), "spam") for n in range(1000, 1600)])
     assert not retrain(site, "command").live
-    assert [(version.id, version.state) for version in list_versions(site)] == [
+    assert [(version.id, version.state) for version in list_versions(site.store)] == [
         (2, "not promoted"),
         (1, "live"),
     ]
@@ -61,11 +54,11 @@ def test_a_model_spoiled_by_wrong_labels_is_stored_but_not_promoted(trained, sit
 
 def test_rollbacks_walk_back_through_the_promotions(trained, site):
     assert [retrain(site, "command").live for _ in range(2)] == [True, True]
-    assert [roll_back(site), roll_back(site)] == [2, 1]
+    assert [roll_back(site.store), roll_back(site.store)] == [2, 1]
     with pytest.raises(HamguardError, match="no earlier model"):
-        roll_back(site)
-    promote(site, 3)
-    assert publish(site).model_id == 3
+        roll_back(site.store)
+    promote(site.store, 3)
+    assert site.publish().model_id == 3
 
 
 def test_a_corrupt_model_is_refused_and_the_old_one_keeps_serving(trained, site):
@@ -74,15 +67,15 @@ def test_a_corrupt_model_is_refused_and_the_old_one_keeps_serving(trained, site)
     verdict = judge(site, make_message("spam", 900))
     assert (verdict.model, verdict.label) == (1, "spam")
     assert "corrupt_model" in warnings(site)
-    roll_back(site)
+    roll_back(site.store)
     with pytest.raises(HamguardError, match="corrupt"):
-        promote(site, 2)
+        promote(site.store, 2)
 
 
 def test_a_new_budget_moves_the_threshold_at_once_and_a_changed_setting_outranks_it(trained, site, open_site):
-    strict = publish(site).layer.calibration
-    set_budget(site, 0.2)
-    loose = publish(site).layer.calibration
+    strict = site.publish().layer.calibration
+    set_budget(site.store, 0.2, site.settings.policy)
+    loose = site.publish().layer.calibration
     assert loose.threshold < strict.threshold
     assert loose.bound <= loose.max_fpr == 0.2
     assert read_status(open_site(policy={"max_fpr": 0.01})).max_fpr == 0.01
@@ -100,33 +93,33 @@ def test_old_models_expire_but_not_the_live_one(trained, open_site):
     for _ in range(3):
         retrain(site, "command")
     for _ in range(3):
-        roll_back(site)
-    expire(site)
-    assert [version.id for version in list_versions(site)] == [4, 3, 1]
+        roll_back(site.store)
+    expire(site.store, site.settings.store)
+    assert [version.id for version in list_versions(site.store)] == [4, 3, 1]
 
 
 def test_a_retrain_waits_for_one_under_way_and_the_schedule_gives_way(trained, site):
-    lease, waiting = Lease(site, RETRAIN_LEASE), Event()
+    lease, waiting = Lease(site.store, RETRAIN_LEASE, 30), Event()
     assert lease.take()
     with ThreadPoolExecutor() as pool:
         with lease:
-            request_retrain(site)
+            request_retrain(site.store)
             assert cause(site) is None
-            assert retrain_unless_done(site, "schedule", 1) is None
+            assert retrain_unless_done(site.store, site.settings.retrain, site.options, "schedule", 1) is None
             second = pool.submit(retrain, site, "command", lambda *_: waiting.set())
             assert waiting.wait(60)
-            assert len(list_versions(site)) == 1
+            assert len(list_versions(site.store)) == 1
         assert second.result().id == 2
-    assert retrain_unless_done(site, "schedule", 1) is None
+    assert retrain_unless_done(site.store, site.settings.retrain, site.options, "schedule", 1) is None
 
 
 def test_a_retrain_that_lost_its_lease_saves_nothing(trained, site):
     def stall(step, done):
-        Lease(later(site, hours=1), RETRAIN_LEASE).take()
+        Lease(later(site, hours=1).store, RETRAIN_LEASE, 30).take()
 
     with pytest.raises(HamguardError, match="took it over"):
         retrain(site, "command", stall)
-    assert len(list_versions(site)) == 1
+    assert len(list_versions(site.store)) == 1
 
 
 def interrupt_a_retrain(site, error):
@@ -165,7 +158,7 @@ def test_a_cron_setting_fires_once_its_time_has_passed_however_late(trained, ope
     learn(site, [200])
     fires = read_status(site).next_retrain
     assert (fires.strftime("%a"), fires.hour) == ("Sun", 3)
-    wait = (fires - site.now()).total_seconds()
+    wait = (fires - site.store.now()).total_seconds()
     assert cause(later(site, seconds=wait - 60)) is None
     assert cause(later(site, seconds=wait + 86400)) == "schedule"
 
@@ -174,5 +167,5 @@ def test_with_automatic_retraining_off_only_a_request_starts_one(trained, open_s
     site = open_site(retrain={"automatic": False, "after_labels": 1})
     learn(site, [200])
     assert cause(site) is None
-    request_retrain(site)
+    request_retrain(site.store)
     assert cause(site) == "requested"

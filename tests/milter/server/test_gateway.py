@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import pytest
 
-from hamguard_milter.filter.verdict import Action, Envelope, Reason, ReportError
-from hamguard_milter.live.publisher import publish
+from hamguard_milter.envelope import Envelope
+from hamguard_milter.filter.verdict import Action, Reason, ReportError
 from hamguard_milter.server import gateway
 from hamguard_milter.server.gateway import Gateway
 from hamguard_store.queries import verdicts
@@ -67,7 +67,7 @@ async def test_each_message_gets_a_row_and_one_log_line_without_control_characte
 
 async def test_only_the_attachment_of_a_forward_is_learned_and_only_from_a_user(open_site):
     site = open_site(feedback=ADDRESSES)
-    publish(site)
+    site.publish()
     await check(site, FORWARD, sender=BOB, recipients=("spam@example.com",))
     assert label_counts(site) == {"ham": 0, "spam": 0}
     await check(site, FORWARD, sender=BOB, recipients=("Spam@example.com",), login=BOB)
@@ -77,7 +77,7 @@ async def test_only_the_attachment_of_a_forward_is_learned_and_only_from_a_user(
 
 async def test_a_trap_learns_spam_but_not_bounces(open_site):
     site = open_site(feedback=ADDRESSES)
-    publish(site)
+    site.publish()
     await check(site, make_message("ham", 1), recipients=("trap@example.com",))
     await check(site, SPAM, sender="x@example.org", recipients=("trap@example.com",))
     assert label_counts(site) == {"ham": 0, "spam": 1}

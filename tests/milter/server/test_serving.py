@@ -7,7 +7,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from hamguard_milter.feedback.consensus import Channel
-from hamguard_milter.feedback.record import Report, record
+from hamguard_milter.feedback.record import Report
 from tests.mail import make_message
 from tests.peers import NextHop, milter_send, smtp_send, spamd_send, wait_until
 
@@ -24,14 +24,14 @@ def processed(server, message):
 def test_an_untrained_server_passes_mail_says_what_it_lacks_and_trains_itself(installation, site):
     installation.configure()
     with installation.serving("smtp", "spamd") as server:
-        record(site, [Report(make_message("spam", n), "spam") for n in range(60)])
+        site.recorder.record([Report(make_message("spam", n), "spam") for n in range(60)])
         wait_until(
             lambda: "10 more ham (" in header(processed(server, make_message("spam", 1)), "X-Hamguard")
         )
         assert smtp_send(server.smtp, make_message("spam", 1)).code == 250
         assert len(list(installation.path.glob("mail/*/new/*"))) == 1
 
-        record(site, [Report(make_message("ham", n), "ham") for n in range(60)])
+        site.recorder.record([Report(make_message("ham", n), "ham") for n in range(60)])
         wait_until(lambda: header(processed(server, make_message("spam", 500)), "X-Spam-Flag"), 120)
         assert smtp_send(server.smtp, make_message("spam", 500)).code == 250
         assert len(list(installation.path.glob("mail/*/.Junk/new/*"))) == 1
@@ -62,7 +62,7 @@ def test_a_report_changes_the_verdict_in_every_worker_and_survives_a_restart(tra
     message = make_message("ham", 800)
     with installation.serving("spamd", options=["--workers", 2]) as server:
         assert not header(processed(server, message), "X-Spam-Flag")
-        record(site, [Report(message, "spam", "bob@example.com", Channel.MOVE)])
+        site.recorder.record([Report(message, "spam", "bob@example.com", Channel.MOVE)])
         wait_until(lambda: header(processed(server, message), "X-Spam-Flag"))
         with ThreadPoolExecutor(8) as pool:
             assert all(pool.map(lambda _: header(processed(server, message), "X-Spam-Flag"), range(100)))

@@ -1,6 +1,4 @@
 import re
-from dataclasses import replace
-from datetime import timedelta
 
 import pytest
 
@@ -9,6 +7,7 @@ from hamguard_milter.admin.status import read_status
 from hamguard_milter.admin.tokens import create_token, revoke_tokens
 from hamguard_milter.web import message_pages, model_pages, overview_page, review_pages, rule_pages, throttle
 from hamguard_milter.web.access import COOKIE
+from tests.milter import acts
 from tests.milter.web.visitor import Visitor
 from tests.peers import Connection
 
@@ -47,26 +46,26 @@ def test_a_feedback_token_can_do_nothing_else(site, api):
     webmail = Visitor(site).with_token("webmail", "feedback")
     allowed = {path for method, path in operations(api) if webmail.request(method, path).status_code != 403}
     assert allowed == {"/api/v1/feedback", "/api/v1/feedback/withdraw"}
-    assert webmail.submit("/login", token=create_token(site, "webmail", "feedback")).status_code == 403
+    assert webmail.submit("/login", token=create_token(site.store, "webmail", "feedback")).status_code == 403
 
 
 def test_a_feedback_token_cannot_have_an_administrators_name(site):
-    create_token(site, "Alice", "admin")
+    create_token(site.store, "Alice", "admin")
     for name in "alice", "ADMIN ", "trap", "", "12", "a\x1bb":
         with pytest.raises(HamguardError):
-            create_token(site, name, "feedback")
+            create_token(site.store, name, "feedback")
 
 
 def test_a_session_works_on_another_node_until_its_token_is_revoked(open_site, store_url):
     one, other = (Visitor(open_site(store={"url": store_url})) for _ in range(2))
     other.cookies = one.logged_in("alice").cookies
     assert other.get("/rules").url.path == "/rules"
-    revoke_tokens(one.site, "alice")
+    revoke_tokens(one.site.store, "alice")
     assert other.get("/rules").url.path == "/login"
 
 
 def test_a_session_ends_with_logging_out_and_with_time(site, console):
-    later, thief = Visitor(replace(site, now=lambda: site.now() + timedelta(hours=13))), Visitor(site)
+    later, thief = Visitor(acts.later(site, hours=13)), Visitor(site)
     later.cookies = thief.cookies = {COOKIE: console.cookies[COOKIE]}
     assert (later.get("/").url.path, thief.get("/").url.path) == ("/login", "/")
     console.submit("/logout")
@@ -74,7 +73,7 @@ def test_a_session_ends_with_logging_out_and_with_time(site, console):
 
 
 def test_no_secret_is_stored(site, console):
-    secrets = create_token(site, "script", "admin"), console.cookies[COOKIE]
+    secrets = create_token(site.store, "script", "admin"), console.cookies[COOKIE]
     stored = b"".join(path.read_bytes() for path in site.home.path.glob("hamguard.db*"))
     assert b"script" in stored
     assert not any(secret.encode() in stored for secret in secrets)
@@ -85,7 +84,9 @@ def test_no_secret_is_stored(site, console):
     [("/messages?q=a", "/messages?q=a"), ("//example.org", "/"), ("/\\example.org", "/"), ("http://x", "/")],
 )
 def test_logging_in_leads_on_to_our_own_pages_only(site, stranger, wanted, reached):
-    response = stranger.submit("/login", token=f" {create_token(site, 'alice', 'admin')}\n", next=wanted)
+    response = stranger.submit(
+        "/login", token=f" {create_token(site.store, 'alice', 'admin')}\n", next=wanted
+    )
     assert response.history[0].headers["location"] == reached
     assert re.search("HttpOnly.*SameSite", response.history[0].headers["set-cookie"])
 
@@ -96,7 +97,7 @@ def test_wrong_tokens_are_rate_limited_without_locking_out_one_that_has_worked(s
     for _ in range(throttle.FAILURES // 2):
         assert api.submit("/login", token="wrong").status_code == 401
         assert api.get("/api/v1/rules", headers=wrong).status_code == 401
-    assert api.submit("/login", token=create_token(site, "alice", "admin")).status_code == 429
+    assert api.submit("/login", token=create_token(site.store, "alice", "admin")).status_code == 429
     assert int(api.get("/api/v1/rules", headers=wrong).headers["retry-after"]) > 0
     assert api.get("/api/v1/rules").status_code == 200
 
@@ -160,7 +161,7 @@ def test_a_report_that_is_cut_off_or_stalls_is_not_learned(installation, site):
     installation.configure(limits={"data_seconds": 1})
     request = (
         "POST /api/v1/feedback?label=ham HTTP/1.1\r\nHost: localhost\r\nContent-Length: 999\r\n"
-        f"Authorization: Bearer {create_token(site, 'script', 'admin')}\r\n\r\nSubject: half"
+        f"Authorization: Bearer {create_token(site.store, 'script', 'admin')}\r\n\r\nSubject: half"
     )
     with installation.serving("http") as server:
         with Connection(server.http) as leaving:

@@ -1,7 +1,7 @@
 import pytest
 
-from hamguard_milter.retrain.job import retrain
 from tests.mail import make_message
+from tests.milter.acts import retrain
 from tests.milter.web.visitor import Visitor, deliver
 
 HAM, SPAM = make_message("ham", 900), make_message("spam", 900)

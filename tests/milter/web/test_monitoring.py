@@ -7,7 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from hamguard_milter.admin.tokens import create_token
 from hamguard_milter.feedback.consensus import Channel
-from hamguard_milter.feedback.record import Report, record
+from hamguard_milter.feedback.record import Report
 from tests.mail import make_message
 from tests.milter.web.visitor import deliver
 from tests.peers import spamd_send, wait_until
@@ -49,7 +49,7 @@ def test_counts_add_up_over_workers_and_their_replacements(trained, installation
         assert client.get("/readyz").json() == {"scoring": True, "store": True}
 
         # The console learns nothing itself: it waits for the keeper, and so reads its own writes.
-        client.headers["Authorization"] = f"Bearer {create_token(site, 'script', 'admin')}"
+        client.headers["Authorization"] = f"Bearer {create_token(site.store, 'script', 'admin')}"
         message = make_message("ham", 900)
         client.post("/api/v1/feedback?label=spam", content=message)
         wait_until(lambda: client.post("/api/v1/score", content=message).json()["verdict"] == "spam")
@@ -60,7 +60,7 @@ def test_counts_add_up_over_workers_and_their_replacements(trained, installation
 def test_the_alerts_and_the_manual_name_only_metrics_that_exist(trained, site, stranger):
     for label in "ham", "spam":
         verdict_id = deliver(site, make_message(label, 900), audit=True)
-        record(site, [Report(verdict_id, label, channel=Channel.REVIEW)])
+        site.recorder.record([Report(verdict_id, label, channel=Channel.REVIEW)])
     exported = set(re.findall(r"hamguard_\w+", stranger.get("/metrics").text))
     assert set(re.findall(r"hamguard_\w+", ALERTS.read_text())) <= exported
     documented = set(re.findall(r"hamguard_\w+", (ALERTS.parents[2] / "docs/monitoring.md").read_text()))

@@ -1,5 +1,4 @@
 import re
-from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -8,9 +7,9 @@ from hamguard_milter.admin.budget import preview_budgets
 from hamguard_milter.admin.overview import read_days
 from hamguard_milter.admin.status import read_status
 from hamguard_milter.feedback.consensus import Channel
-from hamguard_milter.feedback.record import Report, record
-from hamguard_milter.retrain.job import retrain
+from hamguard_milter.feedback.record import Report
 from tests.mail import make_message
+from tests.milter.acts import retrain, with_clock
 from tests.milter.web.visitor import Visitor, deliver, words
 
 HAM, SPAM = make_message("ham", 900), make_message("spam", 900)
@@ -64,14 +63,14 @@ def test_the_audit_sample_hides_the_verdict_until_it_is_labelled(trained, site, 
 
 
 def test_a_dispute_shows_who_said_what(trained, site, console):
-    record(site, [Report(HAM, "ham", "bob", Channel.MOVE), Report(HAM, "spam", "eve", Channel.MOVE)])
+    site.recorder.record([Report(HAM, "ham", "bob", Channel.MOVE), Report(HAM, "spam", "eve", Channel.MOVE)])
     assert re.search("spam eve by move.*ham bob by move", console.read("/review", queue="disputed", place=7))
 
 
 @pytest.mark.parametrize(("choice", "spam"), [("trust", 152), ("forget", 150)])
 def test_a_reporter_over_the_cap_is_trusted_or_forgotten(trained, open_site, choice, spam):
     site = open_site(feedback={"reporter_cap": 1})
-    record(site, [Report(make_message("ham", n), "spam", "eve", Channel.MOVE) for n in (900, 901)])
+    site.recorder.record([Report(make_message("ham", n), "spam", "eve", Channel.MOVE) for n in (900, 901)])
     console = Visitor(site).logged_in()
     assert "eve is over the cap" in console.read("/review")
     assert "over the cap" not in words(console.submit("/review/reporter", name="eve", choice=choice))
@@ -85,8 +84,8 @@ def test_a_budget_is_previewed_without_being_applied(trained, site, console):
         400
     }
     assert read_status(site).max_fpr == 0.002
-    record(site, [Report(deliver(site, HAM, audit=True), "ham", channel=Channel.REVIEW)])
-    previewed = preview_budgets(site, 0.035)[0.035]
+    site.recorder.record([Report(deliver(site, HAM, audit=True), "ham", channel=Channel.REVIEW)])
+    previewed = preview_budgets(site.store, site.live.current(), 0.035)[0.035]
     console.submit("/models/budget", max_fpr=0.035)
     assert read_status(site).calibration == previewed
 
@@ -98,13 +97,15 @@ def test_a_model_has_its_validation_table_and_roc(trained, console):
 
 def test_days_count_their_own_mail_and_the_weeks_labels(open_site, store_url):
     site = open_site(store={"url": store_url})
-    record(site, [Report(make_message(label, n), label) for n in range(40) for label in ("ham", "spam")])
+    site.recorder.record(
+        [Report(make_message(label, n), label) for n in range(40) for label in ("ham", "spam")]
+    )
     retrain(site, "command")
-    now = site.now()
-    earlier, today = (replace(site, now=lambda ago=ago: now - timedelta(ago)) for ago in (8, 0))
-    record(earlier, [Report(deliver(earlier, HAM, audit=True), "ham", channel=Channel.REVIEW)])
+    now = site.store.now()
+    earlier, today = (with_clock(site, lambda ago=ago: now - timedelta(ago)) for ago in (8, 0))
+    earlier.recorder.record([Report(deliver(earlier, HAM, audit=True), "ham", channel=Channel.REVIEW)])
     deliver(today, HAM)
     deliver(today, SPAM)
-    days = dict(enumerate(read_days(today)))
+    days = dict(enumerate(read_days(today.store)))
     assert {i: (d.messages, d.spam) for i, d in days.items() if d.messages} == {21: (1, 0), 29: (2, 1)}
     assert [i for i, day in days.items() if day.false_positives] == list(range(21, 28))

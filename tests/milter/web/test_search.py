@@ -1,5 +1,4 @@
-from dataclasses import fields, replace
-from datetime import timedelta
+from dataclasses import fields
 
 import pytest
 from hypothesis import given, settings
@@ -12,6 +11,7 @@ from hamguard_milter.feedback.reporters import forget
 from hamguard_store.queries import terms
 from hamguard_store.records import NewVerdict
 from tests.mail import make_message
+from tests.milter.acts import later
 from tests.milter.web.visitor import deliver
 
 
@@ -25,7 +25,7 @@ def mail(sender, subject, message_id="1@host.example"):
 
 
 def found(site, query, **options):
-    return [row.id for row in find_verdicts(site, query, **options).verdicts]
+    return [row.id for row in find_verdicts(site.store, query, **options).verdicts]
 
 
 def test_a_message_is_found_by_each_of_its_names(site):
@@ -49,9 +49,9 @@ def test_a_message_is_found_by_each_of_its_names(site):
 def test_pages_run_from_the_newest_without_a_gap(site):
     ids = [deliver(site, mail("a@example.org", f"Note {n}")) for n in range(PAGE + 3)][::-1]
     for query in "", "note":
-        older = find_verdicts(site, query).older
+        older = find_verdicts(site.store, query).older
         assert found(site, query) + found(site, query, before=older) == ids
-        assert find_verdicts(site, query, before=older).older is None
+        assert find_verdicts(site.store, query, before=older).older is None
 
 
 def test_a_search_can_be_narrowed_to_one_verdict(trained, open_site):
@@ -62,10 +62,10 @@ def test_a_search_can_be_narrowed_to_one_verdict(trained, open_site):
 
 
 def test_erased_and_expired_verdicts_leave_the_index(site):
-    deliver(replace(site, now=lambda: site.now() - timedelta(31)), mail("a@example.org", "Old"))
+    deliver(later(site, days=-31), mail("a@example.org", "Old"))
     deliver(site, mail("a@example.org", "Private"), ("eve@example.com",))
-    expire(site)
-    forget(site, "eve@example.com", erase_mail=True)
+    expire(site.store, site.settings.store)
+    forget(site.store, "eve@example.com", erase_mail=True)
     kept = deliver(site, mail("a@example.org", "New"))  # On SQLite it takes a row number that was used.
     assert (found(site, "old"), found(site, "private"), found(site, "a@example.org")) == ([], [], [kept])
     with site.store.writing() as db:

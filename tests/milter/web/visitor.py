@@ -5,11 +5,10 @@ import re
 from fastapi.testclient import TestClient
 
 from hamguard_milter.admin.tokens import create_token
+from hamguard_milter.envelope import Envelope
 from hamguard_milter.filter.counters import Counters
 from hamguard_milter.filter.pipeline import classify
-from hamguard_milter.filter.verdict import Envelope
-from hamguard_milter.filter.verdict_log import Logged, write
-from hamguard_milter.live.publisher import publish
+from hamguard_milter.filter.verdict_log import LogEntry, write
 from hamguard_milter.web.application import create_app
 
 
@@ -19,11 +18,11 @@ class Visitor(TestClient):
         self.site = site
 
     def with_token(self, name, role="admin"):
-        self.headers["Authorization"] = f"Bearer {create_token(self.site, name, role)}"
+        self.headers["Authorization"] = f"Bearer {create_token(self.site.store, name, role)}"
         return self
 
     def logged_in(self, name="alice"):
-        assert self.submit("/login", token=create_token(self.site, name, "admin")).url.path == "/"
+        assert self.submit("/login", token=create_token(self.site.store, name, "admin")).url.path == "/"
         return self
 
     def submit(self, path, **fields):
@@ -43,8 +42,9 @@ def words(response):
 def deliver(site, message, recipients=("bob@example.com",), audit=False, **envelope):
     """Judge and log a message as a worker would. Returns the verdict's id."""
     envelope = Envelope("smtp", recipients=recipients, **envelope)
-    classified = classify(message, envelope, publish(site), site.live.senders(), site.options)
-    write(site, [Logged(site.now(), envelope, classified, message if audit else None)])
+    classified = classify(message, envelope, site.publish(), site.live.senders(), site.options)
+    entry = LogEntry(site.store.now(), envelope, classified, message if audit else None)
+    write(site.store, [entry], site.settings.feedback.audit_per_day)
     return classified.verdict.id
 
 

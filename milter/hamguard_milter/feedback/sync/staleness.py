@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
 
-from hamguard_milter.config import ImapAccount
-from hamguard_milter.site import Site
+from hamguard_milter.config import ImapAccount, Sync
+from hamguard_store.database import Store
 from hamguard_store.queries import mailboxes
 
 MISSED_SYNCS = 4
@@ -18,12 +18,11 @@ def location(source: Path | ImapAccount) -> str:
     return f"imap:{source.user}@{source.host}:{source.port}"
 
 
-def stale_sources(site: Site) -> Iterator[str]:
+def stale_sources(store: Store, settings: Sync) -> Iterator[str]:
     """A sentence on each source whose last sync went wrong or is long ago."""
-    settings = site.settings.sync
-    recent = site.now() - max(timedelta(minutes=MISSED_SYNCS * settings.every_minutes), timedelta(hours=1))
+    recent = store.now() - max(timedelta(minutes=MISSED_SYNCS * settings.every_minutes), timedelta(hours=1))
     for where in map(location, settings.sources):
-        with site.store.reading() as db:
+        with store.reading() as db:
             known = mailboxes.find(db, where)
         synced_at, problem = (known.synced_at, known.problem) if known else (None, None)
         if synced_at is None or synced_at < recent:

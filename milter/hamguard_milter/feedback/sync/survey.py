@@ -13,14 +13,14 @@ from itertools import islice
 
 from hamguard_learner.labels import Label
 from hamguard_learner.mail import headers, read_mail
+from hamguard_milter.config import Sync
 from hamguard_milter.feedback.consensus import Channel
 from hamguard_milter.feedback.importing import batched
-from hamguard_milter.feedback.record import Outcome, Report, record
+from hamguard_milter.feedback.record import Outcome, Recorder, Report
 from hamguard_milter.feedback.sync.account import Copy, Head, Reader
 from hamguard_milter.feedback.sync.judging import label_of, observe
-from hamguard_milter.live.folder import Live
+from hamguard_milter.live.snapshot import Snapshot
 from hamguard_milter.retrain.lease import Lease
-from hamguard_milter.site import Site
 from hamguard_store.queries import labels, mailboxes, samples
 from hamguard_store.records import History
 
@@ -52,21 +52,22 @@ class Synced:
 class Run:
     """What all the accounts of one sync share."""
 
-    site: Site
+    recorder: Recorder
+    settings: Sync
     lease: Lease
-    live: Live
+    live: Snapshot
     """The filter as it was before the sync, so that its verdicts on the mail are a fair test."""
     progress: Callable[[Synced], None]
 
 
 class Survey:
     def __init__(self, run: Run, location: str, reader: Reader, synced: Synced) -> None:
-        self._run, self._site, self._reader, self._synced = run, run.site, reader, synced
-        self._now = run.site.now()
-        with self._site.store.writing() as db:
+        self._run, self._store, self._reader, self._synced = run, run.recorder.store, reader, synced
+        self._now = self._store.now()
+        with self._store.writing() as db:
             self._mailbox = mailboxes.find_or_add(db, location)
             mailboxes.forget_gone(db, self._mailbox.id, self._now - REMEMBERED)
-        with self._site.store.reading() as db:
+        with self._store.reading() as db:
             self._known = mailboxes.copies(db, self._mailbox.id)
         self._first = self._mailbox.synced_at is None
         self._present: dict[str, Copy] = {}
@@ -84,7 +85,7 @@ class Survey:
         self._synced.waiting = sum(bool(h.read_at and not h.label and not self._label(h)) for h in present)
 
     def _label(self, history: History) -> Label | None:
-        read_by = self._now - timedelta(hours=self._site.settings.sync.keep_hours)
+        read_by = self._now - timedelta(hours=self._run.settings.keep_hours)
         return label_of(history, kept_if_read_by=read_by, cold=self._first or self._run.live.model_id is None)
 
     def _note_changes(self) -> None:
@@ -111,7 +112,7 @@ class Survey:
                 header = headers.canonical(head.header).partition(b"\n\n")[0]
                 fingerprint = _hash(b"%d %b" % (head.size, header))
                 if twins := places.get(fingerprint):
-                    origin = max(twins, key=lambda place: _likelihood(earlier[place], copy))
+                    origin = max(twins, key=lambda place: _origin_rank(earlier[place], copy))
                     arrived[_place(copy)] = observe(earlier[origin], copy.marks, self._now)
                     left |= {origin} - self._present.keys()
                 else:
@@ -129,7 +130,7 @@ class Survey:
         for places in _chunks(due):
             learned: dict[str, History] = {}
             for batch in batched(self._reports(places, label, learned)):
-                outcomes = record(self._site, batch, self._run.live)
+                outcomes = self._run.recorder.record(batch, self._run.live)
                 self._save(learned)
                 self._count(label, outcomes)
                 learned.clear()
@@ -143,7 +144,7 @@ class Survey:
                 self._synced.unreadable += 1
                 learned[place] = replace(history, unreadable=True)
                 continue
-            history, said = self._consult(history)
+            history, said = self._with_stored_facts(history)
             if self._label(history) is None:
                 learned[place] = history
                 continue
@@ -154,8 +155,8 @@ class Survey:
 
     def _contents(self, places: Sequence[str]) -> Iterator[tuple[str, History, bytes | int | None]]:
         """Each message's number if the store has it, else the message itself, or None if that is no use."""
-        limit = self._site.settings.limits.message_bytes
-        with self._site.store.reading() as db:
+        limit = self._run.recorder.options.message_bytes
+        with self._store.reading() as db:
             digests = {place: digest for place in places if (digest := self._known[place].digest)}
             stored = {place: samples.by_digest(db, digest) for place, digest in digests.items()}
         wanted = {}
@@ -171,10 +172,10 @@ class Survey:
             history = replace(self._known[place], digest=headers.digest(message))
             yield place, history, raw if message.fields and len(raw) <= limit else None
 
-    def _consult(self, history: History) -> tuple[History, Label | None]:
+    def _with_stored_facts(self, history: History) -> tuple[History, Label | None]:
         """Add what the verdict log knows, and say what this user has reported outside a sync."""
         digest = history.digest or ""
-        with self._site.store.reading() as db:
+        with self._store.reading() as db:
             flagged, judged = mailboxes.delivered(db, digest)
             sample = samples.by_digest(db, digest)
             events = labels.of_sample(db, sample.id) if sample else ()
@@ -190,7 +191,7 @@ class Survey:
 
     def _save(self, histories: dict[str, History], left: Iterable[str] = ()) -> None:
         if histories:
-            with self._site.store.writing() as db:
+            with self._store.writing() as db:
                 self._run.lease.confirm(db)
                 mailboxes.remove_copies(db, self._mailbox.id, left)
                 mailboxes.save_copies(db, self._mailbox.id, histories)
@@ -208,8 +209,8 @@ def _first_sight(copy: Copy, head: Head, header: bytes, fingerprint: str, now: d
     return observe(history, copy.marks, min(head.stored_at, dated, now))
 
 
-def _likelihood(history: History, copy: Copy) -> tuple[float, bool]:
-    """That a new copy came from this one: best if it has only just gone, and from the same kind of folder."""
+def _origin_rank(history: History, copy: Copy) -> tuple[float, bool]:
+    """How likely it is that a new copy is this one, moved: the last to go, then the same kind of folder."""
     return history.gone_at.timestamp() if history.gone_at else 0, history.junk == copy.marks.junk
 
 

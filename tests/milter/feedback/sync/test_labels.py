@@ -5,14 +5,14 @@ from email.utils import format_datetime
 
 import pytest
 
+from hamguard_milter.envelope import Envelope
 from hamguard_milter.feedback.consensus import Channel
-from hamguard_milter.feedback.record import Outcome, Report, record
-from hamguard_milter.feedback.sync.sources import sync
-from hamguard_milter.filter.verdict import Envelope
+from hamguard_milter.feedback.record import Outcome, Report
 from hamguard_milter.server.pipe import judge_once
 from hamguard_store.queries import labels
 from tests.mail import make_message
-from tests.mailboxes import JUNKED_BY_ANOTHER, JUNKED_BY_US, PASSED_BY_US, Maildir, label_of, later, sample_of
+from tests.mailboxes import JUNKED_BY_ANOTHER, JUNKED_BY_US, PASSED_BY_US, Maildir, label_of, sample_of
+from tests.milter.acts import later, sync
 
 HAM, SPAM = make_message("ham", 900), make_message("spam", 900)
 
@@ -124,7 +124,7 @@ def test_another_filters_unread_junk_counts_only_at_the_start(trained, site, box
 def test_rescued_mail_joins_kept_mail_in_the_fair_sample(trained, site, box):
     file = box.add(JUNKED_BY_US + HAM, "Junk")
     run(site, box)
-    record(site, [Report(HAM, "ham", "alice", Channel.MOVE)])
+    site.recorder.record([Report(HAM, "ham", "alice", Channel.MOVE)])
     assert not sample_of(site, HAM).fair
     box.move(file, "Archive")
     run(site, box)
@@ -204,7 +204,7 @@ def test_a_message_both_in_junk_and_kept_is_ham_and_stays_so(site, box):
 
 
 def test_leaving_mail_in_the_inbox_does_not_take_back_a_report(site, box):
-    record(site, [Report(SPAM, "spam", "alice", Channel.ADDRESS)])
+    site.recorder.record([Report(SPAM, "spam", "alice", Channel.ADDRESS)])
     box.add(SPAM, flags="S")
     run(site, box)
     assert label_of(site, SPAM) == "spam"

@@ -10,9 +10,9 @@ from hamguard_milter.config import Sync
 from hamguard_milter.feedback.reporters import forget
 from hamguard_milter.feedback.sync.folders import Role, role_by_name
 from hamguard_milter.feedback.sync.maildir import owner
-from hamguard_milter.feedback.sync.sources import sync
 from tests.mail import make_message
-from tests.mailboxes import Maildir, label_of, later
+from tests.mailboxes import Maildir, label_of
+from tests.milter.acts import later, sync
 from tests.peers import wait_until
 
 HAM, SPAM = make_message("ham", 900), make_message("spam", 900)
@@ -93,7 +93,7 @@ def test_a_forgotten_users_labels_do_not_come_back(site, tmp_path):
     box = Maildir(tmp_path / "alice")
     box.add(HAM, flags="S")
     sync(site, [box.path])
-    assert forget(site, "alice", erase_mail=True).labels == 1
+    assert forget(site.store, "alice", erase_mail=True).labels == 1
     sync(site, [box.path])
     assert label_of(site, HAM) is None
 

@@ -1,0 +1,16 @@
+"""The settings that bear on a verdict, in a form that needs no settings library."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    scan_bytes: int
+    message_bytes: int
+    authserv_id: str
+    max_fpr: float
+    """As in the settings. A budget given by command may outrank it: see `SiteRevisions.budget`."""
+    reject_fpr: float | None
+    shadow: bool
+    defer_on_error: bool
+    traps: tuple[str, ...]
