@@ -12,8 +12,9 @@ import numpy as np
 from sqlalchemy import func, insert, select
 
 from benchmarks.measuring import Labelled
-from hamguard_learner.features.vector import DIMENSION, FEATURE_VERSION, SKETCH_SIZE, Features
-from hamguard_learner.mail import read_mail
+from hamguard_learner.features.extractor import Extractor
+from hamguard_learner.features.vector import DIMENSION, SKETCH_SIZE, Features
+from hamguard_learner.features.versions import FEATURE_VERSION
 from hamguard_milter.site import Site
 from hamguard_store import tables
 from hamguard_store.queries import state
@@ -29,7 +30,7 @@ _UNKNOWN = dict.fromkeys(("client_address", "helo", "sender", "subject"), "")
 
 def generate(by_date: Sequence[Labelled], count: int, seed: int = 0) -> Iterator[tuple[str, Features]]:
     random = np.random.default_rng(seed)
-    features = [read_mail(each.path.read_bytes()).features for each in by_date]
+    features = [Extractor().features(each.path.read_bytes()) for each in by_date]
     classes = {
         label: [known.indices for known, each in zip(features, by_date, strict=True) if each.label == label]
         for label in ("ham", "spam")
@@ -50,7 +51,7 @@ def generate(by_date: Sequence[Labelled], count: int, seed: int = 0) -> Iterator
         sketch = own.sketch if random.random() < NEAR_COPIES else fresh
         if random.random() < WRONG_LABELS:
             label = "ham" if label == "spam" else "spam"
-        yield label, Features(indices[np.append(True, indices[1:] != indices[:-1])], sketch)
+        yield label, Features(indices[np.append(True, indices[1:] != indices[:-1])], sketch, own.version)
 
 
 def store(site: Site, generated: Iterator[tuple[str, Features]], *, reported: bool = False) -> None:

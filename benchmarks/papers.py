@@ -31,7 +31,7 @@ from hamguard_learner.estimators.metrics import np_cost
 from hamguard_learner.estimators.neighbors import NeighborSet, voting_rows
 from hamguard_learner.estimators.risk_area import AREAS, KS, choose_area
 from hamguard_learner.estimators.svm import choose_shift
-from hamguard_learner.mail import read_mail
+from hamguard_learner.features.extractor import Extractor
 from hamguard_learner.rules import risk_area_score
 from hamguard_learner.training.folds import out_of_fold
 
@@ -59,7 +59,7 @@ def load_mail() -> tuple[Any, Flags]:
     """Which hashed features each message has, and whether it is spam."""
     folder = fetch()
     labels, paths = zip(*map(str.split, (folder / "train.index").read_text().splitlines()), strict=True)
-    rows = [read_mail((folder / path).read_bytes()).features.indices for path in paths]
+    rows = [Extractor().features((folder / path).read_bytes()).indices for path in paths]
     columns, starts = np.concatenate(rows), np.cumsum([0, *map(len, rows)])
     return sparse.csr_matrix((np.ones(len(columns)), columns, starts)), np.array(labels) == "spam"
 

@@ -23,7 +23,8 @@ from hamguard_milter.envelope import Envelope
 from hamguard_milter.feedback.importing import batched
 from hamguard_milter.feedback.record import Report
 from hamguard_milter.filter import verdict_log
-from hamguard_milter.filter.pipeline import Classified, classify, new_id
+from hamguard_milter.filter.pipeline import Classified
+from hamguard_milter.filter.verdict import new_id
 from hamguard_milter.home import Home
 from hamguard_milter.retrain.job import retrain
 from hamguard_milter.site import Site
@@ -60,8 +61,8 @@ def figures(site: Site, training: Sequence[Labelled], test: Sequence[Labelled]) 
     retrain(site.store, site.settings.retrain, site.options, "benchmark")
     yield Figure("A model, stored", (size(site) - before) / MB, "MB")
 
-    live, envelope = site.publish(), Envelope("milter")
-    judged = [classify(each.sent(), envelope, live, site.live.senders(), site.options) for each in test]
+    pipeline, envelope = site.pipeline(), Envelope("milter")
+    judged = [pipeline.classify_now(each.sent(), envelope) for each in test]
     yield from costs(site, "verdict", VERDICTS, partial(log_verdicts, site, judged))
     later = site.store.now() + timedelta(site.settings.store.verdict_days + 1)
     site.store.now = lambda: later

@@ -16,8 +16,8 @@ from pathlib import Path
 from urllib.request import ProxyHandler, Request, build_opener
 
 from demo.corpus import fetch
-from hamguard_learner.mail import read_mail
 from hamguard_learner.mail.mailboxes import Entry, read_index
+from hamguard_learner.mail.message import read_mail
 from hamguard_learner.model.budget import interval
 
 HOME = Path(".demo").absolute()

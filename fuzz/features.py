@@ -5,9 +5,11 @@ import sys
 import atheris
 
 with atheris.instrument_imports(include=["hamguard_learner"]):
-    from hamguard_learner.mail import Origin, attached_messages, name_features, read_mail
+    from hamguard_learner.features.extractor import Extractor
+    from hamguard_learner.features.origin import Origin
+    from hamguard_learner.mail.message import attached_messages
 
-ORIGIN = Origin("93.184.216.34", "out.example.org", "mx")
+ORIGIN = Origin("93.184.216.34", "out.example.org")
 # Openings that put the fuzzer's bytes straight into each of the parsers.
 OPENINGS = [
     b"",
@@ -34,15 +36,15 @@ def check(data: bytes) -> None:
     if not data:
         return
     raw = OPENINGS[data[0] % len(OPENINGS)] + data[1:]
-    scan_bytes = 64 if data[0] > 200 else 1 << 20
-    mail = read_mail(raw, ORIGIN, scan_bytes)
-    assert mail.features.indices.tolist() == sorted(name_features(raw, ORIGIN, scan_bytes))
+    extractor = Extractor(authserv_id="mx", scan_bytes=64 if data[0] > 200 else 1 << 20)
+    mail, features = extractor.read(raw, ORIGIN)
+    assert features.indices.tolist() == sorted(extractor.names(raw, ORIGIN))
     assert b"\0" not in "".join((mail.subject, mail.sender, mail.message_id, *mail.recipients)).encode()
     attached_messages(raw)
     if b"\n" in raw:
-        copy = read_mail(raw.replace(b"\n", b"\r\n") + b"\r\n", ORIGIN, scan_bytes)
+        copy, copied = extractor.read(raw.replace(b"\n", b"\r\n") + b"\r\n", ORIGIN)
         assert copy.digest == mail.digest
-        assert copy.features.to_bytes() == mail.features.to_bytes()
+        assert copied.to_bytes() == features.to_bytes()
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import secrets
 
-from hamguard_learner.mail import read_mail
+from hamguard_learner.mail.message import read_mail
 from hamguard_store.queries import samples
 
 JUNKED_BY_US = b"X-Spam-Flag: YES\r\nX-Hamguard: id=abc; model=1; reason=model\r\n"

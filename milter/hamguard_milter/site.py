@@ -9,6 +9,7 @@ from sqlalchemy import URL
 from hamguard_milter.config import Settings, load_settings
 from hamguard_milter.feedback.record import Recorder
 from hamguard_milter.feedback.spool import Spool
+from hamguard_milter.filter.pipeline import Pipeline
 from hamguard_milter.home import Home
 from hamguard_milter.live.folder import LiveFolder
 from hamguard_milter.live.options import Options
@@ -58,6 +59,10 @@ class Site:
     def spool(self) -> Spool:
         named = self.settings.feedback.spool
         return Spool(named or self.home.spool, required=named is not None)
+
+    def pipeline(self) -> Pipeline:
+        """With all that the store holds now."""
+        return Pipeline(self.publish(), self.live.senders(), self.options)
 
     def new_publisher(self) -> Publisher:
         return Publisher(self.store, self.live, self.options, self.fingerprint)

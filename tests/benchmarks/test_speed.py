@@ -5,8 +5,8 @@ import pytest
 
 from benchmarks import filters, generated, peers
 from benchmarks.measuring import MB, Figure, Labelled
+from hamguard_learner.features.extractor import Extractor
 from hamguard_learner.features.vector import DIMENSION
-from hamguard_learner.mail import read_mail
 from tests.milter.acts import retrain
 from tests.server import write_index
 
@@ -39,7 +39,7 @@ def test_no_peer_is_started_in_a_namespace_with_a_network(monkeypatch):
 
 def test_generated_samples_differ_and_are_as_large_as_real_ones(mail):
     made = [features.indices for _, features in generated.generate(mail, 300)]
-    real = np.mean([len(read_mail(each.sent()).features.indices) for each in mail])
+    real = np.mean([len(Extractor().features(each.sent()).indices) for each in mail])
     assert 0.8 * real < np.mean([len(indices) for indices in made]) < 1.2 * real
     assert len({indices.tobytes() for indices in made}) == 300
     assert all((indices[1:] > indices[:-1]).all() and indices[-1] < DIMENSION for indices in made)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from hamguard_learner.features.vector import SKETCH_SIZE, Features
+from hamguard_learner.features.versions import FEATURE_VERSION
 from hamguard_learner.model.example import Example
 from hamguard_learner.model.online import OnlineLearner
 from hamguard_learner.model.scorer import Scorer
@@ -23,7 +24,7 @@ def example(key, spam, *, looks_like_spam=None, topic=0, telling=12, **fields):
         rng.integers(100_000, 1_000_000, size=10),
     ]
     sketch = rng.integers(2**32, size=SKETCH_SIZE, dtype=np.uint32)
-    features = Features(np.unique(np.concatenate(words)).astype(np.uint32), sketch)
+    features = Features(np.unique(np.concatenate(words)).astype(np.uint32), sketch, FEATURE_VERSION)
     return Example(key, f"{key:032x}", features, spam, **{"time": key} | fields)
 
 
@@ -40,7 +41,7 @@ def drifting(count, start=0):
 def near_copy(original, key, differing=4, **fields):
     sketch = original.features.sketch.copy()
     sketch[np.random.default_rng(key).permutation(SKETCH_SIZE)[:differing]] ^= np.uint32(key + 1)
-    features = Features(original.features.indices, sketch)
+    features = replace(original.features, sketch=sketch)
     return replace(original, key=key, digest=f"{key:032x}", features=features, **fields)
 
 

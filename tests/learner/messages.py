@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hamguard_learner.mail import name_features, read_mail
+from hamguard_learner.features.extractor import Extractor
 
 HEADER = (
     b"From: Ada Berg <ada@example.org>\nTo: bram@example.com\nSubject: A note\n"
@@ -24,20 +24,20 @@ def multipart(parts, subtype="mixed"):
     return message(body, f"multipart/{subtype}; boundary=cut")
 
 
-def names(raw, *args):
-    return set(name_features(raw, *args).values())
+def names(raw, *origin, **settings):
+    return set(Extractor(**settings).names(raw, *origin).values())
 
 
 def words(raw):
     return {name[6:-1] for name in names(raw) if name.startswith('word "')}
 
 
-def indices(raw, *args):
-    return read_mail(raw, *args).features.indices.tolist()
+def indices(raw, *origin):
+    return Extractor().features(raw, *origin).indices.tolist()
 
 
 def likeness(one, other):
-    return np.mean(read_mail(one).features.sketch == read_mail(other).features.sketch)
+    return np.mean(Extractor().features(one).sketch == Extractor().features(other).sketch)
 
 
 class Learned:

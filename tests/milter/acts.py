@@ -5,13 +5,12 @@ from copy import copy
 from dataclasses import replace
 from datetime import timedelta
 
-from hamguard_learner.mail import read_mail
+from hamguard_learner.mail.message import read_mail
 from hamguard_milter.envelope import Envelope
 from hamguard_milter.feedback.consensus import Channel
 from hamguard_milter.feedback.record import Report
 from hamguard_milter.feedback.sync import sources as mailbox_sources
 from hamguard_milter.filter import verdict_log
-from hamguard_milter.filter.pipeline import classify
 from hamguard_milter.retrain import job
 from hamguard_store.queries import samples
 from tests.mail import make_message
@@ -71,4 +70,4 @@ def later(site, **span):
 
 
 def _classify(site, message, envelope):
-    return classify(message, envelope, site.publish(), site.live.senders(), site.options)
+    return site.pipeline().classify_now(message, envelope)

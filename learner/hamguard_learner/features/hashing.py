@@ -37,8 +37,8 @@ class Tokens(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Evidence:
-    """Everything about a message that becomes a feature."""
+class Unhashed:
+    """A message's features while they are still text."""
 
     facts: list[str]
     """Each is one feature, and its own name."""

@@ -1,4 +1,4 @@
-"""Which properties of a message are features. A change here needs a new FEATURE_VERSION."""
+"""Which properties of a message are features. Read `versions.py` before changing what this gives."""
 
 import re
 import string
@@ -6,10 +6,12 @@ from functools import lru_cache
 
 from fast_mail_parser import PyMailMetadata
 
-from hamguard_learner.features.hashing import Evidence, Passage
-from hamguard_learner.mail.body import MAX_TEXT, Body, excerpt, plain_letters, visible
+from hamguard_learner.features.hashing import Passage, Unhashed
+from hamguard_learner.features.origin import Origin, client_facts
+from hamguard_learner.mail.body import MAX_TEXT, excerpt, plain_letters, visible
 from hamguard_learner.mail.domains import registered_domain
-from hamguard_learner.mail.headers import Fields, first
+from hamguard_learner.mail.headers import OVERSIZED, Fields, first
+from hamguard_learner.mail.message import Mail, Parsed
 from hamguard_learner.mail.mime import Part
 from hamguard_learner.mail.padding import clip, ends
 
@@ -45,15 +47,14 @@ _SHAPES = bytes.maketrans(
 _LINK = re.compile(r"://([^\s/?#\"'<>()\\]{1,255}+)([^\s\"'<>]{0,40})")
 
 
-def gather(
-    fields: Fields, decoded: PyMailMetadata, parts: list[Part], body: Body, facts: list[str]
-) -> Evidence:
+def gather(parsed: Parsed, origin: Origin) -> Unhashed:
+    fields, decoded, body = parsed.fields, parsed.decoded, parsed.body
     subject = plain_letters(clip(" ".join(visible(decoded.subject, body.oddities).split()), MAX_SUBJECT))
     subject = subject[:MAX_SUBJECT].lower()
     text = excerpt(body.texts, MAX_TEXT).lower()
     markup = clip(" ".join(body.tags), 1 << 16)
     links = ends(list(dict.fromkeys(_LINK.findall(f"{text} {markup}"))), MAX_LINKS)
-    parts = ends(parts, MAX_PARTS)
+    parts = ends(parsed.parts, MAX_PARTS)
     author, values = decoded.from_, _values(fields)
     worded = [
         ("subject word", subject),
@@ -71,13 +72,15 @@ def gather(
         ("text", excerpt(body.texts, MAX_SPELLED).lower().replace("\n", " ")),
     ]
     facts = [
-        *facts,
+        *_authentication_facts(parsed.mail),
+        *(["oversized header"] if OVERSIZED in fields else []),
+        *(client_facts(origin) if origin.client_address else []),
         *body.oddities,
         *_header_facts(fields, decoded),
         *_part_facts(parts),
         *_link_facts(links),
     ]
-    return Evidence(facts, worded, spelled)
+    return Unhashed(facts, worded, spelled)
 
 
 def _values(fields: Fields) -> dict[bytes, bytes]:
@@ -94,6 +97,13 @@ def _passages(
         for name in names
         if name in values
     ]
+
+
+def _authentication_facts(mail: Mail) -> list[str]:
+    facts = [f"{each.method.upper()} {each.result}" for each in mail.authentication]
+    if mail.authenticated:
+        facts += ["authenticated sender", f"authenticated mail from {mail.sender.rpartition('@')[2]}"]
+    return facts
 
 
 def _header_facts(fields: Fields, decoded: PyMailMetadata) -> list[str]:
@@ -115,7 +125,7 @@ def _header_facts(fields: Fields, decoded: PyMailMetadata) -> list[str]:
 
 @lru_cache(maxsize=512)
 def _layout_facts(names: tuple[str, ...]) -> tuple[str, ...]:
-    """Which headers there are, and in what order: the handwriting of the sending program."""
+    """Which headers there are, and in what order: this tells sending programs apart."""
     orders = [", ".join(names[at : at + size]) for size in (2, 3) for at in range(len(names) - size + 1)]
     return (*(f"has the header {name}" for name in names), *(f"header order {order}" for order in orders))
 

@@ -1,12 +1,13 @@
-"""A message as the models see it: a set of hashed features and a sketch for finding its copies."""
+"""A message as the models see it: hashed features, a sketch for finding its copies, and signals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-FEATURE_VERSION = 1
+from hamguard_learner.features.signals import Signals
+
 DIMENSION = 1 << 20
 SKETCH_SIZE = 32
 SKETCH_BYTES = 4 * SKETCH_SIZE
@@ -21,6 +22,9 @@ class Features:
     """The features present: sorted, distinct and below DIMENSION."""
     sketch: NDArray[np.uint32]
     """SKETCH_SIZE min-hashes of the content. The share of equal positions estimates how alike two are."""
+    version: int
+    """The feature version that gave the indices."""
+    signals: Signals = field(default_factory=dict)
 
     def to_bytes(self) -> bytes:
         """The sketch, how many indices lie on each page of 65,536, and the low 16 bits of each index."""
@@ -29,13 +33,14 @@ class Features:
         return b"".join([array.tobytes() for array in arrays])
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> Self:
+    def from_bytes(cls, data: bytes, version: int, signals: Signals) -> Self:
+        """The version and the signals are stored beside the bytes."""
         head = np.frombuffer(data, "<u4", SKETCH_SIZE + len(_PAGES))
         indices = _PAGES.repeat(head[SKETCH_SIZE:])
         indices |= np.frombuffer(data, "<u2", offset=head.nbytes)
-        return cls(indices, head[:SKETCH_SIZE].copy())
+        return cls(indices, head[:SKETCH_SIZE].copy(), version, signals)
 
     @classmethod
     def sketch_only(cls, data: bytes) -> Self:
         """From the first SKETCH_BYTES, which are enough to recognise a message but not to score it."""
-        return cls(_NO_INDICES, np.frombuffer(data, "<u4", SKETCH_SIZE))
+        return cls(_NO_INDICES, np.frombuffer(data, "<u4", SKETCH_SIZE), version=0)

@@ -1,4 +1,4 @@
-"""One reading of a message gives both its features and what the service needs to know about it."""
+"""Parsing a message: what the service needs from its header, and all that features are made from."""
 
 import re
 from contextlib import suppress
@@ -7,15 +7,15 @@ from email.utils import mktime_tz, parsedate_tz
 
 from fast_mail_parser import PyMailMetadata
 
-from hamguard_learner.features.hashing import Evidence
-from hamguard_learner.features.sketch import MAX_TEXT, sketch
-from hamguard_learner.features.text import gather
-from hamguard_learner.features.vector import Features
 from hamguard_learner.mail import headers
-from hamguard_learner.mail.body import excerpt, read_body
+from hamguard_learner.mail.authentication import (
+    AuthResult,
+    is_authenticated,
+    read_results,
+)
+from hamguard_learner.mail.body import Body, read_body
 from hamguard_learner.mail.headers import Fields, Message, first
-from hamguard_learner.mail.mime import MESSAGE_TYPES, read_parts
-from hamguard_learner.mail.origin import Origin, client_facts, is_authenticated, read_checks
+from hamguard_learner.mail.mime import MESSAGE_TYPES, Part, read_parts
 
 SCAN_BYTES = 1 << 20
 MAX_SUBJECT = 300
@@ -23,7 +23,6 @@ MAX_ADDRESS = 254
 MAX_RECIPIENTS = 50
 MAX_REFERENCES = 20
 
-_NO_ORIGIN = Origin()
 _MESSAGE_ID = re.compile(rb"<([^<>\s]{1,250})>")
 _RIVAL_HEADERS = (b"x-spam-flag", b"x-spam-status", b"x-spam", b"x-spamd-result")
 _RIVAL_VERDICT = re.compile(rb"\s*(?:default:\s*)?(?:(yes|true)|no|false)\b", re.IGNORECASE)
@@ -31,7 +30,8 @@ _RIVAL_VERDICT = re.compile(rb"\s*(?:default:\s*)?(?:(yes|true)|no|false)\b", re
 
 @dataclass(frozen=True, slots=True)
 class Mail:
-    features: Features
+    """What the header says."""
+
     digest: str
     """32 hex digits that every delivered, saved or forwarded copy of the message shares."""
     subject: str
@@ -42,10 +42,15 @@ class Mail:
     references: tuple[str, ...]
     timestamps: tuple[bytes, ...]
     """Of each Received from the top, and then of Date. Only imported mail needs them parsed."""
-    authenticated: bool
-    """Whether our own server verified the sender's domain."""
+    authentication: tuple[AuthResult, ...]
+    """What our own server found."""
     rival_spam: bool | None
     """The verdict in another filter's headers."""
+
+    @property
+    def authenticated(self) -> bool:
+        """Whether our own server verified the sender's domain."""
+        return is_authenticated(self.sender, self.authentication)
 
     @property
     def date(self) -> float | None:
@@ -58,33 +63,25 @@ class Mail:
         return None
 
 
-def read_mail(raw: bytes, origin: Origin = _NO_ORIGIN, scan_bytes: int = SCAN_BYTES) -> Mail:
-    """Read any bytes as a message. At most scan_bytes of its text parts are looked at closely."""
-    message, decoded = _open(raw)
-    fields, subject = message.fields, _storable(decoded.subject.strip(), MAX_SUBJECT)
-    sender = _sender(fields, decoded)
-    evidence, texts, authenticated = _examine(message, decoded, sender, origin, scan_bytes)
-    digest = headers.digest(message)
-    text = excerpt(texts, MAX_TEXT)
-    recipients = (decoded.to + decoded.cc)[:MAX_RECIPIENTS]
-    return Mail(
-        features=Features(evidence.indices(), sketch(text, f"{sender} {subject}" if text else digest)),
-        digest=digest,
-        subject=subject,
-        sender=sender,
-        recipients=tuple(dict.fromkeys(_storable(to.address.lower(), MAX_ADDRESS) for to in recipients)),
-        message_id=_message_id(first(fields, b"message-id")),
-        references=_references(fields),
-        timestamps=_timestamps(fields),
-        authenticated=authenticated,
-        rival_spam=_rival_spam(fields),
-    )
+@dataclass(frozen=True, slots=True)
+class Parsed:
+    mail: Mail
+    fields: Fields
+    decoded: PyMailMetadata
+    parts: list[Part]
+    body: Body
 
 
-def name_features(raw: bytes, origin: Origin = _NO_ORIGIN, scan_bytes: int = SCAN_BYTES) -> dict[int, str]:
-    """A printable phrase for each feature that read_mail finds."""
-    message, decoded = _open(raw)
-    return _examine(message, decoded, _sender(message.fields, decoded), origin, scan_bytes)[0].names()
+def read_mail(raw: bytes, authserv_id: str = "") -> Mail:
+    """Read the header of any bytes. Only Authentication-Results that bear `authserv_id` are trusted."""
+    return _read_header(raw, authserv_id)[0]
+
+
+def parse(raw: bytes, authserv_id: str = "", scan_bytes: int = SCAN_BYTES) -> Parsed:
+    """As `read_mail`, with the body. At most `scan_bytes` of its text parts are looked at closely."""
+    mail, message, decoded = _read_header(raw, authserv_id)
+    parts = read_parts(message)
+    return Parsed(mail, message.fields, decoded, parts, read_body(parts, scan_bytes))
 
 
 def attached_messages(raw: bytes) -> list[bytes]:
@@ -97,27 +94,23 @@ def attached_messages(raw: bytes) -> list[bytes]:
     ]
 
 
-def _open(raw: bytes) -> tuple[Message, PyMailMetadata]:
+def _read_header(raw: bytes, authserv_id: str) -> tuple[Mail, Message, PyMailMetadata]:
     message = headers.split_message(headers.canonical(raw))
-    return message, headers.decode(message.fields, (b"subject", b"from", b"to", b"cc"))
-
-
-def _examine(
-    message: Message, decoded: PyMailMetadata, sender: str, origin: Origin, scan_bytes: int
-) -> tuple[Evidence, list[str], bool]:
-    """The evidence, the visible texts, and whether the sender is authenticated."""
-    checks = read_checks(message.fields, origin.authserv_id)
-    authenticated = is_authenticated(sender, checks)
-    facts = [f"{check.method.upper()} {check.result}" for check in checks]
-    if authenticated:
-        facts += ["authenticated sender", f"authenticated mail from {sender.rpartition('@')[2]}"]
-    if headers.OVERSIZED in message.fields:
-        facts.append("oversized header")
-    if origin.client_address:
-        facts += client_facts(origin)
-    parts = read_parts(message)
-    body = read_body(parts, scan_bytes)
-    return gather(message.fields, decoded, parts, body, facts), body.texts, authenticated
+    fields = message.fields
+    decoded = headers.decode(fields, (b"subject", b"from", b"to", b"cc"))
+    recipients = (decoded.to + decoded.cc)[:MAX_RECIPIENTS]
+    mail = Mail(
+        digest=headers.digest(message),
+        subject=_storable(decoded.subject.strip(), MAX_SUBJECT),
+        sender=_sender(fields, decoded),
+        recipients=tuple(dict.fromkeys(_storable(to.address.lower(), MAX_ADDRESS) for to in recipients)),
+        message_id=_message_id(first(fields, b"message-id")),
+        references=_references(fields),
+        timestamps=_timestamps(fields),
+        authentication=tuple(read_results(fields, authserv_id)),
+        rival_spam=_rival_spam(fields),
+    )
+    return mail, message, decoded
 
 
 def _sender(fields: Fields, decoded: PyMailMetadata) -> str:

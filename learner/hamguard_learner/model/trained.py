@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from hamguard_learner.features.vector import FEATURE_VERSION
+from hamguard_learner.features.versions import FEATURE_VERSION
 from hamguard_learner.model.archive import Arrays, Buffer, CorruptArchive, pack, unpack
 from hamguard_learner.model.calibration import HELD_OUT, HeldOut
 from hamguard_learner.model.stages import Classifier, Linear, RiskArea, TwoStage
@@ -23,11 +23,13 @@ class Model:
     """Scores given before their labels were learned. A threshold for any budget follows from them."""
     typical_scores: tuple[float, float]
     """The median held-out score of ham and of spam, which anchor the scale that people see."""
+    feature_version: int = FEATURE_VERSION
+    """The features that it was trained on, and so must be given."""
 
     def to_bytes(self) -> bytes:
         arrays: Arrays = {"frequencies": self.frequencies, "held_out": self.held_out.view(np.uint8)}
         classifier = _describe(self.classifier, "classifier", arrays)
-        meta = {"kind": "model", "features": FEATURE_VERSION, "typical": self.typical_scores}
+        meta = {"kind": "model", "features": self.feature_version, "typical": self.typical_scores}
         return pack(meta | {"classifier": classifier}, arrays)
 
     @classmethod
@@ -36,15 +38,13 @@ class Model:
         meta, arrays = unpack(buffer)
         if meta.get("kind") != "model":
             raise CorruptArchive("the archive does not hold a model")
-        if meta["features"] != FEATURE_VERSION:
+        if meta["features"] > FEATURE_VERSION:
             raise CorruptArchive(
                 f"the model has feature version {meta['features']} and this hamguard has "
-                f"{FEATURE_VERSION}; run `hamguard retrain`"
+                f"{FEATURE_VERSION}; upgrade it"
             )
-        classifier = _restore(meta["classifier"], arrays)
-        return cls(
-            classifier, arrays["frequencies"], arrays["held_out"].view(HELD_OUT), tuple(meta["typical"])
-        )
+        classifier, held_out = _restore(meta["classifier"], arrays), arrays["held_out"].view(HELD_OUT)
+        return cls(classifier, arrays["frequencies"], held_out, tuple(meta["typical"]), meta["features"])
 
 
 def _describe(part: Any, path: str, arrays: Arrays) -> Any:

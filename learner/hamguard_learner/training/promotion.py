@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hamguard_learner.arrays import Flags, Floats, Rows
+from hamguard_learner.features.versions import FEATURE_VERSION
 from hamguard_learner.model.budget import interval
 from hamguard_learner.model.calibration import Calibration, HeldOut, window
 from hamguard_learner.model.example import MIN_LABELS
@@ -50,14 +51,18 @@ def decide(challenger: Challenger, live: Model | None, fresh: Collection[int]) -
         return True, "No other model was live to compare it with."
     # A near copy of older mail is not new to the live model.
     unseen = np.flatnonzero(~np.isin(timeline.groups, timeline.groups[~is_fresh]))[-_MAX_COMPARED:]
-    if timeline.has_both(unseen):
+    if live.feature_version != FEATURE_VERSION:
+        obstacle = "The live model has the features of an earlier release"
+    elif timeline.has_both(unseen):
         return _compare_on_fresh_mail(challenger, live, unseen)
+    else:
+        needed = f"{MIN_LABELS} ham and {MIN_LABELS} spam"
+        obstacle = f"Too little new mail to compare the models on ({needed} are needed)"
     max_fpr = challenger.calibration.max_fpr
     new, old = _validation_error(challenger.held_out, max_fpr), _validation_error(live.held_out, max_fpr)
     # These errors are on different mail, so only a gross gap means anything.
     return new <= 2 * old + 0.05, (
-        f"Too little new mail to compare the models on ({MIN_LABELS} ham and {MIN_LABELS} spam are needed), "
-        f"so their validation results decide: 1-AUC {new:.3%} against the live model's {old:.3%}."
+        f"{obstacle}, so their validation results decide: 1-AUC {new:.3%} against the live model's {old:.3%}."
     )
 
 
@@ -111,7 +116,7 @@ def _error_floor(mistaken: Flags) -> float:
 
 
 def _compare_on_fresh_mail(challenger: Challenger, live: Model, fresh: Rows) -> tuple[bool, str]:
-    """Both are served the newer half, having had the rest: one in training, the other online."""
+    """Both score the newer half. The challenger trains on the rest, which the live model learns online."""
     timeline = challenger.timeline
     rows = timeline.folds(fresh, 2)[-1]
     if not timeline.has_both(rows):

@@ -8,13 +8,13 @@ import numpy as np
 from sqlalchemy import Connection
 
 from hamguard_learner.errors import NotFound
-from hamguard_learner.features.vector import FEATURE_VERSION, Features
-from hamguard_learner.labels import Label
-from hamguard_learner.mail import Origin, name_features
+from hamguard_learner.features.extractor import Extractor
+from hamguard_learner.features.origin import Origin
+from hamguard_learner.features.vector import Features
+from hamguard_learner.labels import Label, label_for
 from hamguard_milter.envelope import Envelope
-from hamguard_milter.filter.pipeline import classify, origin_of
-from hamguard_milter.live.options import Options
-from hamguard_milter.live.senders import Senders
+from hamguard_milter.filter.pipeline import Pipeline
+from hamguard_milter.live.examples import features_of, from_stored
 from hamguard_milter.live.snapshot import Snapshot
 from hamguard_store.database import Store
 from hamguard_store.queries import samples, verdicts
@@ -33,7 +33,7 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Relative:
-    """A labelled message that had a say."""
+    """A labelled message that voted on the verdict, or whose report it follows."""
 
     sample: int
     label: Label
@@ -59,51 +59,52 @@ class Explained:
     report: Relative | None = None
 
 
-def explain_message(
-    store: Store, live: Snapshot, senders: Senders, options: Options, message: bytes, envelope: Envelope
-) -> Explained:
-    classified = classify(message, envelope, live, senders, options)
-    verdict, mail = classified.verdict, classified.mail
+def explain_message(store: Store, pipeline: Pipeline, message: bytes, envelope: Envelope) -> Explained:
+    classified = pipeline.classify_now(message, envelope)
+    verdict, mail, features = classified.verdict, classified.mail, classified.features
     explained = Explained(verdict.label, verdict.score, verdict.reason, verdict.detail, verdict.model)
-    if mail is None:
+    if not (mail and features and pipeline.snapshot):
         return explained
-    names = name_features(message, origin_of(envelope, options), options.scan_bytes)
+    names = pipeline.extractor.names(message, Origin(envelope.client_address, envelope.helo))
     with store.reading() as db:
-        return _with_evidence(db, explained, live, mail.features, mail.digest, names)
+        return _with_evidence(db, explained, pipeline.snapshot, features, mail.digest, names)
 
 
-def explain_verdict(store: Store, live: Snapshot, options: Options, verdict_id: str) -> Explained:
+def explain_verdict(store: Store, pipeline: Pipeline, verdict_id: str) -> Explained:
+    live, extractor = pipeline.snapshot, pipeline.extractor
     with store.reading() as db:
         row = verdicts.by_id(db, verdict_id)
         if row is None:
             raise NotFound(f"There is no verdict {verdict_id!a}. It may have expired.")
-        explained = Explained("spam" if row.spam else "ham", row.score, row.reason, row.detail, row.model)
-        stored = verdicts.features(db, row)
-        if stored is None or stored.feature_version != FEATURE_VERSION:
+        explained = Explained(label_for(bool(row.spam)), row.score, row.reason, row.detail, row.model)
+        sample, stored = samples.by_digest(db, row.digest), verdicts.features(db, row)
+        if live is None or stored is None:
             return explained
-        sample = samples.by_digest(db, row.digest)
-        message = samples.message(db, sample.id) if sample else None
-        origin = Origin(row.client_address, row.helo, options.authserv_id)
-        features = Features.from_bytes(stored.features)
-        if message is None:
-            # Features are hashes, but labelled mail that shares one can put a name to it.
-            names = name_features(f"From: {row.sender}\nSubject: {row.subject}\n\n".encode(), origin)
-            names = _names_from_samples(db, live, features, row.digest) | names
+        features = features_of(db, sample, stored, extractor) if sample else from_stored(stored)
+        if features.version != extractor.version:
+            return explained  # The model would give these another score than it gives the message.
+        origin = Origin(row.client_address, row.helo)
+        if message := samples.message(db, sample.id) if sample else None:
+            names = extractor.names(message, origin)
         else:
-            names = name_features(message, origin, options.scan_bytes)
+            # Features are hashes, but labelled mail that shares one can put a name to it.
+            names = extractor.names(f"From: {row.sender}\nSubject: {row.subject}\n\n".encode(), origin)
+            names = _names_from_samples(db, live, extractor, features, row.digest) | names
         return _with_evidence(db, explained, live, features, row.digest, names)
 
 
-def _names_from_samples(db: Connection, live: Snapshot, features: Features, digest: str) -> dict[int, str]:
+def _names_from_samples(
+    db: Connection, live: Snapshot, extractor: Extractor, features: Features, digest: str
+) -> dict[int, str]:
     if live.scorer is None:
         return {}
     wanted = np.array([index for index, _ in live.scorer.explain(features, digest).evidence[:STRONGEST]])
     names: dict[int, str] = {}
     for key, stored in samples.recent_features(db, NAMING_SAMPLES):
-        indices = Features.from_bytes(stored.features).indices
+        indices = from_stored(stored).indices
         shared = indices.searchsorted(wanted, "right") > indices.searchsorted(wanted)
         if shared.any() and (message := samples.message(db, key)):
-            names |= name_features(message)
+            names |= extractor.names(message)
             wanted = wanted[~shared]
         if not len(wanted):
             break
@@ -141,7 +142,7 @@ def _with_evidence(
 
 
 def _strongest(evidence: list[Evidence]) -> list[Evidence]:
-    """Runs of four characters say little one by one, so each source's are given as one."""
+    """A run of four characters says little, so the runs of each header and of the body are summed."""
     whole, sums, runs = [], [], defaultdict(list)
     for each in evidence:
         if fragment := _FRAGMENT.fullmatch(each.feature):

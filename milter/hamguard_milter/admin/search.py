@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from hamguard_learner.errors import HamguardError, NotFound
 from hamguard_learner.labels import Label
-from hamguard_learner.mail import read_mail
+from hamguard_learner.mail.message import read_mail
 from hamguard_milter.envelope import mailbox
 from hamguard_store.database import Store
 from hamguard_store.queries import labels, samples, search, verdicts

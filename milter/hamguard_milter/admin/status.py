@@ -4,18 +4,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from hamguard_learner.features.versions import FEATURE_VERSION
 from hamguard_learner.labels import Label
 from hamguard_learner.model.budget import ham_needed
 from hamguard_learner.model.calibration import Calibration
 from hamguard_milter.feedback.spool import Spool
 from hamguard_milter.feedback.sync.staleness import stale_sources
 from hamguard_milter.figures.rates import Rate, percent, rate
-from hamguard_milter.live.snapshot import Snapshot
+from hamguard_milter.live.snapshot import Snapshot, feature_version
 from hamguard_milter.retrain.schedule import next_retrain
-from hamguard_milter.retrain.versions import RETRAIN_LEASE
+from hamguard_milter.retrain.versions import RETRAIN_LEASE, is_from_later_release
 from hamguard_milter.site import Site
 from hamguard_store.queries import labels, model_versions, outcomes, retrains, samples, state
-from hamguard_store.records import LoggedRetrain
+from hamguard_store.records import LoggedRetrain, StoredModel
 
 OBSERVED_DAYS = 30
 
@@ -62,7 +63,7 @@ def read_status(site: Site) -> Status:
     live = site.publish()
     with site.store.reading() as db:
         current, last = state.read(db), retrains.latest(db)
-        version = model_versions.by_id(db, live.model_id)
+        version, promoted = (model_versions.by_id(db, each) for each in (live.model_id, live.promoted))
         since = site.store.now() - timedelta(OBSERVED_DAYS)
         observed = outcomes.totals(db, since)
         # Mail that was judged under a looser budget cannot have broken this one.
@@ -87,6 +88,7 @@ def read_status(site: Site) -> Status:
             held=labels.held_counts(db),
         )
     concerns = (
+        *_version_concerns(live, promoted),
         *_model_concerns(status, live, site.options.reject_fpr),
         *_feedback_concerns(status, _junked(under_budget, "ham")),
     )
@@ -114,11 +116,22 @@ def _run(row: LoggedRetrain, leased: bool) -> RetrainRun:
     )
 
 
-def _model_concerns(status: Status, live: Snapshot, reject_fpr: float | None) -> Iterator[Concern]:
-    if live.promoted != live.model_id:
+def _version_concerns(live: Snapshot, promoted: StoredModel | None) -> Iterator[Concern]:
+    if is_from_later_release(promoted):
+        yield Concern("newer_model", f"Model {live.promoted} needs a newer hamguard. Upgrade this node.")
+    elif live.promoted != live.model_id:
         yield Concern(
             "corrupt_model", f"Model {live.promoted} cannot be loaded and was refused. Run hamguard retrain."
         )
+    elif feature_version(live) != FEATURE_VERSION:
+        yield Concern(
+            "older_features",
+            f"Model {live.model_id} has the features of an earlier release. "
+            "It filters until a retrain replaces it.",
+        )
+
+
+def _model_concerns(status: Status, live: Snapshot, reject_fpr: float | None) -> Iterator[Concern]:
     if status.last_retrain and status.last_retrain.error:
         yield Concern("retrain_failed", f"The last retrain failed: {status.last_retrain.error}")
     if live.layer is None:

@@ -27,7 +27,7 @@ def explain(
 
     site, show = open_site(), say_json if as_json else _describe
     if what.isalnum() and not os.path.lexists(what):
-        show(explain_verdict(site.store, site.publish(), site.options, what))
+        show(explain_verdict(site.store, site.pipeline(), what))
         return
     for entry in read_path(what, None, site.settings.limits.message_bytes):
         if entry.raw is None:
@@ -38,9 +38,7 @@ def explain(
         show(
             explain_message(
                 site.store,
-                site.publish(),
-                site.live.senders(),
-                site.options,
+                site.pipeline(),
                 entry.raw,
                 Envelope("explain", recipients=tuple(recipient or ())),
             )

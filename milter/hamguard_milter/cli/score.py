@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Iterator
+from contextlib import closing
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,10 +11,12 @@ import typer
 
 from hamguard_learner.errors import HamguardError
 from hamguard_milter.cli.terminal import AsJson, complain, open_site, say, say_json
+from hamguard_milter.envelope import Envelope
 from hamguard_milter.home import Home
 
 if TYPE_CHECKING:
     from hamguard_learner.mail.mailboxes import Entry
+    from hamguard_milter.filter.pipeline import Pipeline
     from hamguard_milter.filter.verdict import Verdict
     from hamguard_milter.live.folder import LiveFolder
     from hamguard_milter.live.options import Options
@@ -32,23 +35,33 @@ def score(
 
 def print_verdicts(paths: list[str], index: Path | None, as_json: bool) -> int:
     """Returns the exit status: 1 if any message could not be read."""
-    from hamguard_milter.envelope import Envelope
-    from hamguard_milter.filter.pipeline import classify
+    import asyncio
+
+    from hamguard_milter.filter.pipeline import Pipeline
 
     folder, options = _fresh_folder()
-    live, senders = folder.current(), folder.senders()
+    live = folder.current()
     if live is None:
         raise HamguardError(f"Nothing could be published to {folder.path}.")
     if live.lacking:
         complain(live.lacking)
     gc.freeze()  # Spares the collector from walking all that was imported, in each pass and at exit.
+    entries = _entries(paths or ([] if index else ["-"]), index, options.message_bytes)
+    # Not asyncio.run, which would hold back Ctrl-C until the last message.
+    with closing(asyncio.new_event_loop()) as loop:
+        return loop.run_until_complete(
+            _print_each(Pipeline(live, folder.senders(), options), entries, as_json)
+        )
+
+
+async def _print_each(pipeline: "Pipeline", entries: Iterator["Entry"], as_json: bool) -> int:
     unreadable = False
-    for entry in _entries(paths or ([] if index else ["-"]), index, options.message_bytes):
+    for entry in entries:
         if entry.raw is None:
             complain(f"{entry.name}: {entry.problem}")
             unreadable = True
             continue
-        verdict = classify(entry.raw, Envelope("score"), live, senders, options).verdict
+        verdict = (await pipeline.classify(entry.raw, Envelope("score"))).verdict
         if as_json:
             say_json(score_line(entry.name, verdict))
         else:

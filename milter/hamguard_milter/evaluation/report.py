@@ -8,9 +8,10 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
+from hamguard_learner.features.extractor import Extractor
 from hamguard_learner.labels import Label
-from hamguard_learner.mail import Origin, name_features, read_mail
 from hamguard_learner.mail.mailboxes import Index
+from hamguard_learner.mail.message import read_mail
 from hamguard_learner.model.ranking import roc
 from hamguard_milter.evaluation.measures import errors, in_words, measure, scores_and_truth
 from hamguard_milter.evaluation.run import Run, Scored
@@ -18,7 +19,6 @@ from hamguard_milter.evaluation.sandbox import Sandbox
 from hamguard_milter.evaluation.stages import stage_changes
 from hamguard_milter.figures.charts import Series, roc_chart, time_chart
 from hamguard_milter.figures.rates import percent
-from hamguard_milter.live.options import Options
 
 MISTAKES = 10
 _PERIODS = 20
@@ -48,8 +48,8 @@ def render_report(sandbox: Sandbox, index: Index, run: Run, source: Path) -> str
         roc=roc_chart(roc(*scores_and_truth(judged)), measures.max_fpr),
         junked_over_time=_over_time(judged, "ham", "Good mail junked", measures.max_fpr),
         missed_over_time=_over_time(judged, "spam", "Spam missed"),
-        junked=_costliest(judged, "ham", index, sandbox.options),
-        missed=_costliest(judged, "spam", index, sandbox.options),
+        junked=_costliest(judged, "ham", index, sandbox.pipeline.extractor),
+        missed=_costliest(judged, "spam", index, sandbox.pipeline.extractor),
         stages=stage_changes(sandbox, live.model, version.report, index) if live.model else None,
     )
 
@@ -71,18 +71,15 @@ def _over_time(judged: Sequence[Scored], truth: Label, name: str, budget: float 
     )
 
 
-def _costliest(judged: Sequence[Scored], truth: Label, index: Index, options: Options) -> list[Mistake]:
+def _costliest(judged: Sequence[Scored], truth: Label, index: Index, extractor: Extractor) -> list[Mistake]:
     """The mistakes that the filter was surest of."""
     wrong = [message for message in judged if message.truth == truth and message.wrong]
     wrong.sort(key=lambda message: message.verdict.score, reverse=truth == "ham")
-    origin, mistakes = Origin(authserv_id=options.authserv_id), []
+    mistakes = []
     entries = replace(index, lines=[(truth, message.path) for message in wrong[:MISTAKES]])
     for message, entry in zip(wrong, entries, strict=False):
         raw = entry.raw or b""
-        mail, names = (
-            read_mail(raw, origin, options.scan_bytes),
-            name_features(raw, origin, options.scan_bytes),
-        )
+        mail, names = read_mail(raw), extractor.names(raw)
         evidence = [names[feature] for feature in message.evidence if feature in names]
         mistakes.append(Mistake(message, mail.sender, mail.subject, evidence))
     return mistakes

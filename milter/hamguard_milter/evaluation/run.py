@@ -115,8 +115,8 @@ def _why_untrained(retrains: list[Retrain]) -> str:
 
 
 def _misleading(classified: Classified, live: Snapshot) -> list[int]:
-    if live.scorer is None or classified.mail is None:
+    if live.scorer is None or classified.mail is None or classified.features is None:
         return []
     junked = classified.verdict.label == "spam"
-    evidence = live.scorer.explain(classified.mail.features, classified.mail.digest).evidence
+    evidence = live.scorer.explain(classified.features, classified.mail.digest).evidence
     return [feature for feature, share in evidence if share and (share > 0) == junked][:_EVIDENCE]

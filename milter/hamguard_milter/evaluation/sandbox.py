@@ -19,13 +19,13 @@ from hamguard_milter.envelope import Envelope
 from hamguard_milter.feedback.importing import ImportCounts, import_labels
 from hamguard_milter.feedback.record import ADMINISTRATOR, Report
 from hamguard_milter.filter import verdict_log
-from hamguard_milter.filter.pipeline import Classified, classify
+from hamguard_milter.filter.pipeline import Classified, Pipeline
 from hamguard_milter.home import Home
-from hamguard_milter.live.examples import example_of
 from hamguard_milter.live.folder import LiveFolder
 from hamguard_milter.live.senders import Senders
 from hamguard_milter.live.snapshot import Snapshot
 from hamguard_milter.retrain.job import retrain
+from hamguard_milter.retrain.labels import read_examples
 from hamguard_milter.retrain.schedule import retrain_due
 from hamguard_milter.retrain.versions import ModelVersion
 from hamguard_milter.site import Site
@@ -53,13 +53,16 @@ class Sandbox:
         url = URL.create("sqlite", database=str(home.database))
         self.store = Store(url, durable=False, clock=lambda: START + self.elapsed * GAP)
         site = Site(home, settings, self.store, LiveFolder(home.live))
-        self._settings, self._recorder, self.options = settings, site.recorder, site.options
+        self._settings, self._recorder, self._options = settings, site.recorder, site.options
         self.elapsed = 0
         """How many messages of the index have gone by. This is the clock."""
         self.live = Snapshot()
         self.retrains: list[Retrain] = []
-        self._senders = Senders()
         self._publisher = site.new_publisher()
+
+    @property
+    def pipeline(self) -> Pipeline:
+        return Pipeline(self.live, Senders(), self._options)
 
     def learn(self, entries: Iterable[Entry], seen: Callable[[Entry], None]) -> None:
         import_labels(
@@ -67,7 +70,7 @@ class Sandbox:
         )
 
     def classify(self, message: bytes) -> Classified:
-        return classify(message, _ENVELOPE, self.live, self._senders, self.options)
+        return self.pipeline.classify_now(message, _ENVELOPE)
 
     def log(self, message: bytes, classified: Classified, chance: random.Random) -> bool:
         """Log a verdict, and say whether its message now waits in the audit sample."""
@@ -92,15 +95,14 @@ class Sandbox:
         return due.cause if due else None
 
     def retrain(self, cause: str) -> None:
-        version = retrain(self.store, self._settings.retrain, self.options, cause)
+        version = retrain(self.store, self._settings.retrain, self._options, cause)
         self.retrains.append(Retrain(self.elapsed, cause, version))
         expire(self.store, self._settings.store)
         self._publish()
 
     def examples(self) -> list[Example]:
         with self.store.reading() as db:
-            labelled = samples.revised(db, 0, state.read(db).label_revision)
-            return [example for sample, features in labelled if (example := example_of(sample, features))]
+            return [example for _, example in read_examples(db, state.read(db).label_revision)]
 
     def _publish(self) -> None:
         with self.store.reading() as db:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hamguard_learner.mail import Origin, name_features, read_mail
+from hamguard_learner.features.extractor import Extractor
 from hamguard_learner.mail.mailboxes import Index
 from hamguard_learner.model.example import Example
 from hamguard_learner.model.scorer import stage_shifts
@@ -17,10 +17,9 @@ from hamguard_learner.training.candidates import CANDIDATES
 from hamguard_learner.training.prequential import fit_rows
 from hamguard_learner.training.timeline import arrange
 from hamguard_milter.evaluation.sandbox import Sandbox
-from hamguard_milter.live.options import Options
 
 SHOWN = 10
-_WITNESSES = 3
+_NAMING_MESSAGES = 3
 """Features are hashes and may collide, so each takes the name that most of a few messages give it."""
 
 
@@ -60,7 +59,7 @@ def stage_changes(
     # The pieces of one phrase come and go together, so they shift alike, and one stands for all.
     sizes, places = np.unique(shifts[seen], return_index=True)
     rising, falling = seen[places[sizes > 0]][::-1][:SHOWN].tolist(), seen[places[sizes < 0]][:SHOWN].tolist()
-    names = _names({*rising, *falling}, index, sandbox.options)
+    names = _names({*rising, *falling}, index, sandbox.pipeline.extractor)
 
     def shown(features: list[int]) -> list[Shift]:
         return [Shift(names[f], float(first[f]), float(second[f])) for f in features if f in names]
@@ -75,18 +74,17 @@ def _refitted(model: Model, name: str, examples: Sequence[Example]) -> Model:
     return replace(model, classifier=classifier)
 
 
-def _names(features: set[int], index: Index, options: Options) -> dict[int, str]:
-    origin = Origin(authserv_id=options.authserv_id)
+def _names(features: set[int], index: Index, extractor: Extractor) -> dict[int, str]:
     votes = {feature: Counter[str]() for feature in features}
     for entry in index:
-        wanted = [feature for feature, names in votes.items() if names.total() < _WITNESSES]
+        wanted = [feature for feature, names in votes.items() if names.total() < _NAMING_MESSAGES]
         if not wanted:
             break
         if entry.raw is None:
             continue
-        present = np.intersect1d(read_mail(entry.raw, origin, options.scan_bytes).features.indices, wanted)
+        present = np.intersect1d(extractor.features(entry.raw).indices, wanted)
         if len(present):
-            named = name_features(entry.raw, origin, options.scan_bytes)
+            named = extractor.names(entry.raw)
             for feature in present.tolist():
                 votes[feature][named[feature]] += 1
     return {feature: names.most_common(1)[0][0] for feature, names in votes.items() if names}

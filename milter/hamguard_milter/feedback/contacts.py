@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import Connection
 
 from hamguard_learner.labels import Label
-from hamguard_learner.mail import Mail
+from hamguard_learner.mail.message import Mail
 from hamguard_milter.envelope import Envelope, mailbox
 from hamguard_milter.live.senders import correspondent_key, sent_key
 from hamguard_store.queries import samples, senders

@@ -1,25 +1,33 @@
 """Finding or making the stored sample that a label or an audit belongs to."""
 
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from sqlalchemy import Connection
 
 from hamguard_learner.errors import HamguardError, NotFound
-from hamguard_learner.features.vector import FEATURE_VERSION
-from hamguard_learner.mail import Mail
+from hamguard_learner.features.vector import Features
+from hamguard_learner.mail.message import Mail
 from hamguard_milter.envelope import mailboxes
+from hamguard_milter.live.examples import to_stored
 from hamguard_store.queries import samples, verdicts
-from hamguard_store.records import LoggedVerdict, Sample, StoredFeatures
+from hamguard_store.records import LoggedVerdict, Sample
 
 
-def sample_of_message(
-    db: Connection,
-    message: bytes,
-    mail: Mail,
-    judged_spam: bool | None,
-    arrived_at: datetime | None,
-    now: datetime,
-) -> Sample:
+@dataclass(frozen=True, slots=True)
+class Submitted:
+    """A message that was reported in full."""
+
+    message: bytes
+    mail: Mail
+    features: Features
+    judged_spam: bool | None
+    """The live model's verdict before the label is learned."""
+    arrived_at: datetime | None
+
+
+def sample_of_message(db: Connection, submitted: Submitted, now: datetime) -> Sample:
+    message, mail = submitted.message, submitted.mail
     if sample := samples.by_digest(db, mail.digest):
         samples.supply_message(db, sample.id, message)
         return sample
@@ -29,17 +37,17 @@ def sample_of_message(
     return samples.add(
         db,
         mailboxes(mail.recipients),
-        StoredFeatures(FEATURE_VERSION, mail.features.to_bytes()),
+        to_stored(submitted.features),
         message,
         digest=mail.digest,
         stored_at=now,
-        arrived_at=arrived_at or _date(mail, now),
+        arrived_at=submitted.arrived_at or _date(mail, now),
         client_address="",
         helo="",
         sender=mail.sender,
         authenticated=mail.authenticated,
         subject=mail.subject,
-        judged_spam=judged_spam,
+        judged_spam=submitted.judged_spam,
     )
 
 

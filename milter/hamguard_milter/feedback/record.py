@@ -9,14 +9,13 @@ from sqlalchemy import Connection
 
 from hamguard_learner.errors import HamguardError, NotFound
 from hamguard_learner.labels import Label
-from hamguard_learner.mail import Mail, Origin, read_mail
 from hamguard_milter.feedback import contacts
 from hamguard_milter.feedback.consensus import ADMINISTRATORS, FAIR, UNCAPPED, Channel, consensus
-from hamguard_milter.feedback.intake import sample_of_message, sample_of_verdict
+from hamguard_milter.feedback.intake import Submitted, sample_of_message, sample_of_verdict
 from hamguard_milter.live.folder import LiveFolder
 from hamguard_milter.live.options import Options
 from hamguard_milter.live.publisher import Publisher
-from hamguard_milter.live.snapshot import Snapshot
+from hamguard_milter.live.snapshot import Snapshot, feature_version
 from hamguard_store.database import Store
 from hamguard_store.queries import labels, samples, state
 from hamguard_store.records import LabelEvent, Sample
@@ -61,18 +60,13 @@ class Recorder:
         `live` judges the messages that were never delivered. It is the live folder's unless given.
         """
         live = live or self.folder.current()
-        read = [
-            _read(each.about, live, self.options) if isinstance(each.about, bytes) else None
-            for each in reports
-        ]
+        read = [_read(report, live, self.options) for report in reports]
         outcomes = []
         with self.store.writing() as db:
             trained = state.lock(db).live_model is not None
-            for report, seen in zip(reports, read, strict=True):
+            for report, about in zip(reports, read, strict=True):
                 now = self.store.now()
-                outcomes.append(
-                    _label(db, _sample(db, report, seen, now), report, trained, self.reporter_cap, now)
-                )
+                outcomes.append(_label(db, _sample(db, about, now), report, trained, self.reporter_cap, now))
         return outcomes
 
     def baseline(self) -> Snapshot:
@@ -91,25 +85,26 @@ def reporter_name(name: str) -> str:
     return name.strip().lower()[:REPORTER_LENGTH]
 
 
-def _read(message: bytes, live: Snapshot | None, options: Options) -> tuple[Mail, bool | None]:
-    """The message, and whether it is judged spam before its label is known."""
+def _read(report: Report, live: Snapshot | None, options: Options) -> Submitted | str | int:
+    """What a report is about, with a message parsed. This is slow, so it comes before the transaction."""
+    if not isinstance(message := report.about, bytes):
+        return message
     if not message.strip():
         raise HamguardError("The reported message is empty.")
-    mail = read_mail(message, Origin(authserv_id=options.authserv_id), options.scan_bytes)
-    if live is None or live.scorer is None:
-        return mail, None
-    return mail, live.scorer.judge(mail.features, mail.digest).spam
+    mail, features = options.extractor(feature_version(live)).read(message)
+    judged_spam = live.scorer.judge(features, mail.digest).spam if live and live.scorer else None
+    return Submitted(message, mail, features, judged_spam, report.arrived_at)
 
 
-def _sample(db: Connection, report: Report, seen: tuple[Mail, bool | None] | None, now: datetime) -> Sample:
-    match report.about:
-        case bytes(message) if seen:
-            return sample_of_message(db, message, *seen, report.arrived_at, now)
+def _sample(db: Connection, about: Submitted | str | int, now: datetime) -> Sample:
+    match about:
+        case Submitted():
+            return sample_of_message(db, about, now)
         case str(verdict_id):
             return sample_of_verdict(db, verdict_id, now)
         case int(key) if (sample := samples.by_id(db, key)) and sample.digest:
             return sample
-    raise NotFound(f"There is no sample {report.about!a}.")
+    raise NotFound(f"There is no sample {about!a}.")
 
 
 def _label(db: Connection, sample: Sample, report: Report, trained: bool, cap: int, now: datetime) -> Outcome:

@@ -1,48 +1,92 @@
-"""The one function that turns a message into a verdict, whichever way it came in."""
+"""The one way from a message to its verdict: parse, await the checks, score, decide for each recipient."""
 
-import os
-import time
-from dataclasses import dataclass, replace
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
 
-from hamguard_learner.labels import JUNK_SCORE
-from hamguard_learner.mail import Mail, Origin, read_mail
+from hamguard_learner.features.extractor import Extractor
+from hamguard_learner.features.origin import Origin
+from hamguard_learner.features.signals import Signal
+from hamguard_learner.features.vector import Features
+from hamguard_learner.labels import label_for
+from hamguard_learner.mail.message import Mail
 from hamguard_learner.model.scorer import Judgement
+from hamguard_milter.checks.runner import CHECKS, Check, run_checks
 from hamguard_milter.envelope import Envelope
-from hamguard_milter.filter.policy import Ruling, overrule
-from hamguard_milter.filter.verdict import Action, Reason, Verdict
+from hamguard_milter.filter.policy import decide, one_for_all
+from hamguard_milter.filter.verdict import Action, Reason, Verdict, new_id
 from hamguard_milter.live.options import Options
 from hamguard_milter.live.senders import Senders
-from hamguard_milter.live.snapshot import Snapshot
+from hamguard_milter.live.snapshot import Snapshot, feature_version
 
-RULE_SCORE = 100.0
-"""The score, plus or minus, when a rule overturns the model."""
+Parse = Callable[[], tuple[Mail, Features]]
 
 
 @dataclass(frozen=True, slots=True)
 class Classified:
     verdict: Verdict
+    """What is done with the message, for all of its recipients."""
     mail: Mail | None = None
+    features: Features | None = None
+    """None for outgoing mail, and like `mail`, if parsing failed."""
     judgement: Judgement | None = None
+    by_recipient: Mapping[str, Verdict] = field(default_factory=dict)
+    """The verdict that each recipient's own rules and contacts call for."""
+
+    @property
+    def authenticated(self) -> bool:
+        return self.features is not None and _is_authenticated(self.features)
 
 
-def classify(
-    message: bytes, envelope: Envelope, live: Snapshot | None, senders: Senders, options: Options
-) -> Classified:
-    mail = read_mail(message, origin_of(envelope, options), options.scan_bytes)
-    if envelope.login:
-        detail = "Mail from an authenticated user is not filtered."
-        return Classified(Verdict(new_id(), Action.DELIVER, Reason.OUTGOING, detail=detail), mail)
-    if live is None:
-        return Classified(unscored("No model could be loaded; run hamguard doctor.", options), mail)
+async def _parse_inline(parse: Parse) -> tuple[Mail, Features]:
+    return parse()
 
-    judgement = live.scorer.judge(mail.features, mail.digest) if live.scorer else None
-    verdict = _by_model(judgement, live, envelope)
-    reported = verdict.reason is Reason.REPORTED
-    if ruling := overrule(mail, envelope.recipients, senders, options.traps, reported):
-        verdict = _by_ruling(verdict, ruling)
-    if options.shadow:
-        verdict = replace(verdict, action=Action.DELIVER, shadow=True)
-    return Classified(verdict, mail, judgement)
+
+@dataclass(frozen=True, slots=True)
+class Pipeline:
+    snapshot: Snapshot | None
+    senders: Senders
+    options: Options
+    checks: tuple[Check, ...] = CHECKS
+
+    @property
+    def extractor(self) -> Extractor:
+        return self.options.extractor(feature_version(self.snapshot))
+
+    async def classify(
+        self,
+        message: bytes,
+        envelope: Envelope,
+        run_parser: Callable[[Parse], Awaitable[tuple[Mail, Features]]] = _parse_inline,
+    ) -> Classified:
+        """Only the cost of parsing grows with the message, so `run_parser` may move that elsewhere."""
+        origin = Origin(envelope.client_address, envelope.helo)
+        mail, features = await run_parser(partial(self.extractor.read, message, origin))
+        if envelope.login:
+            detail = "Mail from an authenticated user is not filtered."
+            return Classified(Verdict(new_id(), Action.DELIVER, Reason.OUTGOING, detail=detail), mail)
+
+        features = replace(features, signals=await run_checks(self.checks, mail, envelope))
+        if self.snapshot is None:
+            verdict = unscored("No model could be loaded; run hamguard doctor.", self.options)
+            return Classified(verdict, mail, features)
+
+        scorer = self.snapshot.scorer
+        judgement = scorer.judge(features, mail.digest) if scorer else None
+        by_model = _by_model(judgement, self.snapshot, envelope.may_reject)
+
+        by_recipient = decide(
+            by_model, mail, _is_authenticated(features), envelope.recipients, self.senders, self.options.traps
+        )
+        verdict = one_for_all(by_model, by_recipient.values())
+        if self.options.shadow:
+            verdict = replace(verdict, action=Action.DELIVER, shadow=True)
+        return Classified(verdict, mail, features, judgement, by_recipient)
+
+    def classify_now(self, message: bytes, envelope: Envelope) -> Classified:
+        """For a caller that has no event loop."""
+        return asyncio.run(self.classify(message, envelope))
 
 
 def unscored(detail: str, options: Options) -> Verdict:
@@ -52,41 +96,23 @@ def unscored(detail: str, options: Options) -> Verdict:
     )
 
 
-def origin_of(envelope: Envelope, options: Options) -> Origin:
-    return Origin(envelope.client_address, envelope.helo, options.authserv_id)
+def _is_authenticated(features: Features) -> bool:
+    return bool(features.signals.get(Signal.AUTHENTICATED))
 
 
-def new_id() -> str:
-    """Time first, so that the index of ids grows at one end; then enough chance for any number of nodes."""
-    return f"{int(time.time()):08x}{os.urandom(7).hex()}"
-
-
-def _by_model(judgement: Judgement | None, live: Snapshot, envelope: Envelope) -> Verdict:
+def _by_model(judgement: Judgement | None, snapshot: Snapshot, may_reject: bool) -> Verdict:
     if judgement is None:
         return Verdict(
-            new_id(), Action.DELIVER, Reason.UNTRAINED, tests=("HG_UNTRAINED",), detail=live.lacking
+            new_id(), Action.DELIVER, Reason.UNTRAINED, tests=("HG_UNTRAINED",), detail=snapshot.lacking
         )
-    spam = judgement.score >= JUNK_SCORE
     action = Action.DELIVER
-    if spam:
-        action = Action.REJECT if judgement.reject and envelope.may_reject else Action.JUNK
-    tests = ("HG_" + judgement.stage.upper().replace(" ", "_"),)
+    if judgement.spam:
+        action = Action.REJECT if judgement.reject and may_reject else Action.JUNK
     if judgement.reported:
-        detail = f"This message or a near copy was reported as {'spam' if spam else 'ham'}."
-        return Verdict(
-            new_id(), action, Reason.REPORTED, judgement.score, live.model_id, ("HG_REPORTED",), detail
-        )
-    detail = (
-        f"The model ({judgement.stage}) scored it {'at or above' if spam else 'below'} the junk threshold."
-    )
-    return Verdict(new_id(), action, Reason.MODEL, judgement.score, live.model_id, tests, detail)
-
-
-def _by_ruling(verdict: Verdict, ruling: Ruling) -> Verdict:
-    tests = (*verdict.tests, f"HG_{ruling.reason.upper()}")
-    verdict = replace(verdict, reason=ruling.reason, detail=ruling.detail, tests=tests)
-    if ruling.spam == (verdict.label == "spam"):
-        return verdict
-    if ruling.spam:
-        return replace(verdict, action=Action.JUNK, score=RULE_SCORE)
-    return replace(verdict, action=Action.DELIVER, score=-RULE_SCORE)
+        reason, test = Reason.REPORTED, "HG_REPORTED"
+        detail = f"This message or a near copy was reported as {label_for(judgement.spam)}."
+    else:
+        reason, test = Reason.MODEL, "HG_" + judgement.stage.upper().replace(" ", "_")
+        side = "at or above" if judgement.spam else "below"
+        detail = f"The model ({judgement.stage}) scored it {side} the junk threshold."
+    return Verdict(new_id(), action, reason, judgement.score, snapshot.model_id, (test,), detail)

@@ -1,56 +1,82 @@
-"""What overrules the model: rules, traps, replies and correspondents."""
+"""Deciding for each recipient: rules, traps, replies and correspondents overrule the model."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
-from hamguard_learner.mail import Mail
+from hamguard_learner.labels import Label
+from hamguard_learner.mail.message import Mail
 from hamguard_milter.envelope import mailbox
-from hamguard_milter.filter.verdict import Reason
+from hamguard_milter.filter.verdict import Action, Reason, Verdict
 from hamguard_milter.live.senders import Senders, correspondent_key, sent_key
+
+RULE_SCORE = 100.0
+"""The score, plus or minus, when a rule overturns the model."""
 
 
 @dataclass(frozen=True, slots=True)
 class Ruling:
-    spam: bool
+    label: Label
     reason: Reason
     detail: str
 
 
-def overrule(
-    mail: Mail, recipients: tuple[str, ...], senders: Senders, traps: tuple[str, ...], reported: bool
-) -> Ruling | None:
-    """One ruling for all recipients, or None to leave it to the model. Where they differ, good mail wins."""
+_TRAPPED = Ruling("spam", Reason.TRAP, "It was sent to a spam trap.")
+_REPLY = Ruling("ham", Reason.REPLY, "It replies to mail that a user here sent.")
+_CORRESPONDENT = Ruling(
+    "ham", Reason.CORRESPONDENT, "A recipient wrote to or rescued this authenticated sender."
+)
+
+
+def decide(
+    by_model: Verdict,
+    mail: Mail,
+    authenticated: bool,
+    recipients: tuple[str, ...],
+    senders: Senders,
+    traps: tuple[str, ...],
+) -> dict[str, Verdict]:
+    """Each recipient's verdict. If none is known, the key is empty and only the site's rules apply."""
+    recipients = recipients or ("",)
     if not (senders.rules or len(senders.contacts) or traps):
-        return None
+        return dict.fromkeys(recipients, by_model)
     # A report of this very message says more than who its sender is.
-    reply = not reported and any(senders.knows(sent_key(message_id)) for message_id in mail.references)
-    rulings = [
-        _for_recipient(mail, recipient, senders, traps)
-        or _by_contact(mail, recipient, senders, reported, reply)
-        for recipient in recipients or ("",)
-    ]
-    if kept := next((ruling for ruling in rulings if ruling and not ruling.spam), None):
+    contacts_count = by_model.reason is not Reason.REPORTED
+    is_reply = contacts_count and any(senders.knows(sent_key(each)) for each in mail.references)
+
+    def ruling_for(recipient: str) -> Ruling | None:
+        if recipient.lower() in traps:
+            return _TRAPPED
+        match senders.rule(mail.sender, mailbox(recipient), authenticated):
+            case "allow", pattern:
+                return Ruling(
+                    "ham", Reason.ALLOWED, f"A rule allows {pattern!a}, and the sender is authenticated."
+                )
+            case "block", pattern:
+                return Ruling("spam", Reason.BLOCKED, f"A rule blocks {pattern!a}.")
+        if is_reply:
+            return _REPLY
+        if contacts_count and authenticated and senders.knows(correspondent_key(recipient, mail.sender)):
+            return _CORRESPONDENT
+        return None
+
+    return {recipient: _overruled(by_model, ruling_for(recipient)) for recipient in recipients}
+
+
+def one_for_all(by_model: Verdict, verdicts: Collection[Verdict]) -> Verdict:
+    """All recipients get the same copy, so one ruling can keep it out of Junk, and junking it takes all."""
+    ruled = [verdict for verdict in verdicts if verdict != by_model]
+    if kept := next((verdict for verdict in ruled if verdict.label == "ham"), None):
         return kept
-    return rulings[0] if all(rulings) else None
+    return ruled[0] if len(ruled) == len(verdicts) else by_model
 
 
-def _for_recipient(mail: Mail, recipient: str, senders: Senders, traps: tuple[str, ...]) -> Ruling | None:
-    if recipient.lower() in traps:
-        return Ruling(True, Reason.TRAP, "It was sent to a spam trap.")
-    match senders.rule(mail.sender, mailbox(recipient), mail.authenticated):
-        case "allow", pattern:
-            return Ruling(
-                False, Reason.ALLOWED, f"A rule allows {pattern!a}, and the sender is authenticated."
-            )
-        case "block", pattern:
-            return Ruling(True, Reason.BLOCKED, f"A rule blocks {pattern!a}.")
-    return None
-
-
-def _by_contact(mail: Mail, recipient: str, senders: Senders, reported: bool, reply: bool) -> Ruling | None:
-    if reply:
-        return Ruling(False, Reason.REPLY, "It replies to mail that a user here sent.")
-    if not reported and mail.authenticated and senders.knows(correspondent_key(recipient, mail.sender)):
-        return Ruling(
-            False, Reason.CORRESPONDENT, "A recipient wrote to or rescued this authenticated sender."
-        )
-    return None
+def _overruled(verdict: Verdict, ruling: Ruling | None) -> Verdict:
+    if ruling is None:
+        return verdict
+    tests = (*verdict.tests, f"HG_{ruling.reason.upper()}")
+    verdict = replace(verdict, reason=ruling.reason, detail=ruling.detail, tests=tests)
+    if ruling.label == verdict.label:
+        return verdict
+    if ruling.label == "spam":
+        return replace(verdict, action=Action.JUNK, score=RULE_SCORE)
+    return replace(verdict, action=Action.DELIVER, score=-RULE_SCORE)

@@ -1,5 +1,7 @@
-"""What the protocols hand to the service, and what they get back."""
+"""The verdict on a message, and the filter as the protocols see it."""
 
+import os
+import time
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
@@ -48,6 +50,11 @@ class Verdict:
     @property
     def label(self) -> Label:
         return label_for(self.score >= JUNK_SCORE)
+
+
+def new_id() -> str:
+    """The time, so that the index of ids grows at one end; then random bits for any number of nodes."""
+    return f"{int(time.time()):08x}{os.urandom(7).hex()}"
 
 
 class ReportError(Exception):

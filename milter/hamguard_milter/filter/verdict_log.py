@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
 
-from hamguard_learner.features.vector import FEATURE_VERSION
 from hamguard_milter.envelope import Envelope, mailboxes
 from hamguard_milter.feedback import audit, contacts
 from hamguard_milter.filter.pipeline import Classified
 from hamguard_milter.filter.verdict import Reason
+from hamguard_milter.live.examples import to_stored
 from hamguard_store import StoreError
 from hamguard_store.database import Store
 from hamguard_store.queries import senders, verdicts
@@ -47,7 +47,7 @@ class LogEntry:
         chance: random.Random,
     ) -> Self:
         drawn = audit.draw(message, audit_rate, chance)
-        return cls(at, envelope, classified, drawn if classified.mail and not envelope.login else None)
+        return cls(at, envelope, classified, drawn if classified.features else None)
 
 
 def write(store: Store, entries: Sequence[LogEntry], audits_per_day: int) -> None:
@@ -56,8 +56,8 @@ def write(store: Store, entries: Sequence[LogEntry], audits_per_day: int) -> Non
     for entry in entries:
         if (mail := entry.classified.mail) and entry.envelope.login:
             known += contacts.of_outgoing(mail, entry.envelope, entry.at)
-        elif mail:
-            features[entry.classified.verdict.id] = StoredFeatures(FEATURE_VERSION, mail.features.to_bytes())
+        elif entry.classified.features:
+            features[entry.classified.verdict.id] = to_stored(entry.classified.features)
     rows = [_row(entry) for entry in entries]
     with store.writing() as db:
         verdicts.add(db, rows, features)
@@ -130,7 +130,7 @@ def _row(entry: LogEntry) -> NewVerdict:
         sender=mail.sender if mail else "",
         subject=mail.subject if mail else "",
         message_id=mail.message_id if mail else "",
-        authenticated=mail.authenticated if mail else False,
+        authenticated=entry.classified.authenticated,
         rival_spam=mail.rival_spam if mail else None,
         action=verdict.action,
         reason=verdict.reason,

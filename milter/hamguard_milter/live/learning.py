@@ -11,7 +11,8 @@ from hamguard_learner.model.example import Example
 from hamguard_learner.model.memory import CAPACITY as REMEMBERED_REPORTS
 from hamguard_learner.model.online import OnlineLearner
 from hamguard_learner.model.trained import Model
-from hamguard_milter.live.examples import example_of
+from hamguard_milter.live.examples import example_of, features_of
+from hamguard_milter.live.options import Options
 from hamguard_store.queries import samples
 from hamguard_store.records import StoredModel
 
@@ -19,18 +20,20 @@ from hamguard_store.records import StoredModel
 class Learning:
     _revision: int
 
-    def __init__(self, db: Connection, version: StoredModel, model: Model) -> None:
+    def __init__(self, db: Connection, version: StoredModel, model: Model, options: Options) -> None:
         self.version = version
         self.model = model
+        self._extractor = options.extractor(model.feature_version)
         self._start(db)
 
     def catch_up(self, db: Connection, revision: int) -> None:
-        for sample, features in samples.revised(db, self._revision, revision):
+        for sample, stored in samples.revised(db, self._revision, revision):
             if sample.id in self._seen:
                 self._start(db)
                 return self.catch_up(db, revision)
             self._seen.add(sample.id)
-            if example := example_of(sample, features, self.version.id):
+            features = stored and features_of(db, sample, stored, self._extractor)
+            if features and (example := example_of(sample, features, self.version.id)):
                 self.learner.learn(example)
             else:
                 self.learner.discard(sample.id)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from hamguard_learner.features.extractor import Extractor
+
 
 @dataclass(frozen=True, slots=True)
 class Options:
@@ -14,3 +16,6 @@ class Options:
     shadow: bool
     defer_on_error: bool
     traps: tuple[str, ...]
+
+    def extractor(self, feature_version: int) -> Extractor:
+        return Extractor(feature_version, self.authserv_id, self.scan_bytes)

@@ -118,7 +118,7 @@ class Publisher:
             from hamguard_milter.live.learning import Learning  # river takes seconds to import.
 
             try:
-                return Learning(db, version, self._model(db, version))
+                return Learning(db, version, self._model(db, version), self._options)
             except HamguardError as error:
                 log.error("Refused model %s: %s", version.id, error)
             tried.add(model_id)

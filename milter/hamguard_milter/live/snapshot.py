@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from hamguard_learner.features.versions import FEATURE_VERSION
 from hamguard_learner.model.scorer import Layer, Scorer
 from hamguard_learner.model.trained import Model
 
@@ -22,3 +23,8 @@ class Snapshot:
     def __post_init__(self) -> None:
         if self.model is not None and self.layer is not None:
             object.__setattr__(self, "scorer", Scorer(self.model, self.layer))
+
+
+def feature_version(snapshot: Snapshot | None) -> int:
+    """The features to read mail into: those of the model in use, which may predate this release."""
+    return snapshot.model.feature_version if snapshot and snapshot.model else FEATURE_VERSION

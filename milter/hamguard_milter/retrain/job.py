@@ -1,7 +1,7 @@
 """A retrain from start to end: lease, labels, training, and promotion."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import Any
@@ -9,23 +9,21 @@ from typing import Any
 from sqlalchemy import Connection
 
 from hamguard_learner.errors import HamguardError
-from hamguard_learner.features.vector import FEATURE_VERSION
-from hamguard_learner.mail import Origin, read_mail
+from hamguard_learner.features.versions import FEATURE_VERSION
 from hamguard_learner.model.example import Example
 from hamguard_learner.model.trained import Model
 from hamguard_learner.training.train import Training, train
+from hamguard_learner.training.validation import Progress
 from hamguard_milter.config import Retrain
-from hamguard_milter.live.examples import example_of
 from hamguard_milter.live.options import Options
 from hamguard_milter.live.publisher import load_model
+from hamguard_milter.retrain.labels import read_examples, update_features
 from hamguard_milter.retrain.lease import Lease
-from hamguard_milter.retrain.versions import RETRAIN_LEASE, ModelVersion, find_version
+from hamguard_milter.retrain.versions import RETRAIN_LEASE, ModelVersion, find_version, is_from_later_release
 from hamguard_store import StoreError
 from hamguard_store.database import Store
 from hamguard_store.queries import model_versions, retrains, samples, state
-from hamguard_store.records import SiteState, StoredFeatures
-
-Progress = Callable[[str, float], None]
+from hamguard_store.records import SiteState
 
 
 def retrain(
@@ -54,11 +52,9 @@ def retrain_unless_done(
     with lease:
         with store.reading() as db:
             latest = retrains.latest(db)
-        return (
-            None
-            if latest and latest.id != last_run
-            else _run(store, settings, options, lease, cause, lambda step, done: None)
-        )
+        if latest and latest.id != last_run:
+            return None
+        return _run(store, settings, options, lease, cause, lambda step, done: None)
 
 
 def _run(
@@ -66,6 +62,10 @@ def _run(
 ) -> ModelVersion:
     with store.writing() as db:
         began = state.lock(db)
+        if is_from_later_release(model_versions.by_id(db, began.live_model)):
+            raise HamguardError(
+                f"Model {began.live_model} was made by a newer hamguard. Upgrade this one first."
+            )
         state.change(db, retrain_request=None)
         run = retrains.start(db, store.now(), cause, began.label_revision)
 
@@ -98,16 +98,15 @@ def _note(store: Store, run: int, **values: Any) -> None:
 def _train(
     store: Store, settings: Retrain, options: Options, began: SiteState, progress: Progress
 ) -> Training:
-    _update_features(store, options)
+    update_features(store, options.extractor(FEATURE_VERSION))
     examples: list[Example] = []
     fresh: set[int] = set()
     with store.reading() as db:
         live, trained_until = _live_model(db, began.live_model)
-        for sample, features in samples.revised(db, 0, began.label_revision):
-            if example := example_of(sample, features, began.live_model):
-                examples.append(example)
-                if sample.revision > trained_until:
-                    fresh.add(sample.id)
+        for revision, example in read_examples(db, began.label_revision, began.live_model):
+            examples.append(example)
+            if revision > trained_until:
+                fresh.add(example.key)
     with _cluster(settings.dask):
         jobs = -1 if settings.dask else settings.jobs
         return train(
@@ -121,18 +120,6 @@ def _live_model(db: Connection, model_id: int | None) -> tuple[Model | None, int
         with suppress(HamguardError):
             return load_model(db, version), version.label_revision
     return None, 0
-
-
-def _update_features(store: Store, options: Options) -> None:
-    """After an upgrade that changed the features, compute them again from the stored messages."""
-    with store.reading() as db:
-        outdated = samples.outdated(db, FEATURE_VERSION, 0, 1 << 62)
-    for sample, _ in outdated:
-        with store.writing() as db:
-            if message := samples.message(db, sample.id):
-                origin = Origin(sample.client_address, sample.helo, options.authserv_id)
-                features = read_mail(message, origin, options.scan_bytes).features
-                samples.replace_features(db, sample.id, StoredFeatures(FEATURE_VERSION, features.to_bytes()))
 
 
 @contextmanager

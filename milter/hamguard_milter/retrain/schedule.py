@@ -6,13 +6,13 @@ from datetime import datetime, timedelta
 from apscheduler.triggers.cron import CronTrigger
 from sqlalchemy import Connection
 
-from hamguard_learner.features.vector import FEATURE_VERSION
+from hamguard_learner.features.versions import FEATURE_VERSION
 from hamguard_learner.model.example import MIN_LABELS
 from hamguard_milter.config import Retrain
-from hamguard_milter.retrain.versions import RETRAIN_LEASE
+from hamguard_milter.retrain.versions import RETRAIN_LEASE, is_from_later_release
 from hamguard_store.database import Store
 from hamguard_store.queries import model_versions, retrains, samples, state
-from hamguard_store.records import LoggedRetrain, SiteState
+from hamguard_store.records import LoggedRetrain, SiteState, StoredModel
 
 DRIFT_LABELS = 50
 """New labels that an early retrain waits for: with fewer it would find the same model."""
@@ -43,10 +43,12 @@ def retrain_due(store: Store, settings: Retrain, drifting: bool) -> Due | None:
         if retrains.is_leased(db, RETRAIN_LEASE, store.now()):
             return None
         current, last = state.read(db), retrains.latest(db)
+        if is_from_later_release(live := model_versions.by_id(db, current.live_model)):
+            return None  # Retraining is left to the nodes that have been upgraded.
         cause = current.retrain_request or _takeover(last)
         urgent = cause is not None
         if cause is None and settings.automatic:
-            cause = _upgrade(db, current, last) or _new_labels(
+            cause = _upgrade(db, live, last) or _new_labels(
                 db, settings, current, last, drifting, store.now()
             )
     return Due(cause, last.id if last else 0, current.label_revision, urgent) if cause else None
@@ -57,11 +59,12 @@ def _takeover(last: LoggedRetrain | None) -> str | None:
     return "takeover" if last and last.finished_at is None and last.cause != "takeover" else None
 
 
-def _upgrade(db: Connection, current: SiteState, last: LoggedRetrain | None) -> str | None:
-    live, cause = model_versions.by_id(db, current.live_model), f"feature version {FEATURE_VERSION}"
-    return (
-        cause if live and live.feature_version != FEATURE_VERSION and last and last.cause != cause else None
-    )
+def _upgrade(db: Connection, live: StoredModel | None, last: LoggedRetrain | None) -> str | None:
+    """Once for each feature version, and not again if its model is refused or rolled back."""
+    cause = f"feature version {FEATURE_VERSION}"
+    if live is None or live.feature_version == FEATURE_VERSION or (last and last.cause == cause):
+        return None
+    return None if model_versions.any_with_features(db, FEATURE_VERSION) else cause
 
 
 def _new_labels(

@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from hamguard_learner.errors import HamguardError, NotFound
+from hamguard_learner.features.versions import FEATURE_VERSION
 from hamguard_milter.live.publisher import load_model
 from hamguard_store.database import Store
 from hamguard_store.queries import model_versions, state
@@ -67,6 +68,11 @@ def request_retrain(store: Store) -> None:
     """Have a running server retrain, and return at once."""
     with store.writing() as db:
         state.change(db, retrain_request="requested")
+
+
+def is_from_later_release(version: StoredModel | None) -> bool:
+    """While nodes are upgraded one by one, those that come later find such a model live."""
+    return version is not None and version.feature_version > FEATURE_VERSION
 
 
 def _find(db: Connection, model_id: int | None) -> StoredModel:

@@ -11,13 +11,14 @@ from dataclasses import replace
 from functools import partial
 
 from hamguard_learner.errors import HamguardError
+from hamguard_learner.features.vector import Features
 from hamguard_learner.labels import Label
-from hamguard_learner.mail import attached_messages
+from hamguard_learner.mail.message import Mail, attached_messages
 from hamguard_milter.envelope import Envelope
 from hamguard_milter.feedback.consensus import Channel
 from hamguard_milter.feedback.record import Outcome, Report
 from hamguard_milter.filter.counters import Meter
-from hamguard_milter.filter.pipeline import Classified, classify, unscored
+from hamguard_milter.filter.pipeline import Classified, Parse, Pipeline, unscored
 from hamguard_milter.filter.verdict import Action, Reason, ReportError, Verdict
 from hamguard_milter.filter.verdict_log import LogEntry, VerdictLog
 from hamguard_milter.server.forked import forked
@@ -28,9 +29,9 @@ log = logging.getLogger(__name__)
 mail_log = logging.getLogger("hamguard.mail")
 
 INLINE_BYTES = 1 << 16
-"""A message up to this size is scored in less time than it takes to hand it to a thread and back."""
+"""A message up to this size is parsed in less time than it takes to hand it to a thread and back."""
 THREAD_BYTES = 1 << 20
-"""Past this size, single steps of reading hold the GIL for so long that other mail would wait."""
+"""Past this size, single steps of parsing hold the GIL for so long that other mail would wait."""
 
 
 class Gateway:
@@ -41,17 +42,14 @@ class Gateway:
         self._options = site.options
         self._log = VerdictLog(site.store, site.settings.feedback.audit_per_day)
         self._chance = random.Random()
-        # Threads of their own, so that a slow store cannot use up those that score large messages.
+        # Threads of their own, so that a slow store cannot use up those that parse large messages.
         self._reporting = ThreadPoolExecutor(2, "reports")
 
     async def check(self, message: bytes, envelope: Envelope) -> Verdict:
         started = time.perf_counter()
-        if len(message) > INLINE_BYTES:
-            classified = await asyncio.to_thread(self._classify, message, envelope)
-        else:
-            classified = self._classify(message, envelope)
+        classified = await self._classify(message, envelope)
         try:
-            await self._take_reports(message, envelope, classified.verdict)
+            await self._take_reports(message, envelope, classified)
         except ReportError:
             deferred = replace(
                 classified.verdict, action=Action.DEFER, detail="The report could not be stored."
@@ -75,18 +73,18 @@ class Gateway:
         self._reporting.shutdown()
         self._log.close()
 
-    def _classify(self, message: bytes, envelope: Envelope) -> Classified:
-        folder = self._folder
+    async def _classify(self, message: bytes, envelope: Envelope) -> Classified:
         try:
-            judge = partial(classify, message, envelope, folder.current(), folder.senders(), self._options)
-            return forked(judge) if len(message) > THREAD_BYTES else judge()
+            pipeline = Pipeline(self._folder.current(), self._folder.senders(), self._options)
+            return await pipeline.classify(message, envelope, partial(_run_parser, len(message)))
         except Exception:
             log.exception("Could not score a message")
             return Classified(unscored("Scoring failed; see the log.", self._options))
 
-    async def _take_reports(self, message: bytes, envelope: Envelope, verdict: Verdict) -> None:
-        """Learn from mail to a trap, and from what a user forwards to a report address."""
-        if verdict.reason is Reason.TRAP and envelope.sender and message.strip():
+    async def _take_reports(self, message: bytes, envelope: Envelope, classified: Classified) -> None:
+        """Learn from mail to traps alone, and from what a user forwards to a report address."""
+        reasons = {verdict.reason for verdict in classified.by_recipient.values()}
+        if reasons == {Reason.TRAP} and envelope.sender and message.strip():
             with suppress(ReportError):  # Nobody is waiting to hear that this was learned.
                 await self._record([Report(message, "spam", "trap", Channel.TRAP)])
         elif label := self._reported_label(envelope):
@@ -113,6 +111,13 @@ class Gateway:
                 exc_info=not isinstance(error, StoreError | HamguardError),
             )
             raise ReportError from error
+
+
+async def _run_parser(size: int, parse: Parse) -> tuple[Mail, Features]:
+    """Inline, in a thread or in a process of its own, so that a large message does not hold up the others."""
+    if size <= INLINE_BYTES:
+        return parse()
+    return await asyncio.to_thread(parse if size <= THREAD_BYTES else partial(forked, parse))
 
 
 def _log_line(classified: Classified, envelope: Envelope, size: int, seconds: float, stored: bool) -> None:

@@ -15,6 +15,7 @@ from multiprocessing.process import BaseProcess
 
 from hamguard_milter.config import Address
 from hamguard_milter.filter.counters import Counters
+from hamguard_milter.live.folder import LiveFolder
 from hamguard_milter.protocols.listening import check_tls, listen, listeners
 from hamguard_milter.server.process import end_with, start_logging
 from hamguard_milter.server.worker import run_worker
@@ -23,6 +24,9 @@ from hamguard_milter.site import Site
 log = logging.getLogger(__name__)
 
 START_SECONDS = 60
+"""How long mail waits for the keeper to publish, when this machine has nothing to score with."""
+CATCH_UP_SECONDS = 10
+"""The same when it has. The store may be migrating, which can take minutes."""
 LAST_WRITES_SECONDS = 60
 """After the drain, for a worker to store its last verdicts and reports."""
 RESTART_SECONDS = 1
@@ -66,7 +70,8 @@ def serve(site: Site) -> None:
     try:
         children[0].start()
         # No message should pass unscored only because it came before the first model was published.
-        deadline = time.monotonic() + START_SECONDS
+        can_score = LiveFolder(site.home.live).current() is not None
+        deadline = time.monotonic() + (CATCH_UP_SECONDS if can_score else START_SECONDS)
         while not (published.acquire(timeout=0.2) or stopping or time.monotonic() > deadline):
             _replace_dead(children)
         for child in _servers(site, sockets):

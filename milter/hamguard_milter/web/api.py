@@ -14,7 +14,6 @@ from hamguard_milter.admin.status import Status, read_status
 from hamguard_milter.envelope import Envelope, mailbox
 from hamguard_milter.feedback.consensus import Channel
 from hamguard_milter.feedback.record import Outcome, Recorder, Report, reporter_name
-from hamguard_milter.filter.pipeline import classify
 from hamguard_milter.filter.verdict import Reason
 from hamguard_milter.retrain import versions
 from hamguard_milter.web.access import Bearer, ThisRecorder, ThisSite, ThisStore, admin_bearer, bearer
@@ -67,7 +66,7 @@ def score(
     if not message.strip():
         raise HamguardError("Send the message as the request's body.")
     envelope = Envelope("api", recipients=tuple(recipient or ()))
-    verdict = classify(message, envelope, site.publish(), site.live.senders(), site.options).verdict
+    verdict = site.pipeline().classify_now(message, envelope).verdict
     return Scored(verdict.score, verdict.label, verdict.model, verdict.reason, verdict.detail)
 
 

@@ -40,7 +40,7 @@ def message(request: Request, site: ThisSite, verdict_id: str) -> Response:
         sample=stored.sample,
         reports=stored.reports,
         content=readable(stored.message) if stored.message else None,
-        why=explain_verdict(site.store, site.publish(), site.options, verdict_id),
+        why=explain_verdict(site.store, site.pipeline(), verdict_id),
         rule=site.live.senders().rule(row.sender, "", authenticated=True),
     )
 

@@ -38,6 +38,12 @@ def history(db: Connection) -> list[StoredModel]:
     return every(StoredModel, db.execute(_WITHOUT_DATA.order_by(models.c.id.desc())))
 
 
+def any_with_features(db: Connection, feature_version: int) -> bool:
+    return (
+        db.scalar(select(models.c.id).where(models.c.feature_version == feature_version).limit(1)) is not None
+    )
+
+
 def promote(db: Connection, model_id: int, now: datetime) -> None:
     """Make a model live, noting the one that it replaces so that this can be rolled back."""
     live = state.lock(db).live_model

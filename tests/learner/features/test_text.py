@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from hamguard_learner.mail import read_mail
+from hamguard_learner.mail.message import read_mail
 from tests.learner.messages import HEADER, Learned, indices, message, multipart, names, page, words
 from tests.mail import make_message
 

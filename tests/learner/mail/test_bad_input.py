@@ -3,8 +3,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hamguard_learner.features.extractor import Extractor
+from hamguard_learner.features.origin import Origin
 from hamguard_learner.features.vector import DIMENSION, SKETCH_SIZE
-from hamguard_learner.mail import Origin, attached_messages, name_features, read_mail
+from hamguard_learner.mail.message import attached_messages
 from tests.learner.mail.hostile import MB, PADDINGS, numbered
 from tests.learner.messages import HEADER, Learned, message, multipart, page, words
 from tests.mail import make_message
@@ -55,13 +57,14 @@ def model():
 
 
 def assert_well_read(raw, origin):
-    mail = read_mail(raw, origin)
-    indices = mail.features.indices
+    extractor = Extractor(authserv_id="mx")
+    mail, features = extractor.read(raw, origin)
+    indices = features.indices
     assert indices.dtype == np.uint32
     assert 0 < len(indices) < MAX_FEATURES
     assert indices[-1] < DIMENSION
-    assert mail.features.sketch.shape == (SKETCH_SIZE,)
-    named = name_features(raw, origin)
+    assert features.sketch.shape == (SKETCH_SIZE,)
+    named = extractor.names(raw, origin)
     assert indices.tolist() == sorted(named)
     assert all(name.isprintable() for name in named.values())
     stored = "".join((mail.subject, mail.sender, mail.message_id, *mail.recipients, *mail.references))
@@ -72,7 +75,7 @@ def assert_well_read(raw, origin):
 @settings(derandomize=True, max_examples=150, deadline=None)
 @given(st.lists(st.sampled_from(FRAGMENTS) | st.binary(max_size=6), max_size=40), st.text(max_size=10))
 def test_any_bytes_are_read_and_every_feature_has_a_name(fragments, helo):
-    assert_well_read(b"".join(fragments), Origin("93.184.216.34", helo, "mx"))
+    assert_well_read(b"".join(fragments), Origin("93.184.216.34", helo))
 
 
 @pytest.mark.parametrize("padding", PADDINGS)
@@ -111,5 +114,5 @@ def test_hostile_input_gives_a_bounded_number_of_features(kind):
 def test_a_tiny_scan_limit_still_reads_the_header(scan_bytes):
     for raw in (make_message("ham", 1), page("<p>hello</p>" * 50)):
         assert any(
-            name.startswith("subject word") for name in name_features(raw, Origin(), scan_bytes).values()
+            name.startswith("subject word") for name in Extractor(scan_bytes=scan_bytes).names(raw).values()
         )

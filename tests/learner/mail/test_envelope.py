@@ -1,9 +1,10 @@
 import pytest
 
-from hamguard_learner.mail import Origin, read_mail
+from hamguard_learner.features.origin import Origin
+from hamguard_learner.mail.message import read_mail
 from tests.learner.messages import HEADER, indices, message, names
 
-OURS = Origin(authserv_id="mx.example.com")
+OURS = "mx.example.com"
 
 
 def checked(*results, raw=HEADER):
@@ -106,7 +107,7 @@ def test_customers_of_one_host_are_not_aligned():
 
 def test_results_count_only_from_the_configured_server():
     raw = checked("mx.example.com; spf=softfail smtp.mailfrom=a.test; dkim=pass header.d=example.org")
-    assert {"SPF softfail", "DKIM pass", "authenticated sender"} <= names(raw, OURS)
+    assert {"SPF softfail", "DKIM pass", "authenticated sender"} <= names(raw, authserv_id=OURS)
     assert indices(raw) == indices(HEADER)
     assert not read_mail(raw).authenticated
 

@@ -3,7 +3,8 @@ import itertools
 
 import pytest
 
-from hamguard_learner.mail import attached_messages, read_mail
+from hamguard_learner.features.extractor import Extractor
+from hamguard_learner.mail.message import attached_messages, read_mail
 from tests.learner.messages import HEADER, indices, likeness, message, multipart, page
 from tests.mail import make_message
 
@@ -124,6 +125,6 @@ def test_unrelated_messages_have_unlike_sketches(one, other):
 
 def test_generated_messages_are_not_near_copies():
     sketches = [
-        read_mail(make_message(label, n)).features.sketch for label in ("ham", "spam") for n in range(100)
+        Extractor().features(make_message(label, n)).sketch for label in ("ham", "spam") for n in range(100)
     ]
     assert max((one == other).mean() for one, other in itertools.combinations(sketches, 2)) < 0.75

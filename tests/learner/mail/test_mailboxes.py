@@ -4,8 +4,8 @@ import os
 import pytest
 
 from hamguard_learner.errors import HamguardError
-from hamguard_learner.mail import read_mail
 from hamguard_learner.mail.mailboxes import read_index, read_path
+from hamguard_learner.mail.message import read_mail
 from tests.mail import make_message
 
 FROM_LINE = b"From ada@example.org  Mon Mar  4 08:00:00 2024\n"

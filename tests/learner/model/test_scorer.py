@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from hamguard_learner.features.vector import Features
 from hamguard_learner.model import trained as model_module
 from hamguard_learner.model.archive import CorruptArchive
 from hamguard_learner.model.calibration import held_out
@@ -70,7 +69,7 @@ def test_explanations_name_the_stage_the_evidence_and_any_voters(model):
 
 
 def test_a_message_without_features_gets_a_finite_score(model):
-    empty = Features(np.zeros(0, np.uint32), LATER[0].features.sketch)
+    empty = replace(LATER[0].features, indices=np.zeros(0, np.uint32))
     assert np.isfinite(serving(model).judge(empty, "").score)
 
 
@@ -86,7 +85,7 @@ def test_a_score_equal_to_the_threshold_is_not_junk():
     assert junked(Scorer(scorer.model, replace(scorer.layer, calibration=calibration)), LATER[:1]) == 0
 
 
-def test_a_layer_or_a_model_of_other_features_is_refused(monkeypatch):
+def test_a_layer_or_a_model_of_later_features_is_refused(monkeypatch):
     scorer = serving(model_of(CANDIDATES[0]))
     stored = scorer.model.to_bytes()
     with pytest.raises(CorruptArchive, match="not hold a model"):

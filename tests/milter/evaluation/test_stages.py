@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from hamguard_learner.features.extractor import Extractor
 from hamguard_learner.features.vector import DIMENSION
-from hamguard_learner.mail import name_features
 from hamguard_learner.mail.mailboxes import read_index
 from hamguard_learner.model.stages import Linear, TwoStage
 from hamguard_milter.config import Settings
@@ -14,7 +14,7 @@ from tests.server import write_index
 
 def test_changes_come_from_the_winner_or_else_from_a_candidate_fitted_for_the_purpose(tmp_path):
     index = read_index(write_index(tmp_path / "mail", range(30)))
-    names = name_features(next(iter(index)).raw)
+    names = Extractor().names(next(iter(index)).raw)
     up, further, down, unseen = sorted(names)[:4]
     first, second = np.zeros((2, DIMENSION), np.float32)
     first[[up, further, down, unseen]], second[[up, further, down]] = [1, -1, 2, 9], [2, 3, -1]

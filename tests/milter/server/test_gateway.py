@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 
+from hamguard_learner.features.extractor import Extractor
 from hamguard_milter.envelope import Envelope
 from hamguard_milter.filter.verdict import Action, Reason, ReportError
 from hamguard_milter.server import gateway
@@ -31,7 +32,7 @@ async def check(site, message, **envelope):
 
 @pytest.mark.parametrize(("on_error", "action"), [("pass", Action.DELIVER), ("defer", Action.DEFER)])
 async def test_a_fault_in_scoring_passes_or_defers_by_setting(open_site, monkeypatch, on_error, action):
-    monkeypatch.setattr(gateway, "classify", lambda *_: 1 / 0)
+    monkeypatch.setattr(Extractor, "read", lambda *_: 1 / 0)
     verdict = await check(open_site(policy={"on_error": on_error}), SPAM)
     assert (verdict.action, verdict.reason) == (action, Reason.UNSCORED)
 

@@ -7,7 +7,6 @@ from fastapi.testclient import TestClient
 from hamguard_milter.admin.tokens import create_token
 from hamguard_milter.envelope import Envelope
 from hamguard_milter.filter.counters import Counters
-from hamguard_milter.filter.pipeline import classify
 from hamguard_milter.filter.verdict_log import LogEntry, write
 from hamguard_milter.web.application import create_app
 
@@ -42,7 +41,7 @@ def words(response):
 def deliver(site, message, recipients=("bob@example.com",), audit=False, **envelope):
     """Judge and log a message as a worker would. Returns the verdict's id."""
     envelope = Envelope("smtp", recipients=recipients, **envelope)
-    classified = classify(message, envelope, site.publish(), site.live.senders(), site.options)
+    classified = site.pipeline().classify_now(message, envelope)
     entry = LogEntry(site.store.now(), envelope, classified, message if audit else None)
     write(site.store, [entry], site.settings.feedback.audit_per_day)
     return classified.verdict.id

@@ -12,7 +12,8 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice
 
 from hamguard_learner.labels import Label
-from hamguard_learner.mail import headers, read_mail
+from hamguard_learner.mail import headers
+from hamguard_learner.mail.message import read_mail
 from hamguard_milter.config import Sync
 from hamguard_milter.feedback.consensus import Channel
 from hamguard_milter.feedback.importing import batched

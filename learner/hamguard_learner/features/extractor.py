@@ -1,0 +1,35 @@
+"""From the bytes of a message to its features. Training and serving both come through here."""
+
+from dataclasses import dataclass
+
+from hamguard_learner.features.origin import Origin
+from hamguard_learner.features.sketch import MAX_TEXT, sketch
+from hamguard_learner.features.vector import Features
+from hamguard_learner.features.versions import FEATURE_VERSION, recipe_for
+from hamguard_learner.mail.body import excerpt
+from hamguard_learner.mail.message import SCAN_BYTES, Mail, parse
+
+_NO_ORIGIN = Origin()
+
+
+@dataclass(frozen=True, slots=True)
+class Extractor:
+    version: int = FEATURE_VERSION
+    authserv_id: str = ""
+    scan_bytes: int = SCAN_BYTES
+
+    def read(self, raw: bytes, origin: Origin = _NO_ORIGIN) -> tuple[Mail, Features]:
+        """Takes any bytes. The features have no signals yet."""
+        parsed = parse(raw, self.authserv_id, self.scan_bytes)
+        mail, text = parsed.mail, excerpt(parsed.body.texts, MAX_TEXT)
+        indices = recipe_for(self.version)(parsed, origin).indices()
+        return mail, Features(
+            indices, sketch(text, f"{mail.sender} {mail.subject}" if text else mail.digest), self.version
+        )
+
+    def features(self, raw: bytes, origin: Origin = _NO_ORIGIN) -> Features:
+        return self.read(raw, origin)[1]
+
+    def names(self, raw: bytes, origin: Origin = _NO_ORIGIN) -> dict[int, str]:
+        """A printable phrase for each of the features, by its index."""
+        return recipe_for(self.version)(parse(raw, self.authserv_id, self.scan_bytes), origin).names()
