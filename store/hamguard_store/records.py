@@ -140,6 +140,17 @@ class ReportedSample:
 
 
 @dataclass(frozen=True, slots=True)
+class LabelGroup:
+    """How many labelled samples are alike in these respects."""
+
+    label: Label
+    fair: bool
+    feature_version: int
+    has_text: bool
+    count: int
+
+
+@dataclass(frozen=True, slots=True)
 class LabelEvent:
     id: int
     sample: int

@@ -1,6 +1,6 @@
-"""What a release stored opens, whole, in this one.
+"""A database of the first schema opens, whole, without the rest of its state folder.
 
-Each fixture is a database as its release wrote it, and is never written again. It holds made-up mail: 20 ham
+The fixture is a database as it was written, and is never written again. It holds made-up mail: 20 ham
 and 20 spam imported, a model, four verdicts, a report, an audit sample, a rule, contacts and a token.
 """
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from hamguard_learner.arrays import Flags, Floats, Rows
-from hamguard_learner.features.versions import FEATURE_VERSION
 from hamguard_learner.model.budget import interval
 from hamguard_learner.model.calibration import Calibration, HeldOut, window
 from hamguard_learner.model.example import MIN_LABELS
@@ -35,6 +34,7 @@ class Challenger:
     timeline: Timeline
     scores: Floats
     """For each row, a score from before its label was learned, or NaN."""
+    feature_version: int
 
 
 def decide(challenger: Challenger, live: Model | None, fresh: Collection[int]) -> tuple[bool, str]:
@@ -51,7 +51,7 @@ def decide(challenger: Challenger, live: Model | None, fresh: Collection[int]) -
         return True, "No other model was live to compare it with."
     # A near copy of older mail is not new to the live model.
     unseen = np.flatnonzero(~np.isin(timeline.groups, timeline.groups[~is_fresh]))[-_MAX_COMPARED:]
-    if live.feature_version != FEATURE_VERSION:
+    if live.feature_version != challenger.feature_version:
         obstacle = "The live model has the features of an earlier release"
     elif timeline.has_both(unseen):
         return _compare_on_fresh_mail(challenger, live, unseen)

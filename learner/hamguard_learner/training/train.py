@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from hamguard_learner.errors import HamguardError
+from hamguard_learner.features.versions import FEATURE_VERSION
 from hamguard_learner.model.calibration import calibrate, held_out, latest, window
 from hamguard_learner.model.example import MIN_LABELS, Example
 from hamguard_learner.model.ranking import auc_error, missed_at, roc
@@ -34,6 +35,7 @@ def train(
     examples: Sequence[Example],
     max_fpr: float,
     *,
+    feature_version: int = FEATURE_VERSION,
     live: Model | None = None,
     fresh: Collection[int] = (),
     jobs: int = 1,
@@ -54,11 +56,11 @@ def train(
         held_out(zip(timeline.take(validation.calibrating), scores[validation.calibrating], strict=True))
     )
     ham, spam = (float(np.median(scores[np.isfinite(scores) & (timeline.spam == s)])) for s in (False, True))
-    model = Model(*fit_rows(winner, timeline, everything, scores), rows, (ham, spam))
+    model = Model(*fit_rows(winner, timeline, everything, scores), rows, (ham, spam), feature_version)
     calibration = calibrate(rows, max_fpr)
 
     progress("Comparing with the live model", 0.85)
-    challenger = promotion.Challenger(winner, calibration, rows, timeline, scores)
+    challenger = promotion.Challenger(winner, calibration, rows, timeline, scores, feature_version)
     promote, reason = promotion.decide(challenger, live, fresh)
     recent = window(rows, max_fpr)
     report = {

@@ -126,8 +126,8 @@ def _version_concerns(live: Snapshot, promoted: StoredModel | None) -> Iterator[
     elif feature_version(live) != FEATURE_VERSION:
         yield Concern(
             "older_features",
-            f"Model {live.model_id} has the features of an earlier release. "
-            "It filters until a retrain replaces it.",
+            f"Model {live.model_id} filters with the features of an earlier release. "
+            "A retrain moves to the new ones, or says why it cannot yet.",
         )
 
 

@@ -102,7 +102,12 @@ class Sandbox:
 
     def examples(self) -> list[Example]:
         with self.store.reading() as db:
-            return [example for _, example in read_examples(db, state.read(db).label_revision)]
+            return [
+                example
+                for _, example in read_examples(
+                    db, state.read(db).label_revision, self.pipeline.extractor.version
+                )
+            ]
 
     def _publish(self) -> None:
         with self.store.reading() as db:

@@ -28,8 +28,10 @@ def features_of(db: Connection, sample: Sample, stored: StoredFeatures, extracto
     return replace(features, signals=stored.signals)
 
 
-def example_of(sample: Sample, features: Features, model_id: int | None = None) -> Example | None:
-    """None if the sample has no label. `model_id` is the model that is to learn from it."""
+def example_of(
+    sample: Sample, features: Features, feature_version: int, model_id: int | None = None
+) -> Example | None:
+    """None if the sample has no label. The version and the id are those of the model that is to learn."""
     if sample.label is None or sample.digest is None:
         return None
     known_at = sample.labelled_at if sample.verdict_id and sample.labelled_at else sample.arrived_at
@@ -40,7 +42,8 @@ def example_of(sample: Sample, features: Features, model_id: int | None = None) 
         spam=sample.label == "spam",
         time=sample.arrived_at.timestamp(),
         delay=(known_at - sample.arrived_at).total_seconds(),
-        fair=sample.fair,
+        # A score on other features than mail is served with says nothing certain about the threshold.
+        fair=sample.fair and features.version == feature_version,
         confirmed=sample.confirmed,
         reported=sample.reported,
         served_score=sample.raw_score if sample.model == model_id else None,

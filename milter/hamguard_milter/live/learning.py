@@ -33,7 +33,9 @@ class Learning:
                 return self.catch_up(db, revision)
             self._seen.add(sample.id)
             features = stored and features_of(db, sample, stored, self._extractor)
-            if features and (example := example_of(sample, features, self.version.id)):
+            if features and (
+                example := example_of(sample, features, self._extractor.version, self.version.id)
+            ):
                 self.learner.learn(example)
             else:
                 self.learner.discard(sample.id)

@@ -17,7 +17,7 @@ from hamguard_learner.training.validation import Progress
 from hamguard_milter.config import Retrain
 from hamguard_milter.live.options import Options
 from hamguard_milter.live.publisher import load_model
-from hamguard_milter.retrain.labels import read_examples, update_features
+from hamguard_milter.retrain.labels import choose_feature_version, read_examples, update_features
 from hamguard_milter.retrain.lease import Lease
 from hamguard_milter.retrain.versions import RETRAIN_LEASE, ModelVersion, find_version, is_from_later_release
 from hamguard_store import StoreError
@@ -98,19 +98,22 @@ def _note(store: Store, run: int, **values: Any) -> None:
 def _train(
     store: Store, settings: Retrain, options: Options, began: SiteState, progress: Progress
 ) -> Training:
-    update_features(store, options.extractor(FEATURE_VERSION))
+    with store.reading() as db:
+        live, trained_until = _live_model(db, began.live_model)
+        oldest = live.feature_version if live else 1
+        version = oldest if oldest == FEATURE_VERSION else choose_feature_version(db, oldest)
+    update_features(store, options.extractor(version))
     examples: list[Example] = []
     fresh: set[int] = set()
     with store.reading() as db:
-        live, trained_until = _live_model(db, began.live_model)
-        for revision, example in read_examples(db, began.label_revision, began.live_model):
+        for revision, example in read_examples(db, began.label_revision, version, began.live_model):
             examples.append(example)
             if revision > trained_until:
                 fresh.add(example.key)
+    budget, jobs = began.budget(options.max_fpr), -1 if settings.dask else settings.jobs
     with _cluster(settings.dask):
-        jobs = -1 if settings.dask else settings.jobs
         return train(
-            examples, began.budget(options.max_fpr), live=live, fresh=fresh, jobs=jobs, progress=progress
+            examples, budget, feature_version=version, live=live, fresh=fresh, jobs=jobs, progress=progress
         )
 
 
@@ -148,11 +151,15 @@ def _save(db: Connection, began: SiteState, training: Training, now: datetime) -
     promote, reason = training.promote, training.reason
     if current.live_model != began.live_model:
         promote, reason = False, "An administrator chose another model while this one was being trained."
+    if training.model.feature_version != FEATURE_VERSION:
+        reason += (
+            " It keeps an earlier release's features, as too few labels have their text; import recent mail."
+        )
     model_id = model_versions.add(
         db,
         training.model.to_bytes(),
         created_at=now,
-        feature_version=FEATURE_VERSION,
+        feature_version=training.model.feature_version,
         label_revision=began.label_revision,
         reason=reason,
         report=training.report,

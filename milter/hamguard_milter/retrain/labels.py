@@ -1,10 +1,12 @@
-"""The labels that a retrain learns from, in this release's features wherever their text is still kept."""
+"""The labels that a retrain learns from, and the feature version in which it learns them."""
 
 from collections.abc import Iterator
 
 from sqlalchemy import Connection
 
 from hamguard_learner.features.extractor import Extractor
+from hamguard_learner.features.versions import FEATURE_VERSION
+from hamguard_learner.labels import LABELS, Label
 from hamguard_learner.model.example import Example
 from hamguard_milter.live.examples import example_of, features_of, from_stored, to_stored
 from hamguard_store.database import Store
@@ -12,6 +14,26 @@ from hamguard_store.queries import samples
 
 BATCH = 200
 """Samples updated in one transaction, so that reports and the verdict log never wait long."""
+ENOUGH_LABELS = 2000
+"""As many ham as the default budget needs. A class with this many in a version need not have half in it."""
+
+
+def choose_feature_version(db: Connection, oldest: int) -> int:
+    """The newest version, from `oldest` on, that enough labels of each class have or can be given.
+
+    A label whose text has expired keeps the features that it has. If that were true of nearly all ham, each
+    new feature would be seen in spam alone, and the model would junk everything.
+    """
+    groups = samples.label_groups(db)
+
+    def is_enough(label: Label, version: int) -> bool:
+        own = [group for group in groups if group.label == label]
+        own = [group for group in own if group.fair] or own
+        ready = sum(group.count for group in own if group.has_text or group.feature_version == version)
+        return ready >= min(sum(group.count for group in own) / 2, ENOUGH_LABELS)
+
+    newest_first = range(FEATURE_VERSION, oldest, -1)
+    return next((v for v in newest_first if all(is_enough(label, v) for label in LABELS)), oldest)
 
 
 def update_features(store: Store, extractor: Extractor) -> None:
@@ -29,8 +51,10 @@ def update_features(store: Store, extractor: Extractor) -> None:
         after = max(updated)
 
 
-def read_examples(db: Connection, until: int, live_model: int | None = None) -> Iterator[tuple[int, Example]]:
+def read_examples(
+    db: Connection, until: int, feature_version: int, live_model: int | None = None
+) -> Iterator[tuple[int, Example]]:
     """Every label up to a revision, each with its own revision."""
     for sample, stored in samples.revised(db, 0, until):
-        if stored and (example := example_of(sample, from_stored(stored), live_model)):
+        if stored and (example := example_of(sample, from_stored(stored), feature_version, live_model)):
             yield sample.revision, example

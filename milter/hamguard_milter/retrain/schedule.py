@@ -48,9 +48,7 @@ def retrain_due(store: Store, settings: Retrain, drifting: bool) -> Due | None:
         cause = current.retrain_request or _takeover(last)
         urgent = cause is not None
         if cause is None and settings.automatic:
-            cause = _upgrade(db, live, last) or _new_labels(
-                db, settings, current, last, drifting, store.now()
-            )
+            cause = _upgrade(db, live) or _new_labels(db, settings, current, last, drifting, store.now())
     return Due(cause, last.id if last else 0, current.label_revision, urgent) if cause else None
 
 
@@ -59,10 +57,10 @@ def _takeover(last: LoggedRetrain | None) -> str | None:
     return "takeover" if last and last.finished_at is None and last.cause != "takeover" else None
 
 
-def _upgrade(db: Connection, live: StoredModel | None, last: LoggedRetrain | None) -> str | None:
+def _upgrade(db: Connection, live: StoredModel | None) -> str | None:
     """Once for each feature version, and not again if its model is refused or rolled back."""
     cause = f"feature version {FEATURE_VERSION}"
-    if live is None or live.feature_version == FEATURE_VERSION or (last and last.cause == cause):
+    if live is None or live.feature_version == FEATURE_VERSION or retrains.any_with_cause(db, cause):
         return None
     return None if model_versions.any_with_features(db, FEATURE_VERSION) else cause
 

@@ -29,6 +29,10 @@ def latest(db: Connection) -> LoggedRetrain | None:
     return first(LoggedRetrain, db.execute(query.limit(1)))
 
 
+def any_with_cause(db: Connection, cause: str) -> bool:
+    return db.scalar(select(retrains.c.id).where(retrains.c.cause == cause).limit(1)) is not None
+
+
 def take_lease(db: Connection, name: str, holder: str, now: datetime, until: datetime) -> bool:
     """Take a lease that is free or has run out."""
     values = {"holder": holder, "expires_at": until}

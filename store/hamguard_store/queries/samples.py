@@ -10,7 +10,7 @@ from sqlalchemy import Connection, LargeBinary, bindparam, func, insert, select,
 
 from hamguard_store.queries import state
 from hamguard_store.queries.rows import columns, every, first
-from hamguard_store.records import Queue, ReportedSample, Sample, StoredFeatures
+from hamguard_store.records import LabelGroup, Queue, ReportedSample, Sample, StoredFeatures
 from hamguard_store.tables import sample_contents, sample_recipients, samples
 
 MESSAGE_BYTES = 1 << 20
@@ -125,6 +125,19 @@ def recent_features(db: Connection, limit: int) -> Iterator[tuple[int, StoredFea
 def label_counts(db: Connection) -> dict[str, int]:
     query = select(samples.c.label, func.count()).where(samples.c.label.is_not(None))
     return {"ham": 0, "spam": 0} | dict(db.execute(query.group_by(samples.c.label)).all())
+
+
+def label_groups(db: Connection) -> list[LabelGroup]:
+    keys = (
+        samples.c.label,
+        samples.c.fair,
+        sample_contents.c.feature_version,
+        sample_contents.c.message.is_not(None),
+    )
+    query = (
+        select(*keys, func.count()).join_from(samples, sample_contents).where(samples.c.label.is_not(None))
+    )
+    return every(LabelGroup, db.execute(query.group_by(*keys)))
 
 
 def audits_since(db: Connection, since: datetime) -> int:

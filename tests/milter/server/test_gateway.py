@@ -8,6 +8,8 @@ from dataclasses import replace
 import pytest
 
 from hamguard_learner.features.extractor import Extractor
+from hamguard_learner.mail.message import read_mail
+from hamguard_milter.admin.sender_rules import add_rule
 from hamguard_milter.envelope import Envelope
 from hamguard_milter.filter.verdict import Action, Reason, ReportError
 from hamguard_milter.server import gateway
@@ -82,6 +84,15 @@ async def test_a_trap_learns_spam_but_not_bounces(open_site):
     await check(site, make_message("ham", 1), recipients=("trap@example.com",))
     await check(site, SPAM, sender="x@example.org", recipients=("trap@example.com",))
     assert label_counts(site) == {"ham": 0, "spam": 1}
+
+
+async def test_mail_to_a_trap_and_to_a_user_who_blocks_its_sender_is_not_learned(open_site):
+    site = open_site(feedback=ADDRESSES)
+    add_rule(site.store, "block", read_mail(SPAM).sender, BOB)
+    site.publish()
+    verdict = await check(site, SPAM, sender="x@example.org", recipients=("trap@example.com", BOB))
+    assert verdict.action is Action.JUNK
+    assert label_counts(site) == {"ham": 0, "spam": 0}
 
 
 async def test_a_report_that_cannot_be_stored_is_not_acknowledged(open_site):

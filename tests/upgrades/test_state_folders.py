@@ -1,0 +1,103 @@
+"""A state folder as an earlier release left it opens whole, and filters from the first message."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from hamguard_learner.model.archive import unpack
+from hamguard_milter.admin.search import find_verdict, find_verdicts, was_recipient
+from hamguard_milter.admin.sender_rules import list_rules
+from hamguard_milter.admin.status import read_status
+from hamguard_milter.admin.tokens import find_token
+from hamguard_milter.feedback.reporters import forget
+from hamguard_milter.feedback.review import stored_message, waiting
+from hamguard_milter.live.senders import correspondent_key
+from hamguard_store.database import SCHEMA_VERSION
+from tests.mail import make_message
+from tests.milter.acts import retrain
+from tests.peers import wait_until
+from tests.upgrades.folders import LABELS, SCHEMAS, OldFolder, served
+from tests.upgrades.make_fixture import ANN, BOB, FAR
+
+BLOCKED = b"From: someone@blocked.example\r\nSubject: Hello\r\n\r\nHello.\r\n"
+
+
+@pytest.fixture(params=SCHEMAS)
+def old(request, tmp_path):
+    return OldFolder(request.param, tmp_path)
+
+
+def test_this_schema_has_a_fixture():
+    assert SCHEMA_VERSION in SCHEMAS
+
+
+def test_labels_rules_tokens_verdicts_and_contacts_are_all_there(old, site):
+    status, store = read_status(site), site.store
+    assert (status.model, status.labels, status.max_fpr) == (1, LABELS, 0.05)
+    assert [(rule.kind, rule.sender, rule.recipient) for rule in list_rules(store)] == [
+        ("block", "blocked.example", ""),
+        ("allow", "shop.example", ANN),
+    ]
+    assert find_token(store, old.known["token"]).role == "admin"
+    assert [row.recipients for row in find_verdicts(store, "").verdicts] == [[FAR], [BOB], [BOB, ANN], [BOB]]
+    assert [row.spam for row in find_verdicts(store, "Q102").verdicts] == [True]
+    verdict, stored = find_verdict(store, old.known["verdict"])
+    assert (verdict.spam, verdict.label, [event.channel for event in stored.reports]) == (
+        False,
+        "spam",
+        ["review"],
+    )
+    assert was_recipient(store, ANN, verdict.id)
+    (audited,) = waiting(store, "audit", 10)
+    assert stored_message(store, audited.sample) == make_message("ham", 100)
+    assert site.live.senders().knows(correspondent_key(BOB, FAR))
+
+
+def test_a_retrain_learns_every_label_with_or_without_its_text(old, site):
+    version = retrain(site)
+    assert version.live
+    assert {label: version.report[label] for label in LABELS} == LABELS
+
+
+def test_a_users_mail_from_before_the_upgrade_can_be_erased(old, site):
+    assert forget(site.store, ANN, erase_mail=True).verdicts == 1
+    assert find_verdicts(site.store, ANN).verdicts == []
+    assert read_status(site).labels == {"ham": 60, "spam": 60}
+
+
+@pytest.mark.parametrize("live_folder", ["kept", "removed"])
+def test_the_old_model_filters_from_the_first_message(old, live_folder):
+    if live_folder == "removed":
+        shutil.rmtree(old.path / "live")
+    with old.serving("milter") as server:
+        assert served(server, make_message("spam", 900)) == (True, "1", "model")
+        assert served(server, make_message("ham", 900)) == (False, "1", "model")
+        assert served(server, make_message("ham", 101)) == (True, "1", "reported")
+        assert served(server, BLOCKED) == (True, "1", "blocked")
+    assert old.unchanged_verdicts() >= 0.97
+
+
+def test_mail_is_filtered_while_the_migration_waits_and_logged_after_it(site, tmp_path):
+    old = OldFolder("0001", tmp_path)
+    with closing(sqlite3.connect(old.path / "hamguard.db")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with old.serving("milter") as server:
+            assert served(server, make_message("spam", 900), macros={"i": "Q900"}) == (True, "1", "model")
+            assert other.execute("SELECT * FROM alembic_version").fetchall() == [("0001",)]
+            other.rollback()
+            wait_until(lambda: find_verdicts(site.store, "Q900").verdicts)
+
+
+def test_a_server_that_has_not_been_restarted_can_read_what_a_new_command_publishes(old, site):
+    """Such a server stops scoring at an unknown key, and stops publishing at a missing one."""
+
+    def keys(name):
+        meta, arrays = unpack((site.live.path / name).read_bytes())
+        return meta.keys(), arrays.keys(), meta["stamp"].keys() - {"max_fpr", "options", "settings"}
+
+    before = keys("scoring"), keys("senders")
+    shutil.rmtree(site.live.path)
+    site.publish()
+    assert (keys("scoring"), keys("senders")) == before
