@@ -2,8 +2,7 @@
 
 import secrets
 
-from hamguard_learner.mail.message import read_mail
-from hamguard_store.queries import samples
+from tests.milter.acts import sample
 
 JUNKED_BY_US = b"X-Spam-Flag: YES\r\nX-Hamguard: id=abc; model=1; reason=model\r\n"
 PASSED_BY_US = b"X-Spam-Status: No, score=1.0 required=5.0\r\nX-Hamguard: id=abc; model=1; reason=model\r\n"
@@ -39,11 +38,6 @@ class Maildir:
         return folder
 
 
-def sample_of(site, message):
-    with site.store.reading() as db:
-        return samples.by_digest(db, read_mail(message).digest)
-
-
 def label_of(site, message):
-    sample = sample_of(site, message)
-    return sample and sample.label
+    found = sample(site, message)
+    return found and found.label

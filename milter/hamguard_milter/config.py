@@ -164,7 +164,7 @@ class Store(Section):
 
 
 def _check_imap(url: str) -> str:
-    # No message repeats the URL, which may hold a password.
+    # The error does not quote the URL, which may hold a password.
     with suppress(ValueError):
         parts = urlsplit(url.strip())
         named = parts.username and parts.hostname and parts.port != 0 and parts.path in ("", "/")
@@ -252,7 +252,7 @@ def load_settings(home: Home) -> Settings:
 
 
 def _unknown_sections() -> dict[str, Any]:
-    """Those that variables name. pydantic-settings would pass them over in silence."""
+    """Sections that a variable names and that do not exist. pydantic-settings would ignore them."""
     variables = (re.match(r"hamguard_([a-z]+)__", name.lower()) for name in os.environ)
     return {found[1]: {} for found in variables if found and found[1] not in Settings.model_fields}
 

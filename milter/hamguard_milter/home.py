@@ -23,7 +23,7 @@ class Home:
         return home
 
     def _create_for(self, user: int, group: int) -> None:
-        """Or root's command would create these as its own, and the service could not write to them."""
+        """For a command run as root, which would otherwise create files that the service cannot write."""
         for path, create in (self.database, Path.touch), (self.live, Path.mkdir):
             with suppress(OSError):
                 create(path, exist_ok=False)

@@ -14,8 +14,8 @@ from hamguard_milter.config import ImapAccount
 from hamguard_milter.feedback.sync import imap, login, survey
 from hamguard_store.queries import labels
 from tests.mail import make_message
-from tests.mailboxes import JUNKED_BY_US, label_of, sample_of
-from tests.milter.acts import sync
+from tests.mailboxes import JUNKED_BY_US, label_of
+from tests.milter.acts import sample, sync
 from tests.server import COMMAND, free_address
 from tests.system.dovecot import PASSWORD, Dovecot, needs_dovecot
 
@@ -155,7 +155,7 @@ def test_a_sync_that_gives_up_is_finished_by_the_next_as_a_first_sync(site, acco
         assert "keeps breaking" in sync(site, [account])[0].problems[0]
     assert run(site, account).downloaded == 1
     with site.store.reading() as db:
-        assert [event.channel for event in labels.of_sample(db, sample_of(site, HAM).id)] == ["mailbox"]
+        assert [event.channel for event in labels.of_sample(db, sample(site, HAM).id)] == ["mailbox"]
 
 
 def test_a_huge_message_is_not_downloaded(open_site, account, client):

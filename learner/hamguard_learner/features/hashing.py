@@ -85,7 +85,7 @@ def words(text: str) -> Tokens:
             np.concatenate((starts, singles, pairs)),
             np.concatenate((ends, singles + 1, pairs + 2)),
         )
-    # A polynomial hash of any span is a difference of two prefix sums, moved back to position zero.
+    # A span's polynomial hash is the difference of two prefix sums, divided by the power at its start.
     powers, inverses = _powers()
     sums = np.add.accumulate(points * powers[: len(points)], dtype=np.uint32)
     return Tokens(text, starts, ends, (sums[ends] - sums[starts]) * inverses[starts])

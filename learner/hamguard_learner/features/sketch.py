@@ -17,12 +17,12 @@ _QUOTED = re.compile(r"\n>[^\n]*+")
 _PERSONAL = re.compile(r"[0-9@/][!-~]*+")
 
 
-def sketch(text: str, envelope: str) -> Hashes:
-    """Min-hash the pairs of words. A text with too few words matches only itself in the same envelope."""
+def sketch(text: str, context: str) -> Hashes:
+    """Min-hash the pairs of words. A very short text matches only itself with the same `context`."""
     own = _QUOTED.sub("", f"\n{text}")
     if footer := _FOOTER.search(own, max(2, len(own) - MAX_FOOTER)):
         own = own[: footer.start()]
     hashes = words(_PERSONAL.sub("", own)).hashes
     if len(hashes) < MIN_WORDS:
-        return min_hash(np.array([zlib.crc32(f"{envelope}\n{text}".encode("utf-8", "replace"))], np.uint32))
+        return min_hash(np.array([zlib.crc32(f"{context}\n{text}".encode("utf-8", "replace"))], np.uint32))
     return min_hash(hashes[:-1] * np.uint32(31) + hashes[1:])

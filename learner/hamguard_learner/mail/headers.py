@@ -15,7 +15,7 @@ MAX_HEADER = 1 << 16
 MAX_VALUE = 1 << 13
 MAX_SEARCHED = 1 << 23
 OVERSIZED = b": oversized"
-"""Among the fields when the header is longer than MAX_HEADER. No real field can have this name."""
+"""A key in Fields that marks a header longer than MAX_HEADER. No real field can have this name."""
 
 _NAME = rb"(?:\xef\xbb\xbf)?+([!-9;-~]{1,100}+)"
 _VALUE = rb"[^\n]*+(?:\n[ \t][^\n]*+)*+"

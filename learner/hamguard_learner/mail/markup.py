@@ -13,7 +13,7 @@ BYTES_PER_TAG = 32
 MAX_RUN = 4096
 MAX_ESCAPED = 1 << 17
 
-# As in a browser, whatever is left open runs to the end, so no attempt fails and is retried further on.
+# As in a browser, an unclosed tag runs to the end. So a match never fails, and the scan stays linear.
 _TAG = re.compile(
     r"""<(/?+[a-zA-Z][^\s>/]*+|!--|[!?])(
         (?<=<!--)(?:-?(?=>)|(?:[^-]++|-(?!-!?>))*+(?:--!?)?)
@@ -88,7 +88,7 @@ def _without_filler_elements(source: bytes, budget: int) -> bytes:
 def _without_middle(source: bytes, size: int) -> bytes:
     if len(source) <= size:
         return source
-    # Resuming at a tag like the one where the head stops keeps repeated elements balanced.
+    # The tail starts with the same kind of tag as the cut does, so repeated elements stay balanced.
     stop = source.rfind(b"<", size // 3, size - size // 3)
     resume = source.find(source[stop : stop + 4], len(source) - size // 3, len(source) - size // 6)
     return source[:stop] + source[resume:] if stop > 0 and resume > 0 else clip(source, size)

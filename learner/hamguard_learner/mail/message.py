@@ -41,7 +41,7 @@ class Mail:
     message_id: str
     references: tuple[str, ...]
     timestamps: tuple[bytes, ...]
-    """Of each Received from the top, and then of Date. Only imported mail needs them parsed."""
+    """The dates in Received from the top, then Date. They are parsed on demand, as only imports need them."""
     authentication: tuple[AuthResult, ...]
     """What our own server found."""
     rival_spam: bool | None
@@ -115,7 +115,8 @@ def _read_header(raw: bytes, authserv_id: str) -> tuple[Mail, Message, PyMailMet
 
 def _sender(fields: Fields, decoded: PyMailMetadata) -> str:
     values = fields.get(b"from", ())
-    if len(values) != 1 or not decoded.from_ or headers.OVERSIZED in fields:  # A second From may hide there.
+    # The unread part of an oversized header could hold a second From.
+    if len(values) != 1 or not decoded.from_ or headers.OVERSIZED in fields:
         return ""
     if values[0].count(b"@") > 1 and len(headers.decode({b"to": [values[0]]}, (b"to",)).to) != 1:
         return ""

@@ -15,7 +15,7 @@ class Example:
     features: Features
     spam: bool
     time: float
-    """When the message arrived. Only the order matters, and the distance to other times for `delay`."""
+    """When the message arrived, in seconds from any fixed moment."""
     delay: float = 0
     """How long after arrival the label became known."""
     fair: bool = True

@@ -15,7 +15,7 @@ from hamguard_learner.model.budget import interval
 from hamguard_learner.model.example import MIN_LABELS
 
 MAX_NOISE = 0.15
-"""Beyond this share of a class, disagreement is taken as the model's fault and not the labels'."""
+"""The largest share of a class that may be put down to wrong labels. Past it, the model is to blame."""
 _EVIDENCE = 5.0
 """The gain in log-likelihood at which a floor is believed: about one clean set in a thousand reaches it."""
 _BINS = 128
@@ -41,7 +41,7 @@ def wrong_label_probabilities(scores: Floats, spam: Flags, *, proven: bool = Tru
     if min(np.count_nonzero(spam), np.count_nonzero(~spam)) < MIN_LABELS:
         return none
     low, high = np.median(scores[~spam]), np.median(scores[spam])
-    # Noise would put most of its victims among the obvious spam. With none there, the fit can be skipped.
+    # Mislabelled spam scores like other spam. If no ham scores that high, the fit can be skipped.
     if high <= low or scores[~spam].max() < np.quantile(scores[spam], 0.25):
         return none
     edges = np.linspace(-2, 2, _BINS)
@@ -60,7 +60,7 @@ def wrong_label_probabilities(scores: Floats, spam: Flags, *, proven: bool = Tru
 def _gathers_among_spam(ham: Floats, spam: Floats) -> bool:
     """Whether ham scores are denser among the spam than between the classes. Hard ham thins out instead.
 
-    The likelihood ratio is blind to this when the classes lie far apart, with no scores to shape the sigmoid.
+    The likelihood ratio misses this when the classes lie far apart, as no scores then fix the sigmoid.
     """
     start, end = np.quantile(spam, [0.2, 0.95])
     if start <= 0:

@@ -36,7 +36,7 @@ class Corrections:
 
     There is no intercept, and a step goes mostly to features that the other class lacks and that have not
     come up again and again. A run of one-sided reports therefore moves those messages and their like,
-    and not all mail. Once the other class as a whole has moved by MAX_DRAG, its features take no more.
+    and not all mail. Once the other class has moved by MAX_DRAG on average, its features are left alone.
     """
 
     def __init__(self, classifier: Classifier, frequencies: NDArray[np.uint16]) -> None:

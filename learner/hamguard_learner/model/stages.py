@@ -1,4 +1,4 @@
-"""The three shapes of classifier that can be served. Every learner's result is a weight vector in one."""
+"""The three shapes of classifier that can be served, each made of linear stages."""
 
 import math
 from dataclasses import dataclass
@@ -71,7 +71,7 @@ class TwoStage:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class RiskArea:
-    """A linear SVM whose doubtful verdicts need the unanimous vote of the nearest voters."""
+    """A linear SVM that, near its boundary, junks a message only if the nearest voters are all spam."""
 
     svm: Linear
     width: float
@@ -79,7 +79,7 @@ class RiskArea:
     keys: NDArray[np.int64]
     spam: NDArray[np.bool_]
     offsets: NDArray[np.int64]
-    """Where each voter starts in `features`, and where the last one ends. None is empty."""
+    """Where each voter starts in `features`, and where the last one ends. Each has a feature."""
     features: NDArray[np.uint32]
 
     def decide(self, indices: Indices, shift: float = 0) -> Decision:

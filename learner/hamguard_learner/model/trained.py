@@ -48,7 +48,7 @@ class Model:
 
 
 def _describe(part: Any, path: str, arrays: Arrays) -> Any:
-    """A classifier or one of its fields as JSON. An array goes into `arrays` and leaves its name."""
+    """A classifier or one of its fields as JSON. An array is put in `arrays` and replaced by its name."""
     if isinstance(part, np.ndarray):
         arrays[path] = part
         return path

@@ -1,4 +1,4 @@
-"""The recipes that a retrain chooses among, and how each becomes a classifier."""
+"""The candidates that a retrain chooses among, and how each becomes a classifier."""
 
 from dataclasses import dataclass
 

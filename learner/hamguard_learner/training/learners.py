@@ -150,7 +150,7 @@ def _matrix(data: TrainingSet, scale: Weights) -> csr_array:
 
 
 def _standardised(linear: Linear, data: TrainingSet) -> Linear:
-    """On logistic regression's scale, so that one online margin suits all and folds can be pooled."""
+    """Rescaled to match logistic regression, so that online steps suit it and folds can be pooled."""
     scores = data.scores(linear)
     ham, spam = float(np.median(scores[~data.spam])), float(np.median(scores[data.spam]))
     factor = 2 * TYPICAL_MARGIN / (spam - ham) if spam > ham else 1.0

@@ -20,8 +20,9 @@ _MAX_COMPARED = 10_000
 _PROBE_SHARE = 5
 """One in this many older labels is held out to check the new ones."""
 _MAX_SHIFT = 0.4
+"""The share of older mail that may change sides, as long as the ranking of ham and spam holds."""
 _FADING = 0.1
-"""Old kinds of spam may fade this much when a new kind takes over."""
+"""The share of older spam that may come to look like ham, as it does when a new kind takes over."""
 _TOLERANCE = 0.02
 """An error rate this much higher is still no worse: two fits to nearly the same mail differ by as much."""
 
@@ -79,7 +80,7 @@ def _beats_chance(rows: HeldOut) -> bool:
 def _harm_to_older_mail(challenger: Challenger, older: Rows) -> str | None:
     """Hold out the latest of the older mail, and score it with and without the new labels learned.
 
-    A flood of wrong labels agrees with itself, so it wins any comparison on new mail. It cannot win this.
+    A flood of wrong labels would win a comparison on new mail, most of which has the same wrong labels.
     """
     timeline = challenger.timeline
     if not timeline.has_both(older, 2 * MIN_LABELS):

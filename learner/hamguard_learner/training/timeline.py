@@ -49,12 +49,12 @@ class Timeline:
         return bool(np.bincount(self.spam[rows], minlength=2).min() >= least)
 
     def blocks(self, start: int, count: int) -> list[Rows]:
-        """Up to `count` runs of about equal size, from `start` to the end, that part no near copies."""
+        """Up to `count` runs of about equal size, from `start` to the end, with no near copies split."""
         cuts = [self.cut(row) for row in np.linspace(start, len(self), count + 1).astype(int).tolist()]
         return [np.arange(a, b) for a, b in pairwise(cuts) if a < b]
 
     def cut(self, row: int) -> int:
-        """The nearest place at or before this row that parts no near copies."""
+        """The nearest place at or before this row that does not split near copies."""
         return int(self.groups[row]) if row < len(self) else len(self)
 
     def folds(self, rows: Rows, count: int) -> list[Rows]:

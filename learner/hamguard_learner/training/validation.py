@@ -93,7 +93,7 @@ def _cross_validate(
 
 
 def _calibration_start(timeline: Timeline) -> int:
-    """The first row that calibrates. It is placed by counting fair ham, which the bound has least of."""
+    """The first row that calibrates. It is placed by counting fair ham, on which the bound rests."""
     ham = ~timeline.spam
     fair_ham = ham & np.array([example.fair for example in timeline.examples])
     rows = np.flatnonzero(fair_ham if fair_ham.sum() >= _MIN_TO_CHOOSE / SELECTION_SHARE else ham)

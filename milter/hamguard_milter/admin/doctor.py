@@ -1,4 +1,4 @@
-"""`hamguard doctor`: every check that can be made is made, whichever have failed."""
+"""`hamguard doctor`: a check of each part, which goes on after a failure."""
 
 import asyncio
 import os

@@ -49,7 +49,7 @@ class Explained:
     detail: str
     model: int | None
     current_model: int | None = None
-    """The rest is this model's view of the message today, which for a logged verdict may differ."""
+    """The fields from here on come from this model, which may not be the one that gave the verdict."""
     current_score: float | None = None
     stage: str | None = None
     evidence: tuple[Evidence, ...] = ()
@@ -82,7 +82,7 @@ def explain_verdict(store: Store, pipeline: Pipeline, verdict_id: str) -> Explai
             return explained
         features = features_of(db, sample, stored, extractor) if sample else from_stored(stored)
         if features.version != extractor.version:
-            return explained  # The model would give these another score than it gives the message.
+            return explained  # Features of another version would not give the model's real score.
         origin = Origin(row.client_address, row.helo)
         if message := samples.message(db, sample.id) if sample else None:
             names = extractor.names(message, origin)

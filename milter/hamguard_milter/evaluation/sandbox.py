@@ -34,7 +34,7 @@ from hamguard_store.queries import samples, state
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
 GAP = timedelta(minutes=1)
-"""Between messages. Their own dates may be absent, forged or years apart, and would derail the schedule."""
+"""The time between messages. Their own dates may be absent, forged or years apart."""
 
 _ENVELOPE = Envelope("evaluate")
 

@@ -54,9 +54,9 @@ def stage_changes(
     if shifts is None or not isinstance(classifier, TwoStage):
         return None
     first, second = classifier.first.weights, classifier.second.weights
-    # A feature that the second stage never saw has no weight there, which is not a change of mind.
+    # Features that the second stage never saw have weight 0 there, and are left out.
     seen = np.flatnonzero(second)
-    # The pieces of one phrase come and go together, so they shift alike, and one stands for all.
+    # The 4-grams of one phrase all shift by the same amount, so one feature is shown for each amount.
     sizes, places = np.unique(shifts[seen], return_index=True)
     rising, falling = seen[places[sizes > 0]][::-1][:SHOWN].tolist(), seen[places[sizes < 0]][:SHOWN].tolist()
     names = _names({*rising, *falling}, index, sandbox.pipeline.extractor)

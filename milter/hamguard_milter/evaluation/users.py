@@ -16,7 +16,7 @@ USERS = 200
 class Users:
     def __init__(self, feedback: Feedback) -> None:
         self._feedback = feedback
-        # Apart, so that one seed picks the same wrong labels whatever the other options are.
+        # Two generators, so that one seed picks the same wrong labels whatever the other options are.
         self._erring = random.Random(f"noise {feedback.seed}")
         self._bothering = random.Random(f"share {feedback.seed}")
         self._waiting: deque[tuple[int, Report]] = deque()
@@ -26,7 +26,7 @@ class Users:
         return wrong if self._erring.random() < self._feedback.noise else truth
 
     def receive(self, position: int, truth: Label, verdict: Verdict, audited: bool) -> None:
-        """The channel decides whether the service takes a label as fair, so each is the one used in life."""
+        """The channel decides whether the service takes a label as fair, so the real ones are used."""
         label, user, at = self.belief(truth), f"user-{position % USERS}", position + self._feedback.delay
         corrections_only = self._feedback.corrections_only
         bothers = self._bothering.random() < self._feedback.share

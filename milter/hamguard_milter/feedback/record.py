@@ -136,7 +136,7 @@ def _label(db: Connection, sample: Sample, report: Report, trained: bool, cap: i
 
 def _is_fair(report: Report, sample: Sample) -> bool:
     if report.channel is Channel.SYNC:
-        # Few people read what we junk, so the spam that a sync labels is mostly what we missed.
+        # Few people read Junk, so the spam that a sync labels is mostly spam that we missed: not fair.
         return report.label == "ham"
     return report.channel in FAIR or (report.channel is Channel.REVIEW and sample.audit)
 

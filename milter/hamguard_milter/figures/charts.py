@@ -42,7 +42,7 @@ def count(number: float) -> str:
 
 
 def roc_chart(roc: Sequence[Sequence[float]], max_fpr: float, bound: float | None = None) -> str:
-    """Missed spam against a logarithmic false-positive axis. `roc` is as `metrics.roc` gives it."""
+    """Missed spam against a logarithmic false-positive axis. `roc` is as `ranking.roc` gives it."""
     smallest = min([max_fpr / 2, *(fpr for fpr, _ in roc if fpr > 0)])
     decades = max(-math.floor(math.log10(smallest)), 1)
 

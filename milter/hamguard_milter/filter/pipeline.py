@@ -29,7 +29,7 @@ class Classified:
     """What is done with the message, for all of its recipients."""
     mail: Mail | None = None
     features: Features | None = None
-    """None for outgoing mail, and like `mail`, if parsing failed."""
+    """None for outgoing mail. If classifying failed, this and `mail` are both None."""
     judgement: Judgement | None = None
     by_recipient: Mapping[str, Verdict] = field(default_factory=dict)
     """The verdict that each recipient's own rules and contacts call for."""

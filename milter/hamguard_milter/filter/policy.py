@@ -63,7 +63,7 @@ def decide(
 
 
 def one_for_all(by_model: Verdict, verdicts: Collection[Verdict]) -> Verdict:
-    """All recipients get the same copy, so one ruling can keep it out of Junk, and junking it takes all."""
+    """All recipients get the same copy. One ruling of ham decides; rulings of spam must be unanimous."""
     ruled = [verdict for verdict in verdicts if verdict != by_model]
     if kept := next((verdict for verdict in ruled if verdict.label == "ham"), None):
         return kept

@@ -42,7 +42,7 @@ def example_of(
         spam=sample.label == "spam",
         time=sample.arrived_at.timestamp(),
         delay=(known_at - sample.arrived_at).total_seconds(),
-        # A score on other features than mail is served with says nothing certain about the threshold.
+        # Only scores on the features that mail is served with may set the threshold.
         fair=sample.fair and features.version == feature_version,
         confirmed=sample.confirmed,
         reported=sample.reported,

@@ -19,8 +19,8 @@ _MOST_REMEMBERED = 1000
 class PartialDeliveries:
     """Who already has a message that is being retried for the sake of others.
 
-    SMTP has one reply for all recipients, so a mixed result must be a 451. This spares the lucky ones a copy
-    at each retry. Forgetting costs a duplicate, never a message.
+    SMTP has one reply for all recipients, so a mixed result must be a 451. With this, a retry goes only to
+    those who lack the message. If an entry is forgotten, some get a duplicate, but no mail is lost.
     """
 
     def __init__(self) -> None:
@@ -106,7 +106,7 @@ class Relay:
         """Replace the open transaction by one for those who still lack the message."""
         waiting = [each for each in self._recipients if not outcomes.get(each.address, TRY_LATER).ok]
         for recipient in waiting:
-            # What a +Junk address was told says nothing about the address itself.
+            # A refusal of the +Junk address does not apply to the plain one.
             outcomes.pop(recipient.address, None)
         if waiting and (await self._client.mail(self._sender, self._forwarded)).ok:
             accepted = [each for each in waiting if await self._offer(each, to_junk)]

@@ -64,7 +64,7 @@ class Proxy(SMTP):
         self.session = self._create_session()
         self.transport = stream.transport
         self._reader = stream  # type: ignore[assignment]
-        # The loop closes its writer on a hangup, but `run` has a last word to say first.
+        # aiosmtpd closes its writer on a hangup, and `run` must still be able to send a 421 after that.
         self._writer = self  # type: ignore[assignment]
         self._stream = stream
         self._context = context

@@ -15,7 +15,7 @@ from hamguard_store.queries import samples
 BATCH = 200
 """Samples updated in one transaction, so that reports and the verdict log never wait long."""
 ENOUGH_LABELS = 2000
-"""As many ham as the default budget needs. A class with this many in a version need not have half in it."""
+"""Half of a class is enough, and so are this many labels: about the ham that the default budget needs."""
 
 
 def choose_feature_version(db: Connection, oldest: int) -> int:

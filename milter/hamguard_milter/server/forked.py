@@ -14,7 +14,7 @@ PATIENCE_SECONDS = 60
 
 
 def forked(compute: Callable[[], T]) -> T:
-    """Wait for the result. `compute` may use no file and no lock: the other threads do not come along."""
+    """Wait for the result. `compute` may use no file, and no lock: its holder would not be forked."""
     reading, writing = os.pipe()
     with os.fdopen(reading, "rb") as pipe:
         try:

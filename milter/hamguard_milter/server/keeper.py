@@ -43,7 +43,7 @@ class Chore:
             self._failure = ""
 
 
-def patient_scheduler() -> BackgroundScheduler:
+def new_scheduler() -> BackgroundScheduler:
     """One with no limit on lateness: by default APScheduler skips a job after a stall of one second."""
     return BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True})
 
@@ -51,7 +51,7 @@ def patient_scheduler() -> BackgroundScheduler:
 def run_keeper(site: Site, ready: Callable[[], object]) -> None:
     stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
-    importlib.import_module("hamguard_milter.live.learning")  # Now, so that no report waits for river.
+    importlib.import_module("hamguard_milter.live.learning")  # So that no report waits for river to load.
     publisher, retrainer, syncer = (
         site.new_publisher(),
         Retrainer(site.store, site.settings.retrain, site.home),
@@ -61,7 +61,7 @@ def run_keeper(site: Site, ready: Callable[[], object]) -> None:
     publishing.run()
     ready()
 
-    scheduler = patient_scheduler()
+    scheduler = new_scheduler()
     for seconds, chore in (
         (1, Chore("start a retrain", lambda: retrainer.start_if_due(publisher.drifting))),
         (60 * site.settings.sync.every_minutes, Chore("start a sync", syncer.start_if_idle)),

@@ -165,7 +165,7 @@ def _about(message: bytes, verdict_id: str) -> bytes | str:
 
 
 def _report(recorder: Recorder, token: Token, about: bytes | str, label: Label | None, user: str) -> Recorded:
-    # Each name has a cap and a vote of its own, so a feedback token may only use one that the log bears out.
+    # Each reporter has a cap and a vote, so a feedback token may only name a recipient of the message.
     believed = user and (token.role == "admin" or was_recipient(recorder.store, user, about))
     reporter = reporter_name(mailbox(user) if believed else token.name)
     return Recorded(recorder.record([Report(about, label, reporter, Channel.API)])[0], reporter)

@@ -59,7 +59,7 @@ def _explain(request: Request, error: Exception) -> Response:
         case HamguardError():
             return failure(request, 404 if isinstance(error, NotFound) else 400, str(error))
         case StoreError():
-            log.error("%s", error)  # It names the database, so it is not for whoever asked.
+            log.error("%s", error)  # Only logged, because it names the database.
             detail = "The store cannot be used just now. Mail is still scored. Run hamguard doctor."
             return failure(request, 503, detail, {"Retry-After": "10"})
     return failure(request, 500, "Something went wrong here. The server's log has the details.")

@@ -27,7 +27,7 @@ def ask_for_login(request: Request, _: Exception) -> Response:
 
 @router.get("/login")
 def login_form(request: Request, next: str = "/") -> Response:
-    # A cookie that opens nothing yet, so that this form too has a CSRF token.
+    # A cookie with no session behind it, so that this form too has a CSRF token.
     cookie = request.cookies.get(COOKIE) or new_secret()
     response = page(request, "login", csrf=csrf_token(cookie), next=next, problem="")
     return response if request.cookies.get(COOKIE) else _with_cookie(request, response, cookie)

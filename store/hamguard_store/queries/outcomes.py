@@ -18,7 +18,7 @@ def volume(db: Connection, start: datetime, end: datetime) -> tuple[int, int]:
 
 
 def totals(db: Connection, since: datetime) -> dict[tuple[Label, bool], int]:
-    """Fair samples that were judged before they were labelled, counted by label and by verdict."""
+    """Fairly labelled samples that were judged before they were labelled, counted by label and by verdict."""
     groups = samples.c.label, samples.c.judged_spam
     query = select(*groups, func.count()).where(
         samples.c.fair, samples.c.judged_spam.is_not(None), samples.c.stored_at >= since

@@ -41,7 +41,7 @@ def find(db: Connection, query: str, spam: bool | None, before: int, limit: int)
 def _matching(db: Connection, values: dict[str, Any]) -> Sequence[int]:
     if db.dialect.name == "sqlite":
         return db.scalars(_SQLITE, values).all()
-    # GIN has no order, so a common term would fetch every match. The newest rows fill a page sooner.
+    # GIN has no order, so it would fetch every match of a common term. Try the newest rows first.
     recent: Sequence[int] = db.scalars(_POSTGRESQL_RECENT, values).all()
     if len(recent) == values["limit"]:
         return recent

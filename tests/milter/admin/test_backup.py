@@ -19,8 +19,8 @@ from hamguard_store import StoreError, copying, migrations
 from hamguard_store.queries import state
 from hamguard_store.tables import metadata
 from tests.mail import make_message
-from tests.mailboxes import Maildir, label_of, sample_of
-from tests.milter.acts import sync
+from tests.mailboxes import Maildir, label_of
+from tests.milter.acts import sample, sync
 from tests.peers import wait_until
 
 HAM, SPAM = make_message("ham", 900), make_message("spam", 900)
@@ -179,7 +179,7 @@ def test_an_older_schema_is_migrated_in_a_copy(trained_home, site, file, monkeyp
     monkeypatch.setattr(migrations, "upgrade", upgrade)
     before = file.read_bytes()
     restore(site.store, file, site.home)
-    assert sample_of(site, make_message("ham", 0)).subject
+    assert sample(site, make_message("ham", 0)).subject
     assert file.read_bytes() == before
 
 
@@ -194,13 +194,13 @@ def test_a_backup_replaces_nothing_but_a_backup(site, tmp_path):
 
 def test_a_moved_site_is_the_same_and_never_uses_an_id_twice(trained, site, either):
     site.recorder.record([Report(HAM, "ham")])
-    expired = sample_of(site, HAM).id
+    expired = sample(site, HAM).id
     with site.store.writing() as db:
         db.execute(text("DELETE FROM samples WHERE id = :id"), {"id": expired})
     assert move(site.store, either.settings.store.url).complete
     assert contents(either) == contents(site)
     either.recorder.record([Report(SPAM, "spam")])
-    assert sample_of(either, SPAM).id > expired
+    assert sample(either, SPAM).id > expired
 
 
 def test_a_site_cannot_be_moved_onto_itself(either):

@@ -1,12 +1,12 @@
 from datetime import UTC, datetime, timedelta
 from threading import Event
 
-from hamguard_milter.server.keeper import Chore, patient_scheduler
+from hamguard_milter.server.keeper import Chore, new_scheduler
 from hamguard_store import StoreError
 
 
 def test_a_job_that_is_late_is_still_run():
-    scheduler, ran = patient_scheduler(), Event()
+    scheduler, ran = new_scheduler(), Event()
     scheduler.add_job(ran.set, "interval", hours=1, next_run_time=datetime.now(UTC) - timedelta(minutes=5))
     scheduler.start()
     assert ran.wait(60)

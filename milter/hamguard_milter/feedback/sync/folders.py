@@ -42,7 +42,7 @@ def role_by_use(flags: set[str]) -> Role | None:
 
 
 def role_by_name(path: Sequence[str], settings: Sync, use: Role | None = None) -> Role:
-    """The path is empty for the inbox. The settings outrank the special use, and that the usual names."""
+    """The path is empty for the inbox. The settings decide first, then the special use, then the name."""
     parts = [part.casefold() for part in path]
     if parts and parts[0] in _PREFIXES:
         parts = parts[1:]

@@ -34,7 +34,7 @@ def label_of(history: History, *, kept_if_read_by: datetime, cold: bool) -> Labe
         return "ham" if history.deed or kept else None
     if not history.flagged or kept:
         return "spam"
-    # Rules in mail clients move and mark mail by a filter's headers, so even that may be nobody's doing.
+    # A mail client's own rules may have moved or marked flagged mail, so it must also have been read.
     if history.deed and (history.read_at or history.label):
         return "spam"
     return "spam" if cold and not history.judged else None

@@ -28,7 +28,7 @@ _FLAGS = {
     "D": "\\Draft",
 }
 _KEYWORD = re.compile(r"^(\d\d?)[ \t]+(\S+)", re.MULTILINE)
-_INFO = re.compile(r"[:;!]2,")  # Where a file system has no colons, one of the others stands in.
+_INFO = re.compile(r"[:;!]2,")  # Where names cannot hold a colon, ; or ! is used.
 _DOMAIN = re.compile(r"(?:[a-z0-9-]+\.)+[a-z][a-z0-9-]+")
 _PARTS = {"cur", "new", "tmp"}
 
@@ -138,7 +138,7 @@ def _is_inbox(folder: Path) -> bool:
 
 def _folder_path(parts: Sequence[str]) -> list[str]:
     names = [name for part in parts for name in part.split(".") if name]
-    with suppress(ValueError):  # Not in IMAP's UTF-7, so already as people read them.
+    with suppress(ValueError):  # A name that is not in IMAP's UTF-7 needs no decoding.
         return [imap_utf7.decode(name.encode("ascii")) for name in names]
     return names
 

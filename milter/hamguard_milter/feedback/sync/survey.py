@@ -205,7 +205,7 @@ def _first_sight(copy: Copy, head: Head, header: bytes, fingerprint: str, now: d
     judged = bool(ours) and not _UNJUDGED.search(ours)
     # rival_spam is read from X-Spam-Flag and its kin, which in delivered mail may be our own.
     history = History(fingerprint, head.size, bool(mail.rival_spam), judged, copy.marks.junk)
-    # No mailbox says when a message was read. Copying a mailbox resets its dates, but not those in headers.
+    # When it was read is not recorded, so its earliest date is taken. Copying a mailbox resets `stored_at`.
     dated = now if mail.date is None else datetime.fromtimestamp(mail.date, UTC)
     return observe(history, copy.marks, min(head.stored_at, dated, now))
 

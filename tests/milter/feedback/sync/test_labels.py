@@ -11,8 +11,8 @@ from hamguard_milter.feedback.record import Outcome, Report
 from hamguard_milter.server.pipe import judge_once
 from hamguard_store.queries import labels
 from tests.mail import make_message
-from tests.mailboxes import JUNKED_BY_ANOTHER, JUNKED_BY_US, PASSED_BY_US, Maildir, label_of, sample_of
-from tests.milter.acts import later, sync
+from tests.mailboxes import JUNKED_BY_ANOTHER, JUNKED_BY_US, PASSED_BY_US, Maildir, label_of
+from tests.milter.acts import later, sample, sync
 
 HAM, SPAM = make_message("ham", 900), make_message("spam", 900)
 
@@ -125,17 +125,17 @@ def test_rescued_mail_joins_kept_mail_in_the_fair_sample(trained, site, box):
     file = box.add(JUNKED_BY_US + HAM, "Junk")
     run(site, box)
     site.recorder.record([Report(HAM, "ham", "alice", Channel.MOVE)])
-    assert not sample_of(site, HAM).fair
+    assert not sample(site, HAM).fair
     box.move(file, "Archive")
     run(site, box)
-    assert (label_of(site, HAM), sample_of(site, HAM).fair) == ("ham", True)
+    assert (label_of(site, HAM), sample(site, HAM).fair) == ("ham", True)
 
 
 def test_missed_spam_does_not_pass_for_a_fair_sample_of_spam(trained, site, box):
     run(site, box)
     box.add(PASSED_BY_US + SPAM, "Junk")
     run(site, box)
-    assert (label_of(site, SPAM), sample_of(site, SPAM).fair) == ("spam", False)
+    assert (label_of(site, SPAM), sample(site, SPAM).fair) == ("spam", False)
 
 
 def test_moving_junk_to_trash_neither_labels_nor_withdraws(site, box):
@@ -164,7 +164,7 @@ def test_each_move_changes_the_label_without_a_second_download(store_url, open_s
         file = box.move(file, folder)
         assert (run(site, box).downloaded, label_of(site, HAM)) == (0, label)
     with site.store.reading() as db:
-        events = labels.of_sample(db, sample_of(site, HAM).id)
+        events = labels.of_sample(db, sample(site, HAM).id)
     assert [(event.reporter, event.channel) for event in events] == [("alice", "mailbox")] + [
         ("alice", "sync")
     ] * 3
