@@ -102,12 +102,8 @@ class Sandbox:
 
     def examples(self) -> list[Example]:
         with self.store.reading() as db:
-            return [
-                example
-                for _, example in read_examples(
-                    db, state.read(db).label_revision, self.pipeline.extractor.version
-                )
-            ]
+            revised = read_examples(db, state.read(db).label_revision, self.pipeline.extractor.version)
+            return [example for _, example in revised]
 
     def _publish(self) -> None:
         with self.store.reading() as db:

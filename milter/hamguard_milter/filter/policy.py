@@ -59,7 +59,9 @@ def decide(
             return _CORRESPONDENT
         return None
 
-    return {recipient: _overruled(by_model, ruling_for(recipient)) for recipient in recipients}
+    rulings = {recipient: ruling_for(recipient) for recipient in recipients}
+    verdicts = {ruling: _overruled(by_model, ruling) for ruling in set(rulings.values())}
+    return {recipient: verdicts[ruling] for recipient, ruling in rulings.items()}
 
 
 def one_for_all(by_model: Verdict, verdicts: Collection[Verdict]) -> Verdict:
