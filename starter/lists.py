@@ -33,7 +33,7 @@ JARGON = any_of(
 # Subjects of mail that may be wanted although it has no jargon: requests, calls for papers, bounces, code.
 DOUBTFUL = any_of(
     r"""(?:un)?subscribe test cfp call\sfor conference workshop symposium congres+o? undeliver\w+
-    out\sof\s(?:the\s)?office auto\w*.?(?:reply|response) delivery\s(?:status|fail\w+) returned\smail
+    out\sof\s(?:the\s)?office auto\w*.?(?:reply|response) delivery\s(?:status|report|fail\w+) returned\smail
     [a-z]+_[a-z]{1,12} \d\d-bit mips gsoc bug rfc booting flashing debug fs#\d+"""
 )
 PATCH = re.compile(r"^(?:diff --git |@@ -\d+(?:,\d+)? \+\d|signed-off-by: )", re.MULTILINE)
