@@ -1,0 +1,1 @@
+"""Model-written mail for the starter model, and the code that makes messages of it."""
