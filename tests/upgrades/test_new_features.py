@@ -153,3 +153,6 @@ def test_a_node_that_is_upgraded_later_keeps_filtering_and_leaves_retraining_to_
     assert "Upgrade this one first" in old.run("retrain", check=False).stderr
     request_retrain(site.store)
     assert retrain_due(site.store, site.settings.retrain, drifting=False) is None
+    advice = old.run("doctor", check=False).stdout
+    assert "Upgrade this node" in advice
+    assert "rollback" not in advice

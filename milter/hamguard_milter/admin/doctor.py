@@ -22,6 +22,7 @@ from hamguard_milter.feedback.sync.staleness import location
 from hamguard_milter.home import Home
 from hamguard_milter.live.publisher import load_model
 from hamguard_milter.protocols.listening import check_next_hop, check_tls, listeners
+from hamguard_milter.retrain.versions import is_from_later_release
 from hamguard_milter.site import Site
 from hamguard_store import StoreError, database
 from hamguard_store.database import Store
@@ -137,7 +138,8 @@ def _store(store: Store) -> Iterator[Finding]:
 def _model(site: Site) -> Iterator[Finding]:
     with site.store.reading() as db:
         # From the store, since this machine may still be serving a sound copy of a damaged model.
-        if version := model_versions.by_id(db, state.read(db).live_model):
+        version = model_versions.by_id(db, state.read(db).live_model)
+        if version and not is_from_later_release(version):  # The status below warns of that.
             load_model(db, version)
     status = read_status(site)
     if status.model is not None:
