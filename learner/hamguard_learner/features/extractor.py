@@ -4,10 +4,14 @@ from dataclasses import dataclass
 
 from hamguard_learner.features.origin import Origin
 from hamguard_learner.features.sketch import MAX_TEXT, sketch
+from hamguard_learner.features.tricks import tricks
 from hamguard_learner.features.vector import Features
 from hamguard_learner.features.versions import FEATURE_VERSION, recipe_for
-from hamguard_learner.mail.body import excerpt
+from hamguard_learner.mail.body import excerpt, plain_letters, visible
+from hamguard_learner.mail.lookalikes import unmixed
 from hamguard_learner.mail.message import SCAN_BYTES, Mail, parse
+
+MAX_OPENING = 800
 
 _NO_ORIGIN = Origin()
 
@@ -19,13 +23,13 @@ class Extractor:
     scan_bytes: int = SCAN_BYTES
 
     def read(self, raw: bytes, origin: Origin = _NO_ORIGIN) -> tuple[Mail, Features]:
-        """Takes any bytes. The features have no signals yet."""
+        """Takes any bytes. The features have the message's own signals, and no meaning yet."""
         parsed = parse(raw, self.authserv_id, self.scan_bytes)
         mail, text = parsed.mail, excerpt(parsed.body.texts, MAX_TEXT)
-        indices = recipe_for(self.version)(parsed, origin).indices()
-        return mail, Features(
-            indices, sketch(text, f"{mail.sender} {mail.subject}" if text else mail.digest), self.version
-        )
+        indices, passages = recipe_for(self.version)(parsed, origin).hashed()
+        copies = sketch(text, f"{mail.sender} {mail.subject}" if text else mail.digest)
+        opening = unmixed(f"{plain_letters(visible(mail.subject, set()))}\n{text[:MAX_OPENING]}")
+        return mail, Features(indices, copies, self.version, tricks(parsed), passages, opening=opening)
 
     def features(self, raw: bytes, origin: Origin = _NO_ORIGIN) -> Features:
         return self.read(raw, origin)[1]

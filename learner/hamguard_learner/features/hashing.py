@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hamguard_learner.features.passages import INDEX_BITS, PASSAGE, Passages
 from hamguard_learner.features.vector import DIMENSION, SKETCH_SIZE
 
 Hashes = NDArray[np.uint32]
 Offsets = NDArray[np.intp]
-Passage = tuple[str, str]
+Labelled = tuple[str, str]
 """A label such as `subject word`, and the text that it applies to."""
 
 MAX_CHARACTERS = 1 << 14
@@ -42,24 +43,43 @@ class Unhashed:
 
     facts: list[str]
     """Each is one feature, and its own name."""
-    worded: list[Passage]
+    worded: list[Labelled]
     """Each word is a feature."""
-    spelled: list[Passage]
-    """Each run of GRAM characters is a feature."""
+    spelled: list[Labelled]
+    """Each run of GRAM characters is a feature. Here and in `worded`, the body's text comes last."""
+    whole_text: str = ""
+    """More of the body's text than is made into features, to be cut into passages."""
 
-    def indices(self) -> Hashes:
-        hashes = (_hash_facts(self.facts), _labelled_words(self.worded)[1], _labelled_grams(self.spelled)[1])
-        indices = _index(np.concatenate(hashes))
-        indices.sort()
-        return np.concatenate((indices[:1], indices[1:].compress(indices[1:] != indices[:-1])))
+    def hashed(self) -> tuple[Hashes, Passages | None]:
+        """The indices of the features, and the passages if the text has more than two."""
+        tokens, word_hashes = _labelled_words(self.worded)
+        gram_hashes = _labelled_grams(self.spelled)[1]
+        # The lowest bit marks the body's text, so that one sort orders the indices and keeps their source.
+        worded, spelled = _index(word_hashes) << 1, _index(gram_hashes) << 1
+        worded |= tokens.starts >= sum(len(text) + 1 for _, text in self.worded[:-1])
+        spelled[-len(self.spelled[-1][1]) - len(_EDGE) :] |= 1
+        facts = _index(_hash_facts(self.facts)) << 1
+        marked = np.sort(np.concatenate((facts, worded, spelled), dtype=np.uint32))
+        indices = np.right_shift(marked, 1, dtype=np.uint32)
+        distinct = _starts_a_run(indices)
+        if len(self.whole_text) <= 2 * PASSAGE:
+            return indices.compress(distinct), None
+        framing = np.packbits(marked.compress(distinct) & 1 == 0)
+        return indices.compress(distinct), Passages(framing, self._passage_words())
+
+    def _passage_words(self) -> Hashes:
+        tokens = words(self.whole_text)
+        indices = _index(tokens.hashes + _hash_labels((self.worded[-1][0],)))
+        numbered = np.sort((tokens.starts // PASSAGE).astype(np.uint32) << INDEX_BITS | indices)
+        return numbered.compress(_starts_a_run(numbered))
 
     def names(self) -> dict[int, str]:
         """Where two features share an index, a fact is named before a word and a word before a 4-gram."""
         text, gram_hashes = _labelled_grams(self.spelled)
-        labels = [label for label, passage in self.spelled for _ in _EDGE + passage]
+        labels = [label for label, piece in self.spelled for _ in _EDGE + piece]
         grams = [f'{labels[at]} "{text[at : at + GRAM]}"' for at in range(len(gram_hashes))]
         tokens, word_hashes = _labelled_words(self.worded)
-        labels = [label for label, passage in self.worded for _ in f"{passage} "]
+        labels = [label for label, piece in self.worded for _ in f"{piece} "]
         spans = zip(tokens.starts, tokens.ends, strict=True)
         names = [
             *grams,
@@ -95,23 +115,23 @@ def min_hash(shingles: Hashes) -> Hashes:
     return np.asarray(np.minimum.reduce(_PERMUTATIONS * shingles, axis=1))
 
 
-def _labelled_words(passages: list[Passage]) -> tuple[Tokens, Hashes]:
-    """The words of all passages, and their hashes with the labels mixed in."""
-    tokens = words(" ".join([text for _, text in passages]))
-    return tokens, tokens.hashes + _seeds(passages, 1)[tokens.starts]
+def _labelled_words(pieces: list[Labelled]) -> tuple[Tokens, Hashes]:
+    """The words of all the pieces, and their hashes with the labels mixed in."""
+    tokens = words(" ".join([text for _, text in pieces]))
+    return tokens, tokens.hashes + _seeds(pieces, 1)[tokens.starts]
 
 
-def _labelled_grams(passages: list[Passage]) -> tuple[str, Hashes]:
-    """The passages joined so that no 4-gram spans two, and the hash of the 4-gram at each offset."""
-    text = _EDGE.join(["", *[text for _, text in passages], ""])
+def _labelled_grams(pieces: list[Labelled]) -> tuple[str, Hashes]:
+    """The pieces joined so that no 4-gram spans two, and the hash of the 4-gram at each offset."""
+    text = _EDGE.join(["", *[text for _, text in pieces], ""])
     points = _code_points(text)
     pairs = points[:-1] * _BASE + points[1:]
-    return text, pairs[:-2] * (_BASE**2 % 2**32) + pairs[2:] + _seeds(passages, len(_EDGE))
+    return text, pairs[:-2] * (_BASE**2 % 2**32) + pairs[2:] + _seeds(pieces, len(_EDGE))
 
 
-def _seeds(passages: list[Passage], gap: int) -> Hashes:
-    """For each character, a number that stands for its passage's label."""
-    labels, texts = zip(*passages, strict=True)
+def _seeds(pieces: list[Labelled], gap: int) -> Hashes:
+    """For each character, a number that stands for its piece's label."""
+    labels, texts = zip(*pieces, strict=True)
     return _hash_labels(labels).repeat([len(text) + gap for text in texts])
 
 
@@ -127,6 +147,12 @@ def _hash_facts(facts: list[str]) -> Hashes:
 
 def _index(hashes: Hashes) -> Hashes:
     return hashes * _MIX >> _SHIFT
+
+
+def _starts_a_run(ordered: Hashes) -> NDArray[np.bool_]:
+    starts = np.ones(len(ordered), np.bool_)
+    np.not_equal(ordered[1:], ordered[:-1], out=starts[1:])
+    return starts
 
 
 def _printable(name: str) -> str:

@@ -2,15 +2,18 @@
 
 import re
 import string
+from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 
 from fast_mail_parser import PyMailMetadata
 
-from hamguard_learner.features.hashing import Passage, Unhashed
+from hamguard_learner.features.hashing import Labelled, Unhashed
 from hamguard_learner.features.origin import Origin, client_facts
-from hamguard_learner.mail.body import MAX_TEXT, excerpt, plain_letters, visible
+from hamguard_learner.mail.body import MAX_READ, MAX_TEXT, excerpt, plain_letters, visible
 from hamguard_learner.mail.domains import registered_domain
 from hamguard_learner.mail.headers import OVERSIZED, Fields, first
+from hamguard_learner.mail.lookalikes import unmixed
 from hamguard_learner.mail.message import Mail, Parsed
 from hamguard_learner.mail.mime import Part
 from hamguard_learner.mail.padding import clip, ends
@@ -47,29 +50,40 @@ _SHAPES = bytes.maketrans(
 _LINK = re.compile(r"://([^\s/?#\"'<>()\\]{1,255}+)([^\s\"'<>]{0,40})")
 
 
-def gather(parsed: Parsed, origin: Origin) -> Unhashed:
+def gather_undisguised(parsed: Parsed, origin: Origin) -> Unhashed:
+    """As `gather`, reading look-alike letters as they look, and with the text that padding hides."""
+    whole = unmixed(excerpt(parsed.body.long_texts, MAX_READ)).lower()
+    return replace(gather(parsed, origin, unmixed), whole_text=whole)
+
+
+def gather(parsed: Parsed, origin: Origin, as_read: Callable[[str], str] = str) -> Unhashed:
     fields, decoded, body = parsed.fields, parsed.decoded, parsed.body
     subject = plain_letters(clip(" ".join(visible(decoded.subject, body.oddities).split()), MAX_SUBJECT))
-    subject = subject[:MAX_SUBJECT].lower()
-    text = excerpt(body.texts, MAX_TEXT).lower()
+    subject = as_read(subject[:MAX_SUBJECT]).lower()
+    texts = list(map(as_read, body.texts))
+    text = excerpt(texts, MAX_TEXT).lower()
     markup = clip(" ".join(body.tags), 1 << 16)
     links = ends(list(dict.fromkeys(_LINK.findall(f"{text} {markup}"))), MAX_LINKS)
     parts = ends(parsed.parts, MAX_PARTS)
     author, values = decoded.from_, _values(fields)
+    sender = f"{author.display_name or ''} {author.address}"[:200] if author else ""
     worded = [
         ("subject word", subject),
-        ("sender word", f"{author.display_name or ''} {author.address}"[:200].lower() if author else ""),
-        *_passages(values, _WORDED, "word", None),
+        (
+            "sender word",
+            as_read(sender).lower(),
+        ),
+        *_labelled(values, _WORDED, "word", None),
         ("file name word", " ".join([part.filename[-MAX_VALUE:] for part in parts]).lower()),
         ("link word", " ".join([path for _, path in links]).lower()),
         ("HTML word", clip(markup, MAX_MARKUP).lower()),
         ("word", text),
     ]
     spelled = [
-        *_passages(values, _SPELLED, "text", _DIGITS),
-        *_passages(values, _SHAPED, "pattern", _SHAPES),
+        *_labelled(values, _SPELLED, "text", _DIGITS),
+        *_labelled(values, _SHAPED, "pattern", _SHAPES),
         ("subject text", subject),
-        ("text", excerpt(body.texts, MAX_SPELLED).lower().replace("\n", " ")),
+        ("text", excerpt(texts, MAX_SPELLED).lower().replace("\n", " ")),
     ]
     facts = [
         *_authentication_facts(parsed.mail),
@@ -89,9 +103,9 @@ def _values(fields: Fields) -> dict[bytes, bytes]:
     return {name: b" ".join(fields[name][0][: 4 * MAX_VALUE].split())[:MAX_VALUE] for name in present}
 
 
-def _passages(
+def _labelled(
     values: dict[bytes, bytes], names: tuple[bytes, ...], kind: str, table: bytes | None
-) -> list[Passage]:
+) -> list[Labelled]:
     return [
         (f"{_SENDER_HEADERS[name]} {kind}", values[name].translate(table).decode("latin-1"))
         for name in names

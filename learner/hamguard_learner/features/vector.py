@@ -1,4 +1,4 @@
-"""A message as the models see it: hashed features, a sketch for finding its copies, and signals."""
+"""A message as the models see it: hashed features, a sketch for finding its copies, and what stage 2 adds."""
 
 from dataclasses import dataclass, field
 from typing import Self
@@ -6,9 +6,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from hamguard_learner.features.meaning import Meaning
+from hamguard_learner.features.passages import INDEX_BITS, Passages
 from hamguard_learner.features.signals import Signals
 
-DIMENSION = 1 << 20
+DIMENSION = 1 << INDEX_BITS
 SKETCH_SIZE = 32
 SKETCH_BYTES = 4 * SKETCH_SIZE
 
@@ -25,20 +27,29 @@ class Features:
     version: int
     """The feature version that gave the indices."""
     signals: Signals = field(default_factory=dict)
+    passages: Passages | None = None
+    """None for a short text, and in feature version 1."""
+    meaning: Meaning | None = None
+    """None unless an encoder has read the opening."""
+    opening: str = ""
+    """The subject and the start of the text, for an encoder. It is never stored."""
 
     def to_bytes(self) -> bytes:
-        """The sketch, how many indices lie on each page of 65,536, and the low 16 bits of each index."""
+        """The sketch, how many indices lie on each page of 65,536, their low 16 bits, and any passages."""
         counts = np.bincount(self.indices >> 16, minlength=len(_PAGES))
         arrays = (self.sketch.astype("<u4"), counts.astype("<u4"), self.indices.astype("<u2"))
-        return b"".join([array.tobytes() for array in arrays])
+        passages = self.passages.to_bytes() if self.passages else b""
+        return b"".join([*(array.tobytes() for array in arrays), passages])
 
     @classmethod
-    def from_bytes(cls, data: bytes, version: int, signals: Signals) -> Self:
-        """The version and the signals are stored beside the bytes."""
+    def from_bytes(cls, data: bytes, version: int, signals: Signals, meaning: Meaning | None = None) -> Self:
+        """The version, the signals and the meaning are stored beside the bytes."""
         head = np.frombuffer(data, "<u4", SKETCH_SIZE + len(_PAGES))
         indices = _PAGES.repeat(head[SKETCH_SIZE:])
-        indices |= np.frombuffer(data, "<u2", offset=head.nbytes)
-        return cls(indices, head[:SKETCH_SIZE].copy(), version, signals)
+        indices |= np.frombuffer(data, "<u2", len(indices), head.nbytes)
+        rest = data[head.nbytes + 2 * len(indices) :]
+        passages = Passages.from_bytes(rest, len(indices)) if rest else None
+        return cls(indices, head[:SKETCH_SIZE].copy(), version, signals, passages, meaning)
 
     @classmethod
     def sketch_only(cls, data: bytes) -> Self:

@@ -17,8 +17,8 @@ from hamguard_learner.mail.message import Parsed
 
 Recipe = Callable[[Parsed, Origin], Unhashed]
 
-FEATURE_VERSION = 1
-RECIPES: dict[int, Recipe] = {1: text.gather}
+FEATURE_VERSION = 2
+RECIPES: dict[int, Recipe] = {1: text.gather, 2: text.gather_undisguised}
 """By the first version that uses each."""
 
 

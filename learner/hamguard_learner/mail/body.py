@@ -10,6 +10,8 @@ from hamguard_learner.mail.padding import clip, shares, squeeze
 
 MAX_TEXT = 3000
 """Characters of visible text that become features, shared between the parts."""
+MAX_READ = 12_000
+"""Characters of visible text that are searched for a passage of spam."""
 LONG_LINE = 400
 SQUEEZE_ABOVE = 1 << 14
 
@@ -25,6 +27,9 @@ _SPLIT_WORD = re.compile(f"[a-zA-Z]{_INVISIBLE}++[a-zA-Z]")
 class Body:
     texts: list[str] = field(default_factory=list)
     """What a reader sees of each part, without blank or repeated lines."""
+    long_texts: list[str] = field(default_factory=list)
+    """The same, cut to MAX_READ and not to MAX_TEXT."""
+    anchors: list[tuple[str, str]] = field(default_factory=list)
     tags: list[str] = field(default_factory=list)
     oddities: set[str] = field(default_factory=set)
 
@@ -73,7 +78,8 @@ def _read_parts(parts: list[Part], scan_bytes: int, body: Body) -> None:
     chosen = _choose(parts)
     for part in chosen:
         if text := _read_part(part, scan_bytes // len(chosen), body):
-            body.texts.append(text)
+            body.texts.append(plain_letters(clip(text, MAX_TEXT)))
+            body.long_texts.append(plain_letters(clip(text, MAX_READ)))
 
 
 def _read_part(part: Part, budget: int, body: Body) -> str:
@@ -85,13 +91,14 @@ def _read_part(part: Part, budget: int, body: Body) -> str:
         page = read_html(to_text(shorten(content, budget), part.charset))
         text = page.text
         body.tags += page.tags
+        body.anchors += page.anchors
         if page.hidden_characters:
             body.oddities.add("hidden text")
         if page.hidden_characters > 300:
             body.oddities.add("much hidden text")
     else:
         text = to_text(clip(content, budget), part.charset)
-    return plain_letters(clip(_without_filler(visible(text, body.oddities)), MAX_TEXT))
+    return _without_filler(visible(text, body.oddities))
 
 
 def _without_filler(text: str) -> str:

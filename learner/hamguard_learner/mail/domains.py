@@ -14,6 +14,16 @@ def registered_domain(host: str) -> str:
     return str(_suffixes().privatesuffix(host) or host) if host.count(".") > 1 else host
 
 
+def is_public(host: str) -> bool:
+    """Whether the host ends in a real top-level domain, as `report.pdf` does not."""
+    return host.lower().rpartition(".")[2] in _top_level_domains()
+
+
+@cache
+def _top_level_domains() -> frozenset[str]:
+    return frozenset(re.findall(r"\n(?:\*\.)?(\w++)(?=\n)", Path(PSLFILE).read_text(encoding="utf-8")))
+
+
 @cache
 def _suffixes() -> PublicSuffixList:
     # Building the whole list takes 80 ms, mostly for comments, single labels (which are suffixes anyway)

@@ -5,13 +5,15 @@ import re
 from dataclasses import dataclass
 from itertools import repeat
 
-from hamguard_learner.mail.padding import clip
+from hamguard_learner.mail.padding import clip, ends
 from hamguard_learner.mail.visibility import BLOCKS, NOT_ELEMENTS, drop_hidden
 
 BYTES_PER_TAG = 32
 """A tag costs as much to read as this much text, and so uses up as much of the budget."""
 MAX_RUN = 4096
 MAX_ESCAPED = 1 << 17
+MAX_ANCHORS = 100
+_ANCHOR_TAGS = 8
 
 # As in a browser, an unclosed tag runs to the end. So a match never fails, and the scan stays linear.
 _TAG = re.compile(
@@ -40,6 +42,8 @@ class Page:
     tags: list[str]
     """The distinct opening tags that have attributes, without their brackets."""
     hidden_characters: int
+    anchors: list[tuple[str, str]]
+    """The attributes and the text of each link whose text has a dot, and so may name a site."""
 
 
 def read_html(source: str) -> Page:
@@ -51,7 +55,16 @@ def read_html(source: str) -> Page:
     hidden = drop_hidden(texts, names, attributes, tags.keys(), stylesheet)
     pieces = [""] * (2 * len(texts) - 1)
     pieces[::2], pieces[1::2] = texts, map(_BREAKS.get, names, repeat(""))
-    return Page(_unescape("".join(pieces)), list(tags.values()), hidden)
+    return Page(_unescape("".join(pieces)), list(tags.values()), hidden, _anchors(texts, names, attributes))
+
+
+def _anchors(texts: list[str], names: list[str], attributes: list[str]) -> list[tuple[str, str]]:
+    anchors = []
+    for start in ends([at for at, name in enumerate(names) if name == "a"], MAX_ANCHORS):
+        inside = [*names[start + 1 : start + _ANCHOR_TAGS], "/a"].index("/a")
+        if "." in (text := "".join(texts[start + 1 : start + 2 + inside])[:MAX_RUN]):
+            anchors.append((attributes[start], text))
+    return anchors
 
 
 def shorten(source: bytes, budget: int) -> bytes:

@@ -37,6 +37,7 @@ class Mail:
     subject: str
     sender: str
     """The From address in lower case; empty if there is none or more than one."""
+    sender_name: str
     recipients: tuple[str, ...]
     message_id: str
     references: tuple[str, ...]
@@ -103,6 +104,7 @@ def _read_header(raw: bytes, authserv_id: str) -> tuple[Mail, Message, PyMailMet
         digest=headers.digest(message),
         subject=_storable(decoded.subject.strip(), MAX_SUBJECT),
         sender=_sender(fields, decoded),
+        sender_name=((decoded.from_ and decoded.from_.display_name) or "")[:MAX_SUBJECT],
         recipients=tuple(dict.fromkeys(_storable(to.address.lower(), MAX_ADDRESS) for to in recipients)),
         message_id=_message_id(first(fields, b"message-id")),
         references=_references(fields),
