@@ -58,7 +58,7 @@ def figures(site: Site, training: Sequence[Labelled], test: Sequence[Labelled]) 
         site, "label", len(reports), lambda: [site.recorder.record(batch) for batch in batched(reports)]
     )
     before = size(site)
-    retrain(site.store, site.settings.retrain, site.options, "benchmark")
+    retrain(site.store, site.settings.retrain, site.options, site.encoder, "benchmark")
     yield Figure("A model, stored", (size(site) - before) / MB, "MB")
 
     pipeline, envelope = site.pipeline(), Envelope("milter")

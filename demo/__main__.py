@@ -37,6 +37,10 @@ def main() -> None:
     truth = {read_mail(entry.raw).digest: entry.label for entry in mail}
     half = len(mail) // 2
 
+    step("Fetch the sentence encoder, 23 MB, with which stage 2 reads the meaning of doubtful mail")
+    if subprocess.run([HAMGUARD, "encoder", "fetch"], env=ENVIRONMENT).returncode:
+        print("The demo goes on without it.")
+
     step("Learn 4,046 messages of the SpamAssassin public corpus, and train with a budget of 0.5%")
     hamguard("learn", "--index", corpus / "train.index")
     hamguard("retrain", "--max-fpr", "0.005")

@@ -29,6 +29,7 @@ from hamguard_learner.errors import HamguardError
 from hamguard_milter.home import Home
 
 MB = 1 << 20
+DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
 
 
 class Address(NamedTuple):
@@ -135,6 +136,12 @@ class Policy(Section):
         return self
 
 
+class Model(Section):
+    starter: bool = True
+    encoder: str = Field(default=DEFAULT_ENCODER, pattern=r"^\w[\w.-]*(/\w[\w.-]*)?$")
+    """The repository on the model hub that `hamguard encoder fetch` takes it from."""
+
+
 class Feedback(Section):
     audit_rate: float = Field(default=0.01, ge=0, le=1)
     audit_per_day: NonNegativeInt = 100
@@ -218,6 +225,7 @@ class Settings(BaseSettings):
     relay: Relay = Relay()
     limits: Limits = Limits()
     policy: Policy = Policy()
+    model: Model = Model()
     feedback: Feedback = Feedback()
     retrain: Retrain = Retrain()
     store: Store = Store()

@@ -51,6 +51,10 @@ class Home:
         return self.path / "live"
 
     @property
+    def encoder(self) -> Path:
+        return self.path / "encoder"
+
+    @property
     def mail(self) -> Path:
         return self.path / "mail"
 

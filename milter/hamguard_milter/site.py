@@ -11,6 +11,7 @@ from hamguard_milter.feedback.record import Recorder
 from hamguard_milter.feedback.spool import Spool
 from hamguard_milter.filter.pipeline import Pipeline
 from hamguard_milter.home import Home
+from hamguard_milter.live.encoder import InstalledEncoder
 from hamguard_milter.live.folder import LiveFolder
 from hamguard_milter.live.options import Options
 from hamguard_milter.live.publisher import Publisher
@@ -49,11 +50,18 @@ class Site:
             shadow=policy.shadow,
             defer_on_error=policy.on_error == "defer",
             traps=self.settings.feedback.traps,
+            starter=self.settings.model.starter,
         )
+
+    @cached_property
+    def encoder(self) -> InstalledEncoder:
+        return InstalledEncoder(self.home.encoder)
 
     @property
     def recorder(self) -> Recorder:
-        return Recorder(self.store, self.live, self.options, self.settings.feedback.reporter_cap)
+        return Recorder(
+            self.store, self.live, self.options, self.settings.feedback.reporter_cap, self.encoder
+        )
 
     @property
     def spool(self) -> Spool:
@@ -62,7 +70,7 @@ class Site:
 
     def pipeline(self) -> Pipeline:
         """With all that the store holds now."""
-        return Pipeline(self.publish(), self.live.senders(), self.options)
+        return Pipeline(self.publish(), self.live.senders(), self.options, self.encoder)
 
     def new_publisher(self) -> Publisher:
         return Publisher(self.store, self.live, self.options, self.fingerprint)

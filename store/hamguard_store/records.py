@@ -43,6 +43,7 @@ class StoredFeatures:
     feature_version: int
     features: bytes
     signals: Mapping[str, float] = field(default_factory=dict)
+    meaning: bytes | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,15 +120,6 @@ class Sample:
     disputed: bool
     reported: bool
     revision: int
-
-
-@dataclass(frozen=True, slots=True)
-class ScoredSample:
-    id: int
-    raw_score: float | None
-    label: Label | None
-    fair: bool
-    confirmed: bool
 
 
 @dataclass(frozen=True, slots=True)

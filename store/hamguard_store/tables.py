@@ -93,6 +93,7 @@ verdict_features = Table(
     Column("feature_version", Integer, nullable=False),
     Column("features", LargeBinary, nullable=False),
     Column("signals", JSON, nullable=False, server_default="{}"),  # by name, as they were at delivery
+    Column("meaning", LargeBinary),  # null unless an encoder has read the message
 )
 
 # A message that is labelled or drawn for audit. The columns from `label` on sum up its label events.
@@ -143,6 +144,7 @@ sample_contents = Table(
     Column("feature_version", Integer, nullable=False),
     Column("features", LargeBinary, nullable=False),
     Column("signals", JSON, nullable=False, server_default="{}"),  # by name, as they were at delivery
+    Column("meaning", LargeBinary),  # null unless an encoder has read the message
     Column("message", LargeBinary),  # zlib; null if reported by id or past its retention
 )
 

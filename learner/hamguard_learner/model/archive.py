@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 
 from hamguard_learner.errors import HamguardError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""The newest that can be read. It has the layout of 1, and models with parts that 1 lacks."""
 
 Buffer = bytes | bytearray | memoryview | mmap.mmap
 Arrays = dict[str, NDArray[Any]]
@@ -32,12 +33,13 @@ class CorruptArchive(HamguardError):
     """Stored data is damaged, or was written in a format that this version cannot use."""
 
 
-def pack(meta: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> bytes:
+def pack(meta: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]], version: int = 1) -> bytes:
+    """`version` is the oldest format whose readers can use these contents."""
     layout = [(name, array.dtype.str, array.shape) for name, array in arrays.items()]
     text = json.dumps({"meta": meta, "arrays": layout}).encode()
     parts = [_LENGTH.pack(len(text)) + text, *(array.tobytes() for array in arrays.values())]
     body = b"".join(part.ljust(_aligned(len(part)), b"\0") for part in parts)
-    return _HEADER.pack(_MAGIC, FORMAT_VERSION, zlib.crc32(body)) + body
+    return _HEADER.pack(_MAGIC, version, zlib.crc32(body)) + body
 
 
 def unpack(buffer: Buffer) -> tuple[dict[str, Any], Arrays]:
@@ -58,8 +60,10 @@ def _verify(buffer: Buffer) -> None:
     if len(buffer) < _HEADER.size + _LENGTH.size or buffer[: len(_MAGIC)] != _MAGIC:
         raise CorruptArchive("the data is not a hamguard archive")
     _, version, checksum = _HEADER.unpack_from(buffer)
-    if version != FORMAT_VERSION:
-        raise CorruptArchive(f"the archive has format {version}, and this hamguard reads {FORMAT_VERSION}")
+    if not 1 <= version <= FORMAT_VERSION:
+        raise CorruptArchive(
+            f"the archive has format {version}, and this hamguard reads up to {FORMAT_VERSION}"
+        )
     if zlib.crc32(memoryview(buffer)[_HEADER.size :]) != checksum:
         raise CorruptArchive("the archive is damaged: its checksum does not match")
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,12 @@ from hamguard_learner.model.budget import allowed_errors, fpr_bound, ham_needed
 from hamguard_learner.model.example import MIN_LABELS, Example
 from hamguard_learner.model.noise import wrong_label_probabilities
 
-HELD_OUT = np.dtype([("key", "<i8"), ("score", "<f8"), ("spam", "?"), ("fair", "?"), ("confirmed", "?")])
+HELD_OUT = np.dtype(
+    [
+        *[("key", "<i8"), ("score", "<f8"), ("spam", "?"), ("fair", "?"), ("confirmed", "?")],
+        *[("bare", "<f8"), ("starter", "<f8")],
+    ]
+)
 HeldOut = NDArray[np.void]
 """Rows of HELD_OUT, oldest first."""
 
@@ -20,6 +26,18 @@ MAX_HELD_OUT = 60_000
 """How many scores of each class, fair or not, are kept."""
 _MIN_WINDOW = 2500
 _TAIL = 10
+_STARTER_THRESHOLD = 1.0
+"""Where the threshold lies while the starter has its full weight: a little past the starter's own."""
+
+
+class Scores(NamedTuple):
+    """Of one message, from before its label was learned."""
+
+    score: float
+    bare: float
+    """Without what the encoder adds."""
+    starter: float = 0.0
+    """The starter's opinion, if it has a part in the model."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,8 +54,9 @@ class Calibration:
     catch_rate: float
 
 
-def held_out(scored: Iterable[tuple[Example, float]]) -> HeldOut:
-    return np.array([(e.key, score, e.spam, e.fair, e.confirmed) for e, score in scored], HELD_OUT)
+def held_out(scored: Iterable[tuple[Example, Scores]]) -> HeldOut:
+    rows = [(e.key, s.score, e.spam, e.fair, e.confirmed, s.bare, s.starter) for e, s in scored]
+    return np.array(rows, HELD_OUT)
 
 
 def latest(rows: HeldOut, size: int = MAX_HELD_OUT) -> HeldOut:
@@ -56,11 +75,21 @@ def window(rows: HeldOut, max_fpr: float) -> HeldOut:
     return rows.compress(rows["fair"] | np.where(rows["spam"], *(fair_counts[::-1] < MIN_LABELS)))
 
 
-def calibrate(rows: HeldOut, max_fpr: float) -> Calibration:
+def calibrate(
+    rows: HeldOut,
+    max_fpr: float,
+    starter_weight: float = 0,
+    *,
+    bare: bool = False,
+    at_least: float = -math.inf,
+) -> Calibration:
+    """For scores with that much of the starter's opinion added; if `bare`, on a node without the encoder."""
     rows = window(rows, max_fpr)
-    scores, spam = rows["score"], rows["spam"]
+    scores, spam = rows["bare" if bare else "score"] + starter_weight * rows["starter"], rows["spam"]
     if spam.all():
-        return Calibration(max_fpr, float(scores.max(initial=0)), 1.0, 0, len(rows), 0, 0.0)
+        return Calibration(
+            max_fpr, float(scores.max(initial=_STARTER_THRESHOLD * starter_weight)), 1.0, 0, len(rows), 0, 0.0
+        )
     wrong = wrong_label_probabilities(scores, spam) * ~rows["confirmed"]
     order = np.argsort(-scores[~spam])
     ham, wrong = scores[~spam][order], wrong[~spam][order]
@@ -73,6 +102,9 @@ def calibrate(rows: HeldOut, max_fpr: float) -> Calibration:
     if allowed < 0:
         threshold = _beyond_the_highest(ham[rank:], scores[spam], max_fpr)
     threshold = _into_the_gap(threshold, scores[spam])
+    # A young site's ham says little about other good mail. The bound needs only that no more of it is junked.
+    threshold += starter_weight * (_STARTER_THRESHOLD - threshold)
+    threshold = max(threshold, float(ham[rank]), at_least)
     if not rows["fair"][~spam].all():
         bound = 1.0
     caught = float(np.mean(scores[spam] > threshold)) if spam.any() else 0.0

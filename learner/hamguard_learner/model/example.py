@@ -1,8 +1,9 @@
 """A labelled message, as training and online learning take it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hamguard_learner.features.vector import Features
+from hamguard_learner.model.cascade.history import Sources
 
 MIN_LABELS = 10
 """The fewest labels of each class that a model can be trained on."""
@@ -26,3 +27,4 @@ class Example:
     """The label was given while a model was live, so the message and its near copies must follow it."""
     served_score: float | None = None
     """The raw score that the model now learning from it gave at delivery."""
+    sources: Sources = field(default_factory=dict)

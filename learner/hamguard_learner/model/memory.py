@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hamguard_learner.features.vector import SKETCH_SIZE, Features
+from hamguard_learner.model.archive import Arrays
 from hamguard_learner.model.example import Example
 
 CAPACITY = 20_000
@@ -37,6 +38,13 @@ class Memory:
     """Rows of REPORT, oldest first."""
     index: NDArray[np.uint64] = field(default_factory=lambda: np.empty(0, np.uint64))
     """A sorted entry for each report's digest and for each of its bands."""
+
+    def to_arrays(self) -> Arrays:
+        return {"reports": self.reports.view(np.uint8), "index": self.index}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        return cls(arrays["reports"].view(REPORT), arrays["index"])
 
     def extended(self, examples: Sequence[Example]) -> Self:
         rows = [(e.key, _digest_hash(e.digest), e.features.sketch, e.spam) for e in examples[-CAPACITY:]]

@@ -1,25 +1,25 @@
-"""Judging mail with a model and with what has been learned since it was trained."""
+"""Judging mail: with a model and what has been learned since it was trained, or else with the starter."""
 
-import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Self
 
-import numpy as np
-
+from hamguard_learner.features.signals import Signals
 from hamguard_learner.features.vector import Features
-from hamguard_learner.labels import JUNK_SCORE
-from hamguard_learner.model.archive import Buffer, CorruptArchive, pack, unpack
+from hamguard_learner.model.archive import Arrays, Buffer, CorruptArchive, pack, unpack
 from hamguard_learner.model.calibration import Calibration
-from hamguard_learner.model.memory import REPORT, Memory
-from hamguard_learner.model.stages import Decision, RiskArea, TwoStage, Weights, dot, feature_value
+from hamguard_learner.model.cascade.exemplars import Exemplars
+from hamguard_learner.model.cascade.history import History, Sources, history_signals
+from hamguard_learner.model.cascade.inputs import MEANING
+from hamguard_learner.model.cascade.stages import Cascade, Refinements
+from hamguard_learner.model.classifier import decide
+from hamguard_learner.model.judgement import Explanation, Judgement, Scale, strongest_first
+from hamguard_learner.model.memory import Memory
+from hamguard_learner.model.stages import TYPICAL_MARGIN, Decision, RiskArea, Weights
+from hamguard_learner.model.starter import Starter
 from hamguard_learner.model.trained import Model
 
-_TYPICAL_HAM_SCORE = -1.0
-_TYPICAL_SPAM_SCORE = 15.0
-_MIN_SPAN = 2.0
-"""The least raw distance from the threshold to a typical message, which keeps scores in a sane range."""
-_OVERRIDE = 1.0
-"""How far past the threshold a report puts the raw score of a message that the model disagrees on."""
+STARTER = "starter"
+"""The name of its stage, and of its share in an explanation."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -29,98 +29,135 @@ class Layer:
     weights: Weights
     memory: Memory
     calibration: Calibration
+    bare: Calibration
+    """For mail whose meaning has no part in its score."""
     reject_threshold: float | None
+    refinements: Refinements = field(default_factory=Refinements)
+    history: History = field(default_factory=History)
 
     def to_bytes(self) -> bytes:
         meta = {"kind": "layer", "calibration": asdict(self.calibration), "reject": self.reject_threshold}
-        reports = self.memory.reports.view(np.uint8)
-        return pack(meta, {"weights": self.weights, "reports": reports, "index": self.memory.index})
+        second = {"bare": asdict(self.bare), "refinements": self.refinements.weights}
+        arrays = {"weights": self.weights} | self.memory.to_arrays()
+        for prefix, part in ("exemplars.", self.refinements.exemplars), ("history.", self.history):
+            arrays |= {prefix + name: array for name, array in asdict(part).items()}
+        return pack(meta | second, arrays)
 
     @classmethod
     def from_bytes(cls, buffer: Buffer) -> Self:
+        """Also one of the first release, which has only the first stage's parts."""
         meta, arrays = unpack(buffer)
         if meta.get("kind") != "layer":
             raise CorruptArchive("the archive does not hold an online layer")
-        memory = Memory(arrays["reports"].view(REPORT), arrays["index"])
-        return cls(arrays["weights"], memory, Calibration(**meta["calibration"]), meta["reject"])
 
+        def under(prefix: str) -> Arrays:
+            return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
 
-@dataclass(frozen=True, slots=True)
-class Judgement:
-    raw: float
-    score: float
-    """`raw` on SpamAssassin's scale: JUNK_SCORE or more exactly when the message is junked."""
-    stage: str
-    reported: bool
-    """A remembered report overrode the model."""
-    reject: bool
-
-    @property
-    def spam(self) -> bool:
-        return self.score >= JUNK_SCORE
-
-
-@dataclass(frozen=True, slots=True)
-class Explanation:
-    judgement: Judgement
-    evidence: list[tuple[int, float]]
-    """Each feature and what it adds to the score, strongest first."""
-    neighbours: list[tuple[int, bool]]
-    """The key and label of each message that voted in the risk area."""
-    report: int | None
-    """The key of the remembered report on this message or on a near copy."""
+        return cls(
+            arrays["weights"],
+            Memory.from_arrays(arrays),
+            Calibration(**meta["calibration"]),
+            Calibration(**meta.get("bare", meta["calibration"])),
+            meta["reject"],
+            Refinements(meta.get("refinements", {}), Exemplars(**under("exemplars."))),
+            History(**under("history.")),
+        )
 
 
 class Scorer:
-    def __init__(self, model: Model, layer: Layer) -> None:
+    def __init__(self, model: Model, layer: Layer, starter: Starter | None = None) -> None:
         self.model = model
         self.layer = layer
-        self._threshold = layer.calibration.threshold
-        ham, spam = model.typical_scores
-        self._slope_below = (JUNK_SCORE - _TYPICAL_HAM_SCORE) / max(self._threshold - ham, _MIN_SPAN)
-        self._slope_above = (_TYPICAL_SPAM_SCORE - JUNK_SCORE) / max(spam - self._threshold, _MIN_SPAN)
+        self.starter_weight = model.blend.weight_of(starter)
+        self._starter = starter if self.starter_weight else None
+        self._full = Scale(layer.calibration.threshold, model.typical_scores)
+        self._bare = Scale(layer.bare.threshold, model.typical_scores)
+
+    def history(self, sources: Sources) -> Signals:
+        return history_signals(sources, self.model.history, self.layer.history)
 
     def judge(self, features: Features, digest: str) -> Judgement:
-        return self._judgement(self._decide(features), self.layer.memory.recall(features, digest))
+        return self._judgement(features, self._decide(features), self.layer.memory.recall(features, digest))
 
     def explain(self, features: Features, digest: str) -> Explanation:
         decision, report = self._decide(features), self.layer.memory.recall(features, digest)
-        indices = features.indices
-        scale = feature_value(len(indices)) * self._slope(decision.raw)
-        shares = (decision.weights[indices] + self.layer.weights[indices]) * scale
-        order = np.argsort(-np.abs(shares), kind="stable")
-        evidence = list(zip(indices[order].tolist(), shares[order].tolist(), strict=True))
-        neighbours = []
-        if isinstance(classifier := self.model.classifier, RiskArea) and decision.stage == "risk area":
-            neighbours = [
-                (int(classifier.keys[n]), bool(classifier.spam[n])) for n in classifier.nearest(indices)
-            ]
-        return Explanation(self._judgement(decision, report), evidence, neighbours, report and report[0])
+        share, classifier = self._starter_share(features), self.model.classifier
+        additions = {STARTER: share}
+        if isinstance(classifier, Cascade):
+            weights = self.layer.refinements.weights or classifier.weights
+            additions |= {name: weights[name] * value for name, value in decision.inputs.items()}
+        slope = self._scale(decision).slope(decision.raw + share)
+        return Explanation(
+            self._judgement(features, decision, report),
+            strongest_first(features.indices, slope, decision.weights, self.layer.weights),
+            {name: slope * added for name, added in additions.items() if added},
+            report and report[0],
+            self._neighbours(features, decision),
+        )
 
     def _decide(self, features: Features) -> Decision:
-        indices = features.indices.astype(np.intp)
-        return self.model.classifier.decide(indices, dot(self.layer.weights, indices))
+        return decide(self.model.classifier, features, self.layer.weights, self.layer.refinements)
 
-    def _judgement(self, decision: Decision, report: tuple[int, bool] | None) -> Judgement:
-        junk = decision.raw > self._threshold
-        if overridden := report is not None and report[1] != junk:
-            junk = not junk
-            raw = self._threshold + (_OVERRIDE if junk else -_OVERRIDE)
-        else:
-            raw = decision.raw
-        score = JUNK_SCORE + (raw - self._threshold) * self._slope(raw)
-        if not junk:
-            score = min(score, math.nextafter(JUNK_SCORE, 0))
+    def _starter_share(self, features: Features) -> float:
+        return self.starter_weight * self._starter.opinion(features) if self._starter else 0.0
+
+    def _scale(self, decision: Decision) -> Scale:
+        return self._full if MEANING in decision.inputs else self._bare
+
+    def _judgement(
+        self, features: Features, decision: Decision, report: tuple[int, bool] | None
+    ) -> Judgement:
+        scale, share = self._scale(decision), self._starter_share(features)
+        blended = decision.raw + share
+        served, limit = scale.following(report, blended), self.layer.reject_threshold
+        overridden = served != blended
         # One user's report is never enough to bounce mail.
-        limit = self.layer.reject_threshold
-        reject = limit is not None and raw > limit and not overridden
-        return Judgement(raw, score, decision.stage, overridden, reject)
+        reject = limit is not None and decision.raw > limit and served > scale.threshold and not overridden
+        return Judgement(
+            served - share,
+            scale.shown(served),
+            decision.stage,
+            overridden,
+            reject,
+            doubtful=bool(decision.inputs),
+            starter=self._starter is not None,
+        )
 
-    def _slope(self, raw: float) -> float:
-        return self._slope_above if raw > self._threshold else self._slope_below
+    def _neighbours(self, features: Features, decision: Decision) -> list[tuple[int, bool]]:
+        classifier = self.model.classifier
+        if isinstance(classifier, Cascade) and MEANING in decision.inputs:
+            return [
+                (key, spam) for key, spam, _ in classifier.voters(features, self.layer.refinements).tolist()
+            ]
+        if isinstance(classifier, RiskArea) and decision.stage == "risk area":
+            nearest = classifier.nearest(features.indices)
+            return [(int(classifier.keys[n]), bool(classifier.spam[n])) for n in nearest]
+        return []
 
 
-def stage_shifts(model: Model) -> Weights | None:
-    """How each feature's weight changes from the first stage to the second; None for one stage."""
-    classifier = model.classifier
-    return classifier.second.weights - classifier.first.weights if isinstance(classifier, TwoStage) else None
+class StarterScorer:
+    """For a site that has no model yet. Its labels so far count for those messages and their near copies."""
+
+    starter_weight = 1.0
+    _SCALE = Scale(0.0, (-TYPICAL_MARGIN, TYPICAL_MARGIN))
+
+    def __init__(self, starter: Starter, memory: Memory) -> None:
+        self._starter, self._memory = starter, memory
+
+    def history(self, sources: Sources) -> Signals:
+        return {}
+
+    def judge(self, features: Features, digest: str) -> Judgement:
+        raw = self._starter.score(features)
+        served = self._SCALE.following(self._memory.recall(features, digest), raw)
+        return Judgement(served, self._SCALE.shown(served), STARTER, served != raw, starter=True)
+
+    def explain(self, features: Features, digest: str) -> Explanation:
+        starter, report = self._starter, self._memory.recall(features, digest)
+        slope = self._SCALE.slope(starter.score(features))
+        return Explanation(
+            self.judge(features, digest),
+            strongest_first(features.indices, slope, starter.words.weights),
+            {name: slope * added for name, added in starter.additions(features).items() if added},
+            report and report[0],
+        )

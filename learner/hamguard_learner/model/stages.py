@@ -1,8 +1,9 @@
-"""The three shapes of classifier that can be served, each made of linear stages."""
+"""A linear stage, and the two papers' classifiers that are made of such stages."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,6 +39,15 @@ class Decision(NamedTuple):
     """The linear score behind `raw`, on the scale of log odds."""
     weights: Weights
     """The weights that gave that score."""
+    bare: float
+    """What `raw` would be on a node that lacks the encoder."""
+    inputs: Mapping[str, float]
+    """What a cascade's second stage saw. Empty unless the message was doubtful."""
+
+    @classmethod
+    def of(cls, raw: float, stage: str, margin: float, weights: Weights) -> Self:
+        """For a decision by words alone."""
+        return cls(raw, stage, margin, weights, raw, {})
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -51,7 +61,7 @@ class Linear:
     def decide(self, indices: Indices, shift: float = 0) -> Decision:
         """Judge a message. `shift` is what online learning adds to every linear score."""
         margin = self.score(indices) + shift
-        return Decision(margin, "stage 1", margin, self.weights)
+        return Decision.of(margin, "stage 1", margin, self.weights)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -64,9 +74,9 @@ class TwoStage:
     def decide(self, indices: Indices, shift: float = 0) -> Decision:
         first = self.first.score(indices) + shift
         if first < self.gate:
-            return Decision(two_stage_score(first, 0.0, self.gate), "stage 1", first, self.first.weights)
+            return Decision.of(two_stage_score(first, 0.0, self.gate), "stage 1", first, self.first.weights)
         second = self.second.score(indices) + shift
-        return Decision(two_stage_score(first, second, self.gate), "stage 2", second, self.second.weights)
+        return Decision.of(two_stage_score(first, second, self.gate), "stage 2", second, self.second.weights)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -85,11 +95,11 @@ class RiskArea:
     def decide(self, indices: Indices, shift: float = 0) -> Decision:
         margin = self.svm.score(indices) + shift
         if not in_risk_area(margin, self.width, two_sided=True):
-            return Decision(margin, "svm", margin, self.svm.weights)
+            return Decision.of(margin, "svm", margin, self.svm.weights)
         voters = self.spam[self.nearest(indices)]
         unanimous = bool(positive_run(voters) == len(voters))
         raw = risk_area_score(margin, unanimous, self.width, two_sided=True)
-        return Decision(raw, "risk area", margin, self.svm.weights)
+        return Decision.of(raw, "risk area", margin, self.svm.weights)
 
     def nearest(self, indices: Indices) -> NDArray[np.intp]:
         """The voters, nearest first. Messages have unit length, so their inner products are cosines."""
@@ -98,6 +108,3 @@ class RiskArea:
         shared = np.add.reduceat(present.take(self.features), self.offsets[:-1], dtype=np.int32)
         cosines = shared / np.sqrt(np.diff(self.offsets)) * feature_value(len(indices))
         return nearest_voters(cosines, 1.0, self.votes)
-
-
-Classifier = Linear | TwoStage | RiskArea

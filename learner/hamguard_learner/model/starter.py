@@ -3,6 +3,7 @@
 `docs/starter.md` gives its sources and limits, and `python -m starter.build` makes the file.
 """
 
+import math
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,14 +13,19 @@ from typing import Self
 
 import numpy as np
 
-from hamguard_learner.features.signals import TRICKS, Signal
+from hamguard_learner.features.signals import TRICKS, Signal, Signals
 from hamguard_learner.features.vector import DIMENSION, Features
 from hamguard_learner.model.archive import CorruptArchive, pack, unpack
+from hamguard_learner.model.example import MIN_LABELS
 from hamguard_learner.model.stages import Linear
 
 FILE = "starter.weights"
 SPARED = -1.0
 """The highest score of mail from a verified sender, unless a signal speaks against it too."""
+OUTGROWN = 500
+"""With this many labels of each class, a site's model needs no help."""
+_FIRMEST = -4.0
+"""The least that the starter adds to a site's score, so that it cannot excuse spam that the site knows."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -33,12 +39,16 @@ class Starter:
     """A checksum of the file. Scores from starters that differ cannot be mixed."""
 
     def score(self, features: Features) -> float:
-        signals = features.signals
-        score = self.words.score(features.indices)
-        score += sum(weight * signals.get(name, 0) for name, weight in self.signals.items())
-        # Phishing copies real notices word for word, so words alone cannot condemn a verified sender.
-        verified = signals.get(Signal.DMARC_PASS) or signals.get(Signal.AUTHENTICATED)
-        return min(score, SPARED) if verified and not any(map(signals.get, TRICKS)) else score
+        words = self.words.score(features.indices)
+        return words + sum(self._added_to(words, features.signals).values())
+
+    def additions(self, features: Features) -> dict[str, float]:
+        """What each signal adds to the score of the words."""
+        return self._added_to(self.words.score(features.indices), features.signals)
+
+    def opinion(self, features: Features) -> float:
+        """What it adds to the score of a site's own model, before its weight."""
+        return max(self.score(features), _FIRMEST)
 
     def to_bytes(self) -> bytes:
         indices = np.flatnonzero(self.words.weights).astype("<u4")
@@ -56,6 +66,37 @@ class Starter:
         return cls(
             Linear(weights, meta["bias"]), meta["signals"], meta["features"], f"{zlib.crc32(data):08x}"
         )
+
+    def _added_to(self, words: float, signals: Signals) -> dict[str, float]:
+        # Phishing copies real notices word for word, so words alone cannot condemn a verified sender.
+        verified = signals.get(Signal.DMARC_PASS) or signals.get(Signal.AUTHENTICATED)
+        if verified and not any(map(signals.get, TRICKS)):
+            return {Signal.AUTHENTICATED: min(SPARED - words, 0.0)}
+        return {name: weight * signals.get(name, 0) for name, weight in self.signals.items()}
+
+
+@dataclass(frozen=True, slots=True)
+class Blend:
+    """The starter's part in a site's model.
+
+    The two scores are added. A model of few labels says little about mail unlike them, so the starter goes
+    on deciding such mail when the first model arrives.
+    """
+
+    starter: str = ""
+    """The id of the starter whose opinions were calibrated."""
+    weight: float = 0.0
+
+    @classmethod
+    def of(cls, starter: Starter | None, feature_version: int, labels: int) -> Self:
+        """`labels` counts the smaller class. The weight falls from 1, by one step each time they double."""
+        if starter is None or starter.feature_version != feature_version or labels >= OUTGROWN:
+            return cls()
+        return cls(starter.id, math.log(OUTGROWN / labels) / math.log(OUTGROWN / MIN_LABELS))
+
+    def weight_of(self, starter: Starter | None) -> float:
+        """0 if the starter has been switched off since, or another release has brought a new one."""
+        return self.weight if starter and starter.id == self.starter else 0.0
 
 
 @cache

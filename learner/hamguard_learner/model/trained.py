@@ -1,17 +1,25 @@
 """What a retrain produces and a server loads."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hamguard_learner.features.versions import FEATURE_VERSION
-from hamguard_learner.model.archive import Arrays, Buffer, CorruptArchive, pack, unpack
+from hamguard_learner.model.archive import FORMAT_VERSION, Arrays, Buffer, CorruptArchive, pack, unpack
 from hamguard_learner.model.calibration import HELD_OUT, HeldOut
-from hamguard_learner.model.stages import Classifier, Linear, RiskArea, TwoStage
+from hamguard_learner.model.cascade.exemplars import Exemplars
+from hamguard_learner.model.cascade.history import History
+from hamguard_learner.model.cascade.stages import Cascade
+from hamguard_learner.model.classifier import Classifier
+from hamguard_learner.model.stages import Linear, RiskArea, TwoStage
+from hamguard_learner.model.starter import Blend
 
-_SHAPES = {shape.__name__: shape for shape in (Linear, TwoStage, RiskArea)}
+_SHAPES = {
+    shape.__name__: shape for shape in (Linear, TwoStage, RiskArea, Cascade, Exemplars, History, Blend)
+}
+_FIRST_HELD_OUT = np.dtype(HELD_OUT.descr[:5])
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -25,12 +33,16 @@ class Model:
     """The median held-out score of ham and of spam, which anchor the scale that people see."""
     feature_version: int = FEATURE_VERSION
     """The features that it was trained on, and so must be given."""
+    history: History = field(default_factory=History)
+    blend: Blend = field(default_factory=Blend)
 
     def to_bytes(self) -> bytes:
         arrays: Arrays = {"frequencies": self.frequencies, "held_out": self.held_out.view(np.uint8)}
-        classifier = _describe(self.classifier, "classifier", arrays)
+        parts = {
+            name: _describe(getattr(self, name), name, arrays) for name in ("classifier", "history", "blend")
+        }
         meta = {"kind": "model", "features": self.feature_version, "typical": self.typical_scores}
-        return pack(meta | {"classifier": classifier}, arrays)
+        return pack(meta | {"parts": parts}, arrays, FORMAT_VERSION)
 
     @classmethod
     def from_bytes(cls, buffer: Buffer) -> Self:
@@ -43,16 +55,32 @@ class Model:
                 f"the model has feature version {meta['features']} and this hamguard has "
                 f"{FEATURE_VERSION}; upgrade it"
             )
-        classifier, held_out = _restore(meta["classifier"], arrays), arrays["held_out"].view(HELD_OUT)
-        return cls(classifier, arrays["frequencies"], held_out, tuple(meta["typical"]), meta["features"])
+        if "parts" not in meta:
+            meta, arrays = _from_first_format(meta, arrays)
+        return cls(
+            frequencies=arrays["frequencies"],
+            held_out=arrays["held_out"].view(HELD_OUT),
+            typical_scores=tuple(meta["typical"]),
+            feature_version=meta["features"],
+            **{name: _restore(part, arrays) for name, part in meta["parts"].items()},
+        )
+
+
+def _from_first_format(meta: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
+    """Its only part is the classifier, and its held-out scores owe nothing to an encoder or a starter."""
+    old = arrays["held_out"].view(_FIRST_HELD_OUT)
+    rows = np.zeros(len(old), HELD_OUT)
+    rows[list(_FIRST_HELD_OUT.names or ())] = old
+    rows["bare"] = old["score"]
+    return meta | {"parts": {"classifier": meta["classifier"]}}, arrays | {"held_out": rows}
 
 
 def _describe(part: Any, path: str, arrays: Arrays) -> Any:
-    """A classifier or one of its fields as JSON. An array is put in `arrays` and replaced by its name."""
+    """A part or one of its fields as JSON. An array is put in `arrays` and replaced by its name."""
     if isinstance(part, np.ndarray):
         arrays[path] = part
         return path
-    if isinstance(part, Classifier):
+    if is_dataclass(part):
         values = {f.name: _describe(getattr(part, f.name), f"{path}.{f.name}", arrays) for f in fields(part)}
         return [type(part).__name__, values]
     return part
@@ -60,7 +88,7 @@ def _describe(part: Any, path: str, arrays: Arrays) -> Any:
 
 def _restore(description: Any, arrays: Arrays) -> Any:
     match description:
-        case str(path):
+        case str(path) if path in arrays:
             return arrays[path]
         case [shape, values]:
             return _SHAPES[shape](**{name: _restore(value, arrays) for name, value in values.items()})

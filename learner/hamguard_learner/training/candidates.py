@@ -4,14 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hamguard_learner.arrays import Floats, Rows
-from hamguard_learner.model.stages import Classifier, Linear, RiskArea, TwoStage
+from hamguard_learner.arrays import Rows
+from hamguard_learner.model.cascade.stages import Cascade
+from hamguard_learner.model.classifier import Classifier
+from hamguard_learner.model.stages import Decision, Linear, RiskArea, TwoStage
 from hamguard_learner.training.folds import Folds, has_both_classes
 from hamguard_learner.training.learners import Learner, TrainingSet, fit_linear
+from hamguard_learner.training.second_stage import Screened, add_second_stage
 from hamguard_learner.training.two_stage import Stages, TwoStageFitter
 from hamguard_learner.training.voters import nearest_the_boundary
 
-FOLDS = 3
 MAX_VOTERS = 200
 _PAPER_LEARNERS: list[Learner] = ["logistic", "bayes"]
 _NAMES = {"ridge": "least squares", "logistic": "logistic", "bayes": "naive Bayes", "svm": "risk-area SVM"}
@@ -26,21 +28,26 @@ class Candidate:
     width: float = 0
     votes: int = 0
     """With `width`, the size of the SVM's risk area and of its vote."""
+    cascade: bool = False
+    """The second stage has inputs of its own. Otherwise it is the paper's, which sees the words again."""
 
     @property
     def name(self) -> str:
         parts = [
             _NAMES[self.learner],
-            self.theta and f"two stages at {self.theta:g}",
+            self.theta and f"{'cascade' if self.cascade else 'two stages'} at {self.theta:g}",
             self.utility > 1 and f"utility {self.utility}",
             self.votes and f"width {self.width:g}, k {self.votes}",
         ]
         return ", ".join(part for part in parts if part)
 
 
-DEFAULT = Candidate("ridge")
+DEFAULT = Candidate("ridge", theta=0.1, cascade=True)
 CANDIDATES = [
     DEFAULT,
+    Candidate("ridge", theta=0.2, cascade=True),
+    Candidate("ridge", utility=3, theta=0.1, cascade=True),
+    Candidate("ridge"),
     Candidate("ridge", utility=3),
     Candidate("ridge", theta=0.2),
     *(
@@ -53,21 +60,26 @@ CANDIDATES = [
 ]
 
 
-def fit(candidate: Candidate, data: TrainingSet, folds: Folds) -> Classifier:
-    if candidate.theta and has_both_classes(data.spam):
+def fit(candidate: Candidate, data: TrainingSet, screened: Screened, folds: Folds) -> Classifier:
+    if candidate.theta and not candidate.cascade and has_both_classes(data.spam):
         return _servable(_fitter(candidate, data).fit(candidate.theta, folds))
-    first = fit_linear(candidate.learner, data, candidate.utility)
-    return _with_risk_area(candidate, first, data) if candidate.votes else first
+    return complete(candidate, fit_linear(candidate.learner, data, candidate.utility), data, screened)
 
 
-def complete(candidate: Candidate, first: Linear, data: TrainingSet, first_scores: Floats) -> Classifier:
-    """As `fit`, from a first stage and its out-of-fold scores, which several candidates can share."""
-    if candidate.theta and has_both_classes(data.spam):
-        rows = np.arange(len(data))
-        return _servable(
-            _fitter(candidate, data).add_second_stage(first, candidate.theta, rows, first_scores)
-        )
-    return _with_risk_area(candidate, first, data) if candidate.votes else first
+def complete(candidate: Candidate, first: Linear, data: TrainingSet, screened: Screened) -> Classifier:
+    """As `fit`, from a first stage, which several candidates can share."""
+    if not (candidate.theta and has_both_classes(data.spam)):
+        return _with_risk_area(candidate, first, data) if candidate.votes else first
+    if candidate.cascade:
+        return add_second_stage(first, data, screened, candidate.theta, candidate.utility)
+    rows = np.arange(len(data))
+    return _servable(_fitter(candidate, data).add_second_stage(first, candidate.theta, rows, screened.scores))
+
+
+def decisions(classifier: Classifier, data: TrainingSet, screened: Screened) -> list[Decision]:
+    if isinstance(classifier, Cascade):
+        return [classifier.decide(features) for features in screened.features]
+    return [classifier.decide(indices) for indices in data.features]
 
 
 def _fitter(candidate: Candidate, data: TrainingSet) -> TwoStageFitter[Linear]:

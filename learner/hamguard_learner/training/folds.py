@@ -6,6 +6,8 @@ import numpy as np
 
 from hamguard_learner.arrays import Flags, Floats, Rows
 
+FOLDS = 3
+
 Folds = list[tuple[Rows, Rows]]
 """For each fold, the rows to train on and the rows to test."""
 

@@ -17,7 +17,7 @@ from sklearn.utils.extmath import row_norms
 
 from hamguard_learner.arrays import Flags, Floats, Rows
 from hamguard_learner.features.vector import DIMENSION
-from hamguard_learner.model.stages import TYPICAL_MARGIN, Classifier, Indices, Linear, Weights
+from hamguard_learner.model.stages import TYPICAL_MARGIN, Indices, Linear, RiskArea, TwoStage, Weights
 from hamguard_learner.training.folds import has_both_classes
 from hamguard_learner.training.timeline import Timeline
 from hamguard_learner.training.two_stage import utility_weights
@@ -69,7 +69,7 @@ class TrainingSet:
             np.add.at(counts[int(spam)], row, np.float32(weight))
         return counts
 
-    def scores(self, classifier: Classifier) -> Floats:
+    def scores(self, classifier: Linear | TwoStage | RiskArea) -> Floats:
         return np.array([classifier.decide(row).raw for row in self.features])
 
 

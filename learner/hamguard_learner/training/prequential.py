@@ -2,17 +2,31 @@
 
 import heapq
 from dataclasses import replace
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hamguard_learner.arrays import Floats, Rows
+from hamguard_learner.model.adapting import Adapting
+from hamguard_learner.model.classifier import Classifier
 from hamguard_learner.model.noise import wrong_label_probabilities
-from hamguard_learner.model.online import Corrections
-from hamguard_learner.model.stages import Classifier
-from hamguard_learner.training.candidates import FOLDS, Candidate, fit
+from hamguard_learner.model.stages import Decision
+from hamguard_learner.training.candidates import Candidate, decisions, fit
+from hamguard_learner.training.folds import FOLDS
 from hamguard_learner.training.learners import TrainingSet
+from hamguard_learner.training.second_stage import Screened
 from hamguard_learner.training.timeline import Timeline
+
+
+class Scored(NamedTuple):
+    raw: Floats
+    bare: Floats
+    """As on a node that lacks the encoder."""
+
+    @classmethod
+    def of(cls, decided: list[Decision]) -> Self:
+        return cls(np.array([each.raw for each in decided]), np.array([each.bare for each in decided]))
 
 
 def fit_rows(
@@ -26,33 +40,35 @@ def fit_rows(
         TrainingSet.of(timeline).take(rows), weights=1 - _unconfirmed_doubts(timeline, rows, scores)
     )
     frequencies = np.minimum(np.ceil(data.counts), np.iinfo(np.uint16).max)
-    return fit(candidate, data, timeline.splits(rows, FOLDS)), frequencies.astype(np.uint16)
+    classifier = fit(candidate, data, Screened.of(timeline).take(rows), timeline.splits(rows, FOLDS))
+    return classifier, frequencies.astype(np.uint16)
 
 
 def score_apart(
     candidate: Candidate, timeline: Timeline, rows: Rows, scores: Floats, among: Rows | None = None
-) -> Floats:
-    """The raw scores of these rows under a classifier trained on the rest, of all rows or of `among`."""
+) -> Scored:
+    """These rows under a classifier trained on the rest, of all rows or of `among`."""
     others = np.setdiff1d(np.arange(len(timeline)) if among is None else among, rows)
     classifier, _ = fit_rows(candidate, timeline, others, scores)
-    return TrainingSet.of(timeline).take(rows).scores(classifier)
+    return Scored.of(
+        decisions(classifier, TrainingSet.of(timeline).take(rows), Screened.of(timeline).take(rows))
+    )
 
 
 def prequential_scores(
     classifier: Classifier, frequencies: NDArray[np.uint16], timeline: Timeline, rows: Rows
-) -> Floats:
-    """The raw score of each row in turn, while the online layer learns each label as it arrives."""
-    corrections = Corrections(classifier, frequencies)
+) -> Scored:
+    """Each row in turn, while the online layer learns each label as it arrives."""
+    adapting = Adapting(classifier, frequencies)
     waiting: list[tuple[int, int]] = []
-    scores = []
+    decided = []
     for row in rows.tolist():
         while waiting and waiting[0][0] <= row:
             example = timeline.examples[heapq.heappop(waiting)[1]]
-            indices = example.features.indices.astype(np.intp)
-            corrections.learn(indices, example.spam, corrections.decide(indices))
-        scores.append(corrections.decide(timeline.examples[row].features.indices).raw)
+            adapting.learn(example, adapting.decide(example.features))
+        decided.append(adapting.decide(timeline.examples[row].features))
         heapq.heappush(waiting, (int(timeline.known[row]), row))
-    return np.array(scores)
+    return Scored.of(decided)
 
 
 def doubts(timeline: Timeline, rows: Rows, scores: Floats, *, proven: bool = True) -> Floats:

@@ -17,6 +17,8 @@ from hamguard_learner.training.selection import low_fpr_loss, resampled_gains
 from hamguard_learner.training.timeline import Timeline
 
 _MAX_COMPARED = 10_000
+_LOW_FPR = 0.01
+"""The models are compared around this rate, as one day's labels are too few to show a lower one."""
 _PROBE_SHARE = 5
 """One in this many older labels is held out to check the new ones."""
 _MAX_SHIFT = 0.4
@@ -31,6 +33,7 @@ _TOLERANCE = 0.02
 class Challenger:
     candidate: Candidate
     calibration: Calibration
+    """Of its own scores, without the starter's."""
     held_out: HeldOut
     timeline: Timeline
     scores: Floats
@@ -91,14 +94,14 @@ def _harm_to_older_mail(challenger: Challenger, older: Rows) -> str | None:
     ]
     if not timeline.has_both(probe, 1):
         return None
-    after = score_apart(challenger.candidate, timeline, probe, challenger.scores)
+    after = score_apart(challenger.candidate, timeline, probe, challenger.scores).raw
     spam, threshold = timeline.spam[probe], challenger.calibration.threshold
     if (
         _error_floor(after[~spam] > min(threshold, 0)) <= _TOLERANCE
         and _error_floor(after[spam] < 0) <= _FADING
     ):
         return None
-    before = score_apart(challenger.candidate, timeline, probe, challenger.scores, among=older)
+    before = score_apart(challenger.candidate, timeline, probe, challenger.scores, among=older).raw
     # Honest labels of one class shift all scores somewhat, but they keep the ranking.
     room = _TOLERANCE if auc_error(after, spam) > 2 * auc_error(before, spam) + 0.01 else _MAX_SHIFT
     for mistake, was, now, limit in [
@@ -125,15 +128,16 @@ def _compare_on_fresh_mail(challenger: Challenger, live: Model, fresh: Rows) -> 
     rest = np.delete(np.arange(len(timeline)), rows)
     new = prequential_scores(
         *fit_rows(challenger.candidate, timeline, rest, challenger.scores), timeline, rows
-    )
+    ).raw
     sequence = np.concatenate([np.setdiff1d(fresh, rows), rows])
-    old = prequential_scores(live.classifier, live.frequencies, timeline, sequence)[-len(rows) :]
+    old = prequential_scores(live.classifier, live.frequencies, timeline, sequence).raw[-len(rows) :]
     spam = timeline.spam[rows]
-    worse = bool(np.quantile(resampled_gains(old, new, spam), 0.975) < -_TOLERANCE)
+    worse = bool(np.quantile(resampled_gains(old, new, spam, _LOW_FPR), 0.975) < -_TOLERANCE)
+    new_loss, old_loss = (low_fpr_loss(scores, spam, _LOW_FPR) for scores in (new, old))
     return not worse, (
         f"It is {'worse' if worse else 'no worse'} than the live model on {len(rows):,} messages that "
-        f"neither had learned: at low false-positive rates it misses {low_fpr_loss(new, spam):.1%} of the "
-        f"spam against {low_fpr_loss(old, spam):.1%}."
+        f"neither had learned: at low false-positive rates it misses {new_loss:.1%} of the "
+        f"spam against {old_loss:.1%}."
     )
 
 

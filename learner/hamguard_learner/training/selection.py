@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -14,11 +14,12 @@ from hamguard_learner.training.candidates import (
     DEFAULT,
     Candidate,
     complete,
+    decisions,
 )
 from hamguard_learner.training.folds import Folds
 from hamguard_learner.training.learners import TrainingSet, fit_linear
+from hamguard_learner.training.second_stage import Screened
 
-_LOW_FPR = 0.01
 _RESAMPLES = 200
 _CONFIDENCE = 0.99
 _MIN_GAIN = 0.005
@@ -33,41 +34,47 @@ class Trial:
     """The out-of-fold score of each message."""
 
 
-def cross_validate(data: TrainingSet, folds: Folds, jobs: int) -> Iterator[list[Trial]]:
+def cross_validate(data: TrainingSet, screened: Screened, folds: Folds, jobs: int) -> Iterator[list[Trial]]:
     """Try every candidate. Those that share a first stage are one task, and come back together."""
     families = defaultdict(list)
     for candidate in CANDIDATES:
         families[candidate.learner, candidate.utility].append(candidate)
     compact = data.compacted()
-    tasks = (delayed(_try_family)(family, compact, folds) for family in families.values())
+    # A cascade also scores passages, whose words keep their full indices.
+    tasks = (
+        delayed(_try_family)(family, data if family[0].cascade else compact, screened, folds)
+        for family in families.values()
+    )
     yield from Parallel(jobs, return_as="generator")(tasks)
 
 
-def choose(trials: list[Trial], spam: Flags, trusted: Flags) -> Trial:
+def choose(trials: list[Trial], spam: Flags, trusted: Flags, max_fpr: float) -> Trial:
     """The default, unless another is better by more than luck would explain."""
     default = next(trial for trial in trials if trial.candidate == DEFAULT)
     spam = spam[trusted]
     if np.count_nonzero(~spam) < _MIN_HAM:
         return default
-    best = min(trials, key=lambda trial: low_fpr_loss(trial.scores[trusted], spam))
-    gains = resampled_gains(default.scores[trusted], best.scores[trusted], spam)
+    best = min(trials, key=lambda trial: low_fpr_loss(trial.scores[trusted], spam, max_fpr))
+    gains = resampled_gains(default.scores[trusted], best.scores[trusted], spam, max_fpr)
     return best if np.quantile(gains, 1 - _CONFIDENCE) > _MIN_GAIN else default
 
 
-def low_fpr_loss(scores: Floats, spam: Flags) -> float:
-    """The share of spam missed, averaged over budgets around 1%: steadier than any single point."""
-    return float(np.mean(1 - np.exp(-ham_above_each_spam(scores, spam) / _LOW_FPR)))
+def low_fpr_loss(scores: Floats, spam: Flags, max_fpr: float) -> float:
+    """The share of spam missed, averaged over budgets around this one: steadier than any single point."""
+    return float(np.mean(1 - np.exp(-ham_above_each_spam(scores, spam) / max_fpr)))
 
 
-def resampled_gains(before: Floats, after: Floats, spam: Flags) -> Floats:
+def resampled_gains(before: Floats, after: Floats, spam: Flags, max_fpr: float) -> Floats:
     """A paired bootstrap of how far the loss falls from one scoring of the same mail to another."""
     random = np.random.default_rng(0)
     classes = np.flatnonzero(spam), np.flatnonzero(~spam)
     draws = (np.concatenate([random.choice(c, len(c)) for c in classes]) for _ in range(_RESAMPLES))
-    return np.array([low_fpr_loss(before[r], spam[r]) - low_fpr_loss(after[r], spam[r]) for r in draws])
+    return np.array(
+        [low_fpr_loss(before[r], spam[r], max_fpr) - low_fpr_loss(after[r], spam[r], max_fpr) for r in draws]
+    )
 
 
-def _try_family(family: list[Candidate], data: TrainingSet, folds: Folds) -> list[Trial]:
+def _try_family(family: list[Candidate], data: TrainingSet, screened: Screened, folds: Folds) -> list[Trial]:
     stages = [fit_linear(family[0].learner, data.take(train), family[0].utility) for train, _ in folds]
     first_scores = np.zeros(len(data))
     for (_, test), first in zip(folds, stages, strict=True):
@@ -75,6 +82,7 @@ def _try_family(family: list[Candidate], data: TrainingSet, folds: Folds) -> lis
     trials = [Trial(candidate, np.zeros(len(data))) for candidate in family]
     for (train, test), first in zip(folds, stages, strict=True):
         for trial in trials:
-            classifier = complete(trial.candidate, first, data.take(train), first_scores[train])
-            trial.scores[test] = data.take(test).scores(classifier)
+            own = screened if trial.candidate.cascade else replace(screened, scores=first_scores)
+            classifier = complete(trial.candidate, first, data.take(train), own.take(train))
+            trial.scores[test] = [each.raw for each in decisions(classifier, data.take(test), own.take(test))]
     return trials

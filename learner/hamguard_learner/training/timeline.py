@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from hamguard_learner.arrays import Flags, Rows
+from hamguard_learner.arrays import Flags, Floats, Rows
 from hamguard_learner.model.example import MIN_LABELS, Example
 from hamguard_learner.model.memory import NEAR, band_hashes
 from hamguard_learner.model.stages import Indices, feature_value
@@ -37,6 +37,8 @@ class Timeline:
     """The mail changes with time. A shuffled collection does not, so its folds may train on later rows."""
     mixed: bool
     """Ham and spam come from the same period. Otherwise they are interleaved, each in its own order."""
+    screening: Floats = field(default_factory=lambda: np.empty(0))
+    """See `Screened.scores`. They are found once, as every fit of a cascade needs them."""
 
     def __len__(self) -> int:
         return len(self.examples)

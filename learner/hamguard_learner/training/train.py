@@ -8,12 +8,16 @@ import numpy as np
 
 from hamguard_learner.errors import HamguardError
 from hamguard_learner.features.versions import FEATURE_VERSION
-from hamguard_learner.model.calibration import calibrate, held_out, latest, window
+from hamguard_learner.model.calibration import HeldOut, Scores, calibrate, held_out, latest, window
+from hamguard_learner.model.cascade.history import History
+from hamguard_learner.model.classifier import encoder_of
 from hamguard_learner.model.example import MIN_LABELS, Example
 from hamguard_learner.model.ranking import auc_error, missed_at, roc
+from hamguard_learner.model.starter import Blend, Starter
 from hamguard_learner.model.trained import Model
 from hamguard_learner.training import promotion
 from hamguard_learner.training.prequential import doubts, fit_rows
+from hamguard_learner.training.screening import ReadMeanings, with_meanings, with_screening
 from hamguard_learner.training.timeline import Timeline, arrange
 from hamguard_learner.training.validation import Progress, Validation, validate
 
@@ -36,6 +40,8 @@ def train(
     max_fpr: float,
     *,
     feature_version: int = FEATURE_VERSION,
+    starter: Starter | None = None,
+    read_meanings: ReadMeanings = lambda keys: {},
     live: Model | None = None,
     fresh: Collection[int] = (),
     jobs: int = 1,
@@ -44,23 +50,26 @@ def train(
     """Train a model, and say whether it should replace `live`, which did not train on the `fresh` keys.
 
     `progress` is told each step and the share of the work that is done. The result depends neither on the
-    order of the examples nor on `jobs`.
+    order of the examples nor on `jobs`. Their meanings must all be from one encoder.
     """
     _require_labels(examples)
-    timeline = arrange(examples)
-    validation = validate(timeline, jobs, progress)
+    progress("Finding the hard mail", 0)
+    timeline = with_meanings(with_screening(arrange(examples)), read_meanings)
+    validation = validate(timeline, max_fpr, jobs, progress)
     winner, scores, everything = validation.winner, validation.scores, np.arange(len(timeline))
 
     progress("Training on all labels", 0.7)
-    rows = latest(
-        held_out(zip(timeline.take(validation.calibrating), scores[validation.calibrating], strict=True))
-    )
+    blend = Blend.of(starter, feature_version, int(np.bincount(timeline.spam).min()))
+    rows = _held_out(timeline, validation, starter if blend.weight else None)
     ham, spam = (float(np.median(scores[np.isfinite(scores) & (timeline.spam == s)])) for s in (False, True))
-    model = Model(*fit_rows(winner, timeline, everything, scores), rows, (ham, spam), feature_version)
-    calibration = calibrate(rows, max_fpr)
+    history = History.of((example.sources, example.spam) for example in examples)
+    classifier, frequencies = fit_rows(winner, timeline, everything, scores)
+    model = Model(classifier, frequencies, rows, (ham, spam), feature_version, history, blend)
 
     progress("Comparing with the live model", 0.85)
-    challenger = promotion.Challenger(winner, calibration, rows, timeline, scores, feature_version)
+    challenger = promotion.Challenger(
+        winner, calibrate(rows, max_fpr), rows, timeline, scores, feature_version
+    )
     promote, reason = promotion.decide(challenger, live, fresh)
     recent = window(rows, max_fpr)
     report = {
@@ -69,8 +78,10 @@ def train(
         "ham": int(np.sum(~timeline.spam)),
         "spam": int(np.sum(timeline.spam)),
         "validation": validation.description,
-        "calibration": asdict(calibration),
-        "roc": roc(recent["score"], recent["spam"]),
+        "calibration": asdict(calibrate(rows, max_fpr, blend.weight)),
+        "encoder": encoder_of(classifier),
+        "starter_weight": blend.weight,
+        "roc": roc(recent["score"] + blend.weight * recent["starter"], recent["spam"]),
     }
     progress("Done", 1.0)
     return Training(model, report, _suspects(timeline, validation), promote, reason)
@@ -84,6 +95,14 @@ def _require_labels(examples: Sequence[Example]) -> None:
             f"training needs at least {MIN_LABELS} ham and {MIN_LABELS} spam, and has {ham} ham and "
             f"{spam} spam; add more with `hamguard learn`"
         )
+
+
+def _held_out(timeline: Timeline, validation: Validation, starter: Starter | None) -> HeldOut:
+    def scores(row: int) -> Scores:
+        opinion = starter.opinion(timeline.examples[row].features) if starter else 0.0
+        return Scores(validation.scores[row], validation.bare[row], opinion)
+
+    return latest(held_out((timeline.examples[row], scores(row)) for row in validation.calibrating.tolist()))
 
 
 def _suspects(timeline: Timeline, validation: Validation) -> dict[int, float]:

@@ -30,6 +30,15 @@ def utility_weights(positive: Flags, utility: float) -> Floats:
     return np.where(positive, 1.0, utility)
 
 
+def hard_rows(scores: Floats, positive: Flags, weights: Floats, theta: float) -> tuple[float, Rows]:
+    """The score that the top `theta` of the negatives reach, and all the rows that reach it."""
+    negative = ~positive
+    threshold = -float(
+        np.quantile(-scores[negative], theta, method="inverted_cdf", weights=weights[negative])
+    )
+    return threshold, np.flatnonzero((scores >= threshold) & (weights > 0))
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class TwoStageFitter(Generic[Stage]):
     """Knows the data only by row number, so it may be a matrix, text or hashed features."""
@@ -46,11 +55,8 @@ class TwoStageFitter(Generic[Stage]):
         return self.add_second_stage(first, theta, rows, scores)
 
     def add_second_stage(self, first: Stage, theta: float, rows: Rows, scores: Floats) -> Stages[Stage]:
-        """Train on those of the rows whose out-of-fold score reaches the top `theta` of the negatives."""
-        negative, weights = ~self.positive[rows], self.weights[rows]
-        threshold = -float(
-            np.quantile(-scores[negative], theta, method="inverted_cdf", weights=weights[negative])
-        )
-        hard = rows[(scores >= threshold) & (weights > 0)]
+        """Train on those of the rows that their out-of-fold scores show to be hard."""
+        threshold, places = hard_rows(scores, self.positive[rows], self.weights[rows], theta)
+        hard = rows[places]
         second = self.fit_stage(hard) if has_both_classes(self.positive[hard]) else None
         return Stages(first, second, threshold)

@@ -7,15 +7,19 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from hamguard_learner.arrays import Flags, Floats, Rows
-from hamguard_learner.training.candidates import CANDIDATES, DEFAULT, FOLDS, Candidate
+from hamguard_learner.training.candidates import CANDIDATES, DEFAULT, Candidate
+from hamguard_learner.training.folds import FOLDS
 from hamguard_learner.training.learners import CHUNK, TrainingSet
-from hamguard_learner.training.prequential import doubts, fit_rows, prequential_scores, score_apart
+from hamguard_learner.training.prequential import Scored, doubts, fit_rows, prequential_scores, score_apart
+from hamguard_learner.training.second_stage import Screened
 from hamguard_learner.training.selection import Trial, choose, cross_validate
 from hamguard_learner.training.timeline import SELECTION_SHARE, Timeline
 
 Progress = Callable[[str, float], None]
 
-MAX_SELECTION = 2000
+MAX_SELECTION_SPAM = 1000
+SELECTION_HAM = 1000, 10_000
+"""The limits of how much ham the selection asks for. Between them, enough for five errors at the budget."""
 MAX_CALIBRATION = 40_000
 PARTS = 8
 _NOTABLE_NOISE = 0.002
@@ -28,6 +32,8 @@ class Validation:
     winner: Candidate
     scores: Floats
     """For each row, the winner's score from before its label was learned, or NaN."""
+    bare: Floats
+    """For the calibrating rows, the same without the encoder."""
     calibrating: Rows
     """The rows whose scores had no part in the choice."""
     trials: list[Trial]
@@ -36,19 +42,19 @@ class Validation:
     description: str
 
 
-def validate(timeline: Timeline, jobs: int, progress: Progress) -> Validation:
+def validate(timeline: Timeline, max_fpr: float, jobs: int, progress: Progress) -> Validation:
     start = _calibration_start(timeline)
-    older, newer = _selection_rows(timeline, start), np.arange(start, len(timeline))
+    older, newer = _selection_rows(timeline, start, max_fpr), np.arange(start, len(timeline))
     choosing = timeline.has_both(older, _MIN_TO_CHOOSE) and timeline.has_both(newer)
     if not choosing:
         # With the winner fixed beforehand every label can calibrate it, and the trials only inform.
-        older, newer = _selection_rows(timeline, len(timeline)), np.arange(len(timeline))
+        older, newer = _selection_rows(timeline, len(timeline), max_fpr), np.arange(len(timeline))
 
     trials, trusted = _try_candidates(timeline, older, jobs, progress)
-    scores = np.full(len(timeline), np.nan)
+    scored = Scored(*np.full((2, len(timeline)), np.nan))
     if choosing:
-        trial = choose(trials, timeline.spam[older], trusted)
-        winner, scores[older] = trial.candidate, trial.scores
+        trial = choose(trials, timeline.spam[older], trusted, max_fpr)
+        winner, scored.raw[older] = trial.candidate, trial.scores
         choice = f"Chosen by {FOLDS}-fold cross-validation on {len(older):,} older labels"
     else:
         winner, choice = DEFAULT, f"With too few labels to choose, {DEFAULT.name} was taken"
@@ -57,38 +63,40 @@ def validate(timeline: Timeline, jobs: int, progress: Progress) -> Validation:
     parts = max(2, round(PARTS * min(1, CHUNK / len(timeline)) ** 0.5))
     if choosing and timeline.ordered:
         # Online learning keeps a model current within its block, so half as many will do.
-        _validate_forward(winner, timeline, timeline.blocks(start, max(2, parts // 2)), scores, progress)
+        _validate_forward(winner, timeline, timeline.blocks(start, max(2, parts // 2)), scored, progress)
         method = "forward in time" if timeline.mixed else "forward in time, each class in its own order,"
     else:
         progress("Calibrating", 0.3)
-        _cross_validate(winner, timeline, timeline.folds(newer, parts), scores, jobs)
+        _cross_validate(winner, timeline, timeline.folds(newer, parts), scored, jobs)
         method = f"by {parts}-fold cross-validation" + (
             ", as the mail shows no time order," if choosing else ""
         )
     description = f"{choice}, then calibrated {method} on {len(newer):,}, each scored before it was learned."
     trials = [replace(trial, scores=trial.scores[trusted]) for trial in trials]
-    return Validation(winner, scores, newer, trials, timeline.spam[older][trusted], description)
+    return Validation(
+        winner, scored.raw, scored.bare, newer, trials, timeline.spam[older][trusted], description
+    )
 
 
 def _validate_forward(
-    winner: Candidate, timeline: Timeline, blocks: list[Rows], scores: Floats, progress: Progress
+    winner: Candidate, timeline: Timeline, blocks: list[Rows], scored: Scored, progress: Progress
 ) -> None:
     for number, rows in enumerate(blocks):
         progress("Calibrating", 0.3 + 0.4 * number / len(blocks))
-        scores[rows] = prequential_scores(
-            *fit_rows(winner, timeline, np.arange(rows[0]), scores), timeline, rows
+        scored.raw[rows], scored.bare[rows] = prequential_scores(
+            *fit_rows(winner, timeline, np.arange(rows[0]), scored.raw), timeline, rows
         )
 
 
 def _cross_validate(
-    winner: Candidate, timeline: Timeline, folds: list[Rows], scores: Floats, jobs: int
+    winner: Candidate, timeline: Timeline, folds: list[Rows], scored: Scored, jobs: int
 ) -> None:
     """If the first round finds wrong labels, a second weights them down, as the final fit will."""
     rows = np.concatenate(folds)
     for _ in range(2):
-        tasks = (delayed(score_apart)(winner, timeline, fold, scores) for fold in folds)
-        scores[rows] = np.concatenate(Parallel(jobs, require="sharedmem")(tasks))
-        if doubts(timeline, rows, scores).mean() < _NOTABLE_NOISE:
+        tasks = (delayed(score_apart)(winner, timeline, fold, scored.raw) for fold in folds)
+        scored.raw[rows], scored.bare[rows] = np.hstack(Parallel(jobs, require="sharedmem")(tasks))
+        if doubts(timeline, rows, scored.raw).mean() < _NOTABLE_NOISE:
             return
 
 
@@ -100,10 +108,11 @@ def _calibration_start(timeline: Timeline) -> int:
     return timeline.cut(rows[max(int(SELECTION_SHARE * len(rows)), len(rows) - MAX_CALIBRATION)])
 
 
-def _selection_rows(timeline: Timeline, stop: int) -> Rows:
+def _selection_rows(timeline: Timeline, stop: int, max_fpr: float) -> Rows:
     """The newest rows of each class before `stop`."""
-    classes = [np.flatnonzero(timeline.spam[:stop] == spam)[-MAX_SELECTION // 2 :] for spam in (False, True)]
-    return np.sort(np.concatenate(classes))
+    ham, spam = (np.flatnonzero(timeline.spam[:stop] == spam) for spam in (False, True))
+    wanted = int(np.clip(5 / max_fpr, *SELECTION_HAM))
+    return np.sort(np.concatenate([ham[-wanted:], spam[-MAX_SELECTION_SPAM:]]))
 
 
 def _try_candidates(
@@ -112,7 +121,8 @@ def _try_candidates(
     """The trials, and which labels to judge them on: wrong ones would hide every difference."""
     trials: list[Trial] = []
     progress("Trying candidates", 0)
-    for family in cross_validate(TrainingSet.of(timeline).take(rows), timeline.splits(rows, FOLDS), jobs):
+    data, screened = TrainingSet.of(timeline).take(rows), Screened.of(timeline).take(rows)
+    for family in cross_validate(data, screened, timeline.splits(rows, FOLDS), jobs):
         trials += family
         progress("Trying candidates", 0.3 * len(trials) / len(CANDIDATES))
     consensus = np.full(len(timeline), np.nan)

@@ -1,13 +1,11 @@
 """Changing the budget, and seeing first what others would have done."""
 
-import numpy as np
-
 from hamguard_learner.errors import HamguardError
-from hamguard_learner.model.calibration import HELD_OUT, MAX_HELD_OUT, Calibration, calibrate
+from hamguard_learner.model.calibration import Calibration
 from hamguard_milter.config import MIN_BUDGET, Policy
-from hamguard_milter.live.snapshot import Snapshot
+from hamguard_milter.live.publisher import Publisher
 from hamguard_store.database import Store
-from hamguard_store.queries import outcomes, state
+from hamguard_store.queries import state
 
 USUAL_BUDGETS = 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02
 
@@ -31,16 +29,10 @@ def set_budget(store: Store, max_fpr: float, policy: Policy) -> None:
         state.change(db, max_fpr=max_fpr, max_fpr_setting=policy.max_fpr)
 
 
-def preview_budgets(store: Store, live: Snapshot | None, *budgets: float) -> dict[float, Calibration]:
+def preview_budgets(publisher: Publisher, encoded: bool, *budgets: float) -> dict[float, Calibration]:
     """The budgets given and the usual ones, tightest first; nothing if no model is live.
 
-    Each is tried on the mail that validated the live model, and the labelled mail that it has scored since.
+    `encoded` says whether this node has the live model's encoder.
     """
-    wanted = sorted({*USUAL_BUDGETS, *map(check_budget, budgets)})
-    if live is None or live.model is None or live.model_id is None:
-        return {}
-    with store.reading() as db:
-        scored = outcomes.scored_by(db, live.model_id, MAX_HELD_OUT)
-    since = np.array([(s.id, s.raw_score, s.label == "spam", s.fair, s.confirmed) for s in scored], HELD_OUT)
-    rows = np.concatenate([live.model.held_out, since])
-    return {budget: calibrate(rows, budget) for budget in wanted}
+    found = publisher.calibrations(sorted({*USUAL_BUDGETS, *map(check_budget, budgets)}))
+    return {budget: full if encoded else bare for budget, (full, bare) in found.items()}

@@ -10,8 +10,11 @@ from sqlalchemy import Connection
 from hamguard_learner.errors import NotFound
 from hamguard_learner.features.extractor import Extractor
 from hamguard_learner.features.origin import Origin
+from hamguard_learner.features.signals import Signal
 from hamguard_learner.features.vector import Features
 from hamguard_learner.labels import Label, label_for
+from hamguard_learner.model.cascade.inputs import MEANING, PASSAGE, VOTE
+from hamguard_learner.model.scorer import STARTER
 from hamguard_milter.envelope import Envelope
 from hamguard_milter.filter.pipeline import Pipeline
 from hamguard_milter.live.examples import features_of, from_stored
@@ -22,6 +25,26 @@ from hamguard_store.queries import samples, verdicts
 STRONGEST = 12
 NAMING_SAMPLES = 5000
 _FRAGMENT = re.compile(r'(?:([\w-]+) )?(text|pattern) (".{4}")')
+_INPUTS = {
+    STARTER: "the starter's opinion",
+    MEANING: "its meaning, beyond what its words say",
+    VOTE: "the labelled messages nearest in meaning",
+    PASSAGE: "a passage that is more like spam than the whole",
+    Signal.SPF_PASS: "the SPF result",
+    Signal.DKIM_PASS: "the DKIM result",
+    Signal.DMARC_PASS: "the DMARC result",
+    Signal.AUTHENTICATED: "whether the sender is verified",
+    Signal.SENDER_HISTORY: "how this sender's mail was labelled",
+    Signal.DOMAIN_HISTORY: "how this domain's mail was labelled",
+    Signal.NETWORK_HISTORY: "how this network's mail was labelled",
+    Signal.COLLEAGUE_NAME: "whether From borrows a colleague's name",
+    Signal.NAME_HAS_ADDRESS: "whether the display name holds another address",
+    Signal.REPLY_TO_ELSEWHERE: "whether replies go to another domain",
+    Signal.LINK_MISMATCH: "whether a link's text names another site",
+    Signal.MIXED_SCRIPTS: "whether words mix alphabets",
+    Signal.IMAGE_ONLY: "whether it is only pictures",
+    Signal.RISKY_ATTACHMENT: "whether it has a risky attachment",
+}
 
 
 @dataclass(frozen=True)
@@ -123,6 +146,7 @@ def _with_evidence(
         return explained
     found = live.scorer.explain(features, digest)
     named = [Evidence(names[index], points) for index, points in found.evidence if points and index in names]
+    named += [Evidence(_INPUTS[name], points) for name, points in found.additions.items()]
     keys = [key for key, _ in found.neighbours]
     relatives = {
         key: Relative(key, row.label, row.sender, row.subject)
@@ -156,6 +180,7 @@ def _strongest(evidence: list[Evidence]) -> list[Evidence]:
         sums.append(Evidence(f"{source}, as in {', '.join(telling)}", total))
     # Sums outweigh single words, and would crowd them out.
     sums = sorted(sums, key=_strength)[: STRONGEST // 3]
+    whole.sort(key=_strength)
     return sorted(sums + whole[: STRONGEST - len(sums)], key=_strength)
 
 

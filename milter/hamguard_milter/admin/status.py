@@ -8,6 +8,7 @@ from hamguard_learner.features.versions import FEATURE_VERSION
 from hamguard_learner.labels import Label
 from hamguard_learner.model.budget import ham_needed
 from hamguard_learner.model.calibration import Calibration
+from hamguard_milter.admin.meaning import EncoderUse, encoder_use
 from hamguard_milter.feedback.spool import Spool
 from hamguard_milter.feedback.sync.staleness import stale_sources
 from hamguard_milter.figures.rates import Rate, percent, rate
@@ -44,6 +45,9 @@ class Status:
     model: int | None
     """The model that is being served."""
     winner: str | None
+    starter_weight: float
+    """1 while the starter judges alone, falling to 0 as the site's labels grow."""
+    encoder: EncoderUse
     labels: dict[str, int]
     max_fpr: float
     calibration: Calibration | None
@@ -61,6 +65,7 @@ class Status:
 
 def read_status(site: Site) -> Status:
     live = site.publish()
+    use = encoder_use(site.encoder, site.settings.model.encoder, live)
     with site.store.reading() as db:
         current, last = state.read(db), retrains.latest(db)
         version, promoted = (model_versions.by_id(db, each) for each in (live.model_id, live.promoted))
@@ -73,9 +78,11 @@ def read_status(site: Site) -> Status:
         status = Status(
             model=live.model_id,
             winner=version.report["winner"] if version else None,
+            starter_weight=live.scorer.starter_weight if live.scorer else 0.0,
+            encoder=use,
             labels=samples.label_counts(db),
             max_fpr=current.budget(site.options.max_fpr),
-            calibration=live.layer.calibration if live.layer else None,
+            calibration=(live.layer.calibration if use.in_use else live.layer.bare) if live.layer else None,
             false_positives=_junked(observed, "ham"),
             caught=_junked(observed, "spam"),
             shadow=site.settings.policy.shadow,
@@ -90,6 +97,7 @@ def read_status(site: Site) -> Status:
     concerns = (
         *_version_concerns(live, promoted),
         *_model_concerns(status, live, site.options.reject_fpr),
+        *([Concern("encoder", use.note)] if use.needs_attention else []),
         *_feedback_concerns(status, _junked(under_budget, "ham")),
     )
     stale = (Concern("stale_sync", sentence) for sentence in stale_sources(site.store, site.settings.sync))
@@ -134,10 +142,12 @@ def _version_concerns(live: Snapshot, promoted: StoredModel | None) -> Iterator[
 def _model_concerns(status: Status, live: Snapshot, reject_fpr: float | None) -> Iterator[Concern]:
     if status.last_retrain and status.last_retrain.error:
         yield Concern("retrain_failed", f"The last retrain failed: {status.last_retrain.error}")
-    if live.layer is None:
-        yield Concern("untrained", f"All mail passes. {live.lacking}")
+    if live.layer is None or (calibration := status.calibration) is None:
+        meanwhile = (
+            "The starter is judging, with no bound on its mistakes." if live.starter else "All mail passes."
+        )
+        yield Concern("untrained", f"{meanwhile} {live.lacking}")
         return
-    calibration = live.layer.calibration
     if live.drifting:
         yield Concern("drift", "Errors have risen since this model was trained. It needs a retrain.")
     elif status.last_retrain and status.last_retrain.cause == "drift":

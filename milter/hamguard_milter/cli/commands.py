@@ -12,6 +12,7 @@ from hamguard_milter.cli import (
     allow_block,
     compare,
     config,
+    encoder,
     evaluate,
     explain,
     labels,
@@ -61,6 +62,7 @@ app.command()(operations.backup)
 app.command()(operations.restore)
 app.command()(operations.move)
 app.add_typer(models.app, name="models")
+app.add_typer(encoder.app, name="encoder")
 app.add_typer(allow_block.app, name="rules")
 app.add_typer(tokens.app, name="token")
 app.add_typer(config.app, name="config")

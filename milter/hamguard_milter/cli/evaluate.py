@@ -57,7 +57,8 @@ def evaluate(
     from hamguard_milter.config import load_settings
     from hamguard_milter.evaluation.plan import Feedback, Plan
 
-    settings = load_settings(Home.from_environment())
+    home = Home.from_environment()
+    settings = load_settings(home)
     mail = read_index(index, settings.limits.message_bytes)
     feedback = Feedback(delay, share, corrections_only, noise, seed)
     labels = [label for label, _ in mail.lines]
@@ -67,7 +68,7 @@ def evaluate(
     from hamguard_milter.evaluation.report import render_report
     from hamguard_milter.evaluation.sandbox import open_sandbox
 
-    with open_sandbox(settings, max_fpr) as sandbox:
+    with open_sandbox(settings, max_fpr, home.encoder) as sandbox:
         result = _run(sandbox, mail, plan)
         _describe(result, as_json)
         if scores:

@@ -52,7 +52,12 @@ def _describe(found: "Explained") -> None:
         ("Reason", f"{found.reason}. {found.detail}"),
     ]
     if found.stage:
-        rows.append(("Model now", f"{found.current_model}: {found.stage} gives it {found.current_score:.2f}"))
+        rows.append(
+            (
+                "Model now",
+                f"{found.current_model or 'none'}: {found.stage} gives it {found.current_score:.2f}",
+            )
+        )
     if found.report:
         rows.append(("Report", _relative(found.report)))
     rows += [("Neighbour", _relative(neighbour)) for neighbour in found.neighbours]

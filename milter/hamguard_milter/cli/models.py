@@ -39,6 +39,7 @@ def retrain_with_progress(site: "Site", cause: str) -> "ModelVersion":
                 site.store,
                 site.settings.retrain,
                 site.options,
+                site.encoder,
                 cause,
                 lambda step, done: bar.update(task, description=step, completed=done),
             )

@@ -38,20 +38,21 @@ def print_verdicts(paths: list[str], index: Path | None, as_json: bool) -> int:
     import asyncio
 
     from hamguard_milter.filter.pipeline import Pipeline
+    from hamguard_milter.live.encoder import InstalledEncoder
 
-    folder, options = _fresh_folder()
+    home = Home.from_environment()
+    folder, options = _fresh_folder(home)
     live = folder.current()
     if live is None:
         raise HamguardError(f"Nothing could be published to {folder.path}.")
     if live.lacking:
-        complain(live.lacking)
+        complain(f"The starter is judging. {live.lacking}" if live.starter else live.lacking)
     gc.freeze()  # Spares the collector from walking all that was imported, in each pass and at exit.
     entries = _entries(paths or ([] if index else ["-"]), index, options.message_bytes)
+    pipeline = Pipeline(live, folder.senders(), options, InstalledEncoder(home.encoder))
     # Not asyncio.run, which would hold back Ctrl-C until the last message.
     with closing(asyncio.new_event_loop()) as loop:
-        return loop.run_until_complete(
-            _print_each(Pipeline(live, folder.senders(), options), entries, as_json)
-        )
+        return loop.run_until_complete(_print_each(pipeline, entries, as_json))
 
 
 async def _print_each(pipeline: "Pipeline", entries: Iterator["Entry"], as_json: bool) -> int:
@@ -80,14 +81,13 @@ def _entries(paths: list[str], index: Path | None, max_bytes: int) -> Iterator["
     return chain(*sources, read_index(index, max_bytes) if index else ())
 
 
-def _fresh_folder() -> tuple["LiveFolder", "Options"]:
+def _fresh_folder(home: Home) -> tuple["LiveFolder", "Options"]:
     """The settings and the store are slow to open, so that is done only if the live folder may be stale."""
     from hamguard_milter.live.folder import LiveFolder
     from hamguard_milter.live.revision import Revision
     from hamguard_store import StoreError
     from hamguard_store.sqlite_state import read_revisions
 
-    home = Home.from_environment()
     folder = LiveFolder(home.live)
     options, stored = folder.options(home.settings_fingerprint()), read_revisions(home.database)
     if options and (published := folder.revision()):

@@ -20,6 +20,8 @@ def status(as_json: AsJson = False) -> None:
         return
     rows = [
         ("Model", f"{found.model} ({found.winner})" if found.model else "none"),
+        ("Starter", f"weight {found.starter_weight:.2f}" if found.starter_weight else "not in use"),
+        ("Encoder", "see the warning" if found.encoder.needs_attention else found.encoder.note),
         ("Mode", "shadow: verdicts are only recorded" if found.shadow else "filtering"),
         ("Labels", f"{found.labels['ham']:,} ham, {found.labels['spam']:,} spam"),
         ("Budget", f"{percent(found.max_fpr)} of good mail"),

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,6 +12,7 @@ from sqlalchemy import URL
 
 from hamguard_learner.mail.mailboxes import Entry
 from hamguard_learner.model.example import Example
+from hamguard_learner.model.starter import shipped
 from hamguard_milter import config
 from hamguard_milter.admin.budget import check_budget
 from hamguard_milter.admin.expiry import expire
@@ -21,6 +22,7 @@ from hamguard_milter.feedback.record import ADMINISTRATOR, Report
 from hamguard_milter.filter import verdict_log
 from hamguard_milter.filter.pipeline import Classified, Pipeline
 from hamguard_milter.home import Home
+from hamguard_milter.live.encoder import InstalledEncoder
 from hamguard_milter.live.folder import LiveFolder
 from hamguard_milter.live.senders import Senders
 from hamguard_milter.live.snapshot import Snapshot
@@ -48,21 +50,22 @@ class Retrain:
 
 
 class Sandbox:
-    def __init__(self, folder: Path, settings: config.Settings) -> None:
+    def __init__(self, folder: Path, settings: config.Settings, encoder: InstalledEncoder) -> None:
         home = Home(folder)
         url = URL.create("sqlite", database=str(home.database))
         self.store = Store(url, durable=False, clock=lambda: START + self.elapsed * GAP)
         site = Site(home, settings, self.store, LiveFolder(home.live))
-        self._settings, self._recorder, self._options = settings, site.recorder, site.options
+        self._settings, self._options, self._encoder = settings, site.options, encoder
+        self._recorder = replace(site.recorder, encoder=encoder)
         self.elapsed = 0
         """How many messages of the index have gone by. This is the clock."""
-        self.live = Snapshot()
+        self.live = Snapshot(starter=shipped() if settings.model.starter else None)
         self.retrains: list[Retrain] = []
         self._publisher = site.new_publisher()
 
     @property
     def pipeline(self) -> Pipeline:
-        return Pipeline(self.live, Senders(), self._options)
+        return Pipeline(self.live, Senders(), self._options, self._encoder)
 
     def learn(self, entries: Iterable[Entry], seen: Callable[[Entry], None]) -> None:
         import_labels(
@@ -95,7 +98,7 @@ class Sandbox:
         return due.cause if due else None
 
     def retrain(self, cause: str) -> None:
-        version = retrain(self.store, self._settings.retrain, self._options, cause)
+        version = retrain(self.store, self._settings.retrain, self._options, self._encoder, cause)
         self.retrains.append(Retrain(self.elapsed, cause, version))
         expire(self.store, self._settings.store)
         self._publish()
@@ -111,8 +114,13 @@ class Sandbox:
 
 
 @contextmanager
-def open_sandbox(settings: config.Settings, max_fpr: float | None = None) -> Iterator[Sandbox]:
-    """With those of a site's settings that bear on accuracy, and none that names a database or a cluster."""
+def open_sandbox(
+    settings: config.Settings, max_fpr: float | None = None, encoder: Path | None = None
+) -> Iterator[Sandbox]:
+    """With those of a site's settings that bear on accuracy, and none that names a database or a cluster.
+
+    `encoder` is the folder of an installed encoder.
+    """
     policy = config.Policy(
         max_fpr=settings.policy.max_fpr if max_fpr is None else check_budget(max_fpr),
         authserv_id=settings.policy.authserv_id,
@@ -120,6 +128,6 @@ def open_sandbox(settings: config.Settings, max_fpr: float | None = None) -> Ite
     schedule = settings.retrain.model_copy(update={"automatic": True, "dask": None})
     own = settings.model_copy(update={"policy": policy, "retrain": schedule, "store": config.Store()})
     with TemporaryDirectory(prefix="hamguard-evaluate-") as folder:
-        sandbox = Sandbox(Path(folder), own)
+        sandbox = Sandbox(Path(folder), own, InstalledEncoder(encoder or Home(Path(folder)).encoder))
         with closing(sandbox.store):
             yield sandbox

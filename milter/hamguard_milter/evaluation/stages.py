@@ -10,15 +10,16 @@ import numpy as np
 from hamguard_learner.features.extractor import Extractor
 from hamguard_learner.mail.mailboxes import Index
 from hamguard_learner.model.example import Example
-from hamguard_learner.model.scorer import stage_shifts
 from hamguard_learner.model.stages import TwoStage
 from hamguard_learner.model.trained import Model
 from hamguard_learner.training.candidates import CANDIDATES
 from hamguard_learner.training.prequential import fit_rows
+from hamguard_learner.training.screening import with_screening
 from hamguard_learner.training.timeline import arrange
 from hamguard_milter.evaluation.sandbox import Sandbox
 
 SHOWN = 10
+_ON_WORDS = {each.name for each in CANDIDATES if each.theta and not each.cascade}
 _NAMING_MESSAGES = 3
 """Features are hashes and may collide, so each takes the name that most of a few messages give it."""
 
@@ -34,7 +35,7 @@ class Shift:
 class StageChanges:
     candidate: str
     served: bool
-    """False if the winner has one stage, and this candidate was fitted only to be looked at."""
+    """False if the winner has no second stage on words, and this one was fitted only to be looked at."""
     towards_spam: list[Shift]
     towards_ham: list[Shift]
 
@@ -45,15 +46,15 @@ def stage_changes(
     """For a model and its retrain's report. None if the mail gives no second stage."""
     name, served = report["winner"], isinstance(model.classifier, TwoStage)
     if not served:
-        rows = [row for row in report["candidates"] if row["stages"] == 2]
+        rows = [row for row in report["candidates"] if row["name"] in _ON_WORDS]
         if not rows:
             return None
         name = min(rows, key=lambda row: (row["missed"], row["auc_error"]))["name"]
         model = _refitted(model, name, sandbox.examples())
-    classifier, shifts = model.classifier, stage_shifts(model)
-    if shifts is None or not isinstance(classifier, TwoStage):
+    if not isinstance(classifier := model.classifier, TwoStage):
         return None
     first, second = classifier.first.weights, classifier.second.weights
+    shifts = second - first
     # Features that the second stage never saw have weight 0 there, and are left out.
     seen = np.flatnonzero(second)
     # The 4-grams of one phrase all shift by the same amount, so one feature is shown for each amount.
@@ -69,7 +70,7 @@ def stage_changes(
 
 def _refitted(model: Model, name: str, examples: Sequence[Example]) -> Model:
     candidate = next(candidate for candidate in CANDIDATES if candidate.name == name)
-    timeline = arrange(examples)
+    timeline = with_screening(arrange(examples))
     classifier, _ = fit_rows(candidate, timeline, np.arange(len(timeline)), np.full(len(timeline), np.nan))
     return replace(model, classifier=classifier)
 

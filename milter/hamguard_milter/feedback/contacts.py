@@ -5,9 +5,10 @@ from datetime import datetime, timedelta
 from sqlalchemy import Connection
 
 from hamguard_learner.labels import Label
+from hamguard_learner.mail.domains import registered_domain
 from hamguard_learner.mail.message import Mail
 from hamguard_milter.envelope import Envelope, mailbox
-from hamguard_milter.live.senders import correspondent_key, sent_key
+from hamguard_milter.live.senders import colleague_key, correspondent_key, sent_key
 from hamguard_store.queries import samples, senders
 from hamguard_store.records import Contact, Sample
 
@@ -23,6 +24,10 @@ def of_outgoing(mail: Mail, envelope: Envelope, now: datetime) -> list[Contact]:
         Contact(correspondent_key(user, other), user, now + CORRESPONDENT_LIFE)
         for other in envelope.recipients
     ]
+    # One word, such as "Support", is anybody's name.
+    if mail.sender and len(mail.sender_name.split()) > 1:
+        domains = "", registered_domain(mail.sender.rpartition("@")[2])
+        rows += [Contact(colleague_key(mail.sender_name, each), user, now + SENT_LIFE) for each in domains]
     return [*rows, Contact(sent_key(mail.message_id), user, now + SENT_LIFE)] if mail.message_id else rows
 
 

@@ -1,7 +1,7 @@
 """The one way a label gets into the store, whichever channel it came through."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
 
@@ -12,6 +12,7 @@ from hamguard_learner.labels import Label
 from hamguard_milter.feedback import contacts
 from hamguard_milter.feedback.consensus import ADMINISTRATORS, FAIR, UNCAPPED, Channel, consensus
 from hamguard_milter.feedback.intake import Submitted, sample_of_message, sample_of_verdict
+from hamguard_milter.live.encoder import InstalledEncoder
 from hamguard_milter.live.folder import LiveFolder
 from hamguard_milter.live.options import Options
 from hamguard_milter.live.publisher import Publisher
@@ -53,6 +54,7 @@ class Recorder:
     folder: LiveFolder
     options: Options
     reporter_cap: int
+    encoder: InstalledEncoder
 
     def record(self, reports: Sequence[Report], live: Snapshot | None = None) -> list[Outcome]:
         """Store reports in one transaction: when this returns, they are on disk.
@@ -60,7 +62,7 @@ class Recorder:
         `live` judges the messages that were never delivered. It is the live folder's unless given.
         """
         live = live or self.folder.current()
-        read = [_read(report, live, self.options) for report in reports]
+        read = [_read(report, live, self.options, self.encoder) for report in reports]
         outcomes = []
         with self.store.writing() as db:
             trained = state.lock(db).live_model is not None
@@ -85,15 +87,22 @@ def reporter_name(name: str) -> str:
     return name.strip().lower()[:REPORTER_LENGTH]
 
 
-def _read(report: Report, live: Snapshot | None, options: Options) -> Submitted | str | int:
+def _read(
+    report: Report, live: Snapshot | None, options: Options, encoder: InstalledEncoder
+) -> Submitted | str | int:
     """What a report is about, with a message parsed. This is slow, so it comes before the transaction."""
     if not isinstance(message := report.about, bytes):
         return message
     if not message.strip():
         raise HamguardError("The reported message is empty.")
     mail, features = options.extractor(feature_version(live)).read(message)
-    judged_spam = live.scorer.judge(features, mail.digest).spam if live and live.scorer else None
-    return Submitted(message, mail, features, judged_spam, report.arrived_at)
+    if not (live and live.model and live.scorer):
+        return Submitted(message, mail, features, None, report.arrived_at)
+    judgement = live.scorer.judge(features, mail.digest)
+    if judgement.doubtful and (meaning := encoder.read(features.opening)):
+        features = replace(features, meaning=meaning)
+        judgement = live.scorer.judge(features, mail.digest)
+    return Submitted(message, mail, features, judgement.spam, report.arrived_at)
 
 
 def _sample(db: Connection, about: Submitted | str | int, now: datetime) -> Sample:
@@ -119,8 +128,8 @@ def _label(db: Connection, sample: Sample, report: Report, trained: bool, cap: i
         reporter,
         channel,
         report.label,
-        # While nothing is junked, what people report cannot depend on a verdict.
-        fair=not trained or _is_fair(report, sample),
+        # If neither a model nor the starter judged the message, reporting it cannot depend on a verdict.
+        fair=(not trained and sample.judged_spam is None) or _is_fair(report, sample),
         reported=trained,
         correction=channel not in UNCAPPED and _contradicts(report.label, sample),
     )

@@ -7,15 +7,18 @@ from functools import partial
 
 from hamguard_learner.features.extractor import Extractor
 from hamguard_learner.features.origin import Origin
-from hamguard_learner.features.signals import Signal
+from hamguard_learner.features.signals import Signal, Signals, fired
 from hamguard_learner.features.vector import Features
 from hamguard_learner.labels import label_for
 from hamguard_learner.mail.message import Mail
-from hamguard_learner.model.scorer import Judgement
+from hamguard_learner.model.cascade.history import sources_of
+from hamguard_learner.model.judgement import Judgement
+from hamguard_learner.model.scorer import STARTER, Scorer, StarterScorer
 from hamguard_milter.checks.runner import CHECKS, Check, run_checks
 from hamguard_milter.envelope import Envelope
 from hamguard_milter.filter.policy import decide, one_for_all
 from hamguard_milter.filter.verdict import Action, Reason, Verdict, new_id
+from hamguard_milter.live.encoder import InstalledEncoder
 from hamguard_milter.live.options import Options
 from hamguard_milter.live.senders import Senders
 from hamguard_milter.live.snapshot import Snapshot, feature_version
@@ -48,6 +51,7 @@ class Pipeline:
     snapshot: Snapshot | None
     senders: Senders
     options: Options
+    encoder: InstalledEncoder | None = None
     checks: tuple[Check, ...] = CHECKS
 
     @property
@@ -67,14 +71,15 @@ class Pipeline:
             detail = "Mail from an authenticated user is not filtered."
             return Classified(Verdict(new_id(), Action.DELIVER, Reason.OUTGOING, detail=detail), mail)
 
-        features = replace(features, signals=await run_checks(self.checks, mail, envelope))
+        features = replace(features, signals={**features.signals, **await self._signals(mail, envelope)})
         if self.snapshot is None:
             verdict = unscored("No model could be loaded; run hamguard doctor.", self.options)
             return Classified(verdict, mail, features)
 
-        scorer = self.snapshot.scorer
-        judgement = scorer.judge(features, mail.digest) if scorer else None
+        features, judgement = await self._score(self.snapshot.scorer, mail, features)
         by_model = _by_model(judgement, self.snapshot, envelope.may_reject)
+        symbols = (f"HG_{name.upper()}" for name in fired(features.signals))
+        by_model = replace(by_model, tests=(*by_model.tests, *symbols))
 
         by_recipient = decide(
             by_model, mail, _is_authenticated(features), envelope.recipients, self.senders, self.options.traps
@@ -87,6 +92,28 @@ class Pipeline:
     def classify_now(self, message: bytes, envelope: Envelope) -> Classified:
         """For a caller that has no event loop."""
         return asyncio.run(self.classify(message, envelope))
+
+    async def _signals(self, mail: Mail, envelope: Envelope) -> Signals:
+        """What the checks find, and what the site knows of the sender."""
+        signals = dict(await run_checks(self.checks, mail, envelope))
+        if len(self.senders.contacts):
+            signals[Signal.COLLEAGUE_NAME] = float(self.senders.borrows_a_name(mail))
+        if self.snapshot and self.snapshot.scorer:
+            verified = bool(signals.get(Signal.AUTHENTICATED))
+            signals |= self.snapshot.scorer.history(
+                sources_of(mail.sender, verified, envelope.client_address)
+            )
+        return signals
+
+    async def _score(
+        self, scorer: Scorer | StarterScorer | None, mail: Mail, features: Features
+    ) -> tuple[Features, Judgement | None]:
+        """Only doubtful mail waits for the encoder. Its meaning is logged, as a label may come later."""
+        judgement = scorer.judge(features, mail.digest) if scorer else None
+        if scorer and judgement and judgement.doubtful and self.encoder:
+            features = replace(features, meaning=await self.encoder.read_aside(features.opening))
+            judgement = scorer.judge(features, mail.digest) if features.meaning else judgement
+        return features, judgement
 
 
 def unscored(detail: str, options: Options) -> Verdict:
@@ -108,11 +135,15 @@ def _by_model(judgement: Judgement | None, snapshot: Snapshot, may_reject: bool)
     action = Action.DELIVER
     if judgement.spam:
         action = Action.REJECT if judgement.reject and may_reject else Action.JUNK
+    side = "at or above" if judgement.spam else "below"
     if judgement.reported:
-        reason, test = Reason.REPORTED, "HG_REPORTED"
+        reason, tests = Reason.REPORTED, ["HG_REPORTED"]
         detail = f"This message or a near copy was reported as {label_for(judgement.spam)}."
+    elif judgement.stage == STARTER:
+        reason, tests = Reason.STARTER, ["HG_STARTER"]
+        detail = f"The starter scored it {side} the junk threshold. This site has no model of its own yet."
     else:
-        reason, test = Reason.MODEL, "HG_" + judgement.stage.upper().replace(" ", "_")
-        side = "at or above" if judgement.spam else "below"
+        reason, tests = Reason.MODEL, ["HG_" + judgement.stage.upper().replace(" ", "_")]
+        tests += ["HG_STARTER"] if judgement.starter else []
         detail = f"The model ({judgement.stage}) scored it {side} the junk threshold."
-    return Verdict(new_id(), action, reason, judgement.score, snapshot.model_id, (test,), detail)
+    return Verdict(new_id(), action, reason, judgement.score, snapshot.model_id, tuple(tests), detail)

@@ -21,6 +21,7 @@ class Reason(StrEnum):
     """Why a verdict was given. The values appear in X-Hamguard and the API, and are stable."""
 
     MODEL = "model"
+    STARTER = "starter"
     REPORTED = "reported"
     ALLOWED = "allowed"
     BLOCKED = "blocked"

@@ -5,19 +5,23 @@ from dataclasses import replace
 from sqlalchemy import Connection
 
 from hamguard_learner.features.extractor import Extractor
+from hamguard_learner.features.meaning import Meaning
 from hamguard_learner.features.origin import Origin
-from hamguard_learner.features.vector import Features
+from hamguard_learner.features.vector import SKETCH_BYTES, Features
+from hamguard_learner.model.cascade.history import sources_of
 from hamguard_learner.model.example import Example
+from hamguard_learner.model.memory import CAPACITY
 from hamguard_store.queries import samples
 from hamguard_store.records import Sample, StoredFeatures
 
 
 def to_stored(features: Features) -> StoredFeatures:
-    return StoredFeatures(features.version, features.to_bytes(), features.signals)
+    meaning = features.meaning.to_bytes() if features.meaning else None
+    return StoredFeatures(features.version, features.to_bytes(), features.signals, meaning)
 
 
 def from_stored(stored: StoredFeatures) -> Features:
-    return Features.from_bytes(stored.features, stored.feature_version, stored.signals)
+    return Features.from_bytes(stored.features, stored.feature_version, stored.signals, _meaning(stored))
 
 
 def features_of(db: Connection, sample: Sample, stored: StoredFeatures, extractor: Extractor) -> Features:
@@ -25,7 +29,7 @@ def features_of(db: Connection, sample: Sample, stored: StoredFeatures, extracto
     if stored.feature_version == extractor.version or not (message := samples.message(db, sample.id)):
         return from_stored(stored)
     features = extractor.features(message, Origin(sample.client_address, sample.helo))
-    return replace(features, signals=stored.signals)
+    return replace(features, signals={**features.signals, **stored.signals}, meaning=_meaning(stored))
 
 
 def example_of(
@@ -47,4 +51,21 @@ def example_of(
         confirmed=sample.confirmed,
         reported=sample.reported,
         served_score=sample.raw_score if sample.model == model_id else None,
+        sources=sources_of(sample.sender, sample.authenticated, sample.client_address),
     )
+
+
+def reports_to_remember(
+    db: Connection, until: int, *, every_label: bool = False
+) -> dict[int, Example | None]:
+    """The latest by sample, with only enough to recognise them. None for one that was withdrawn."""
+    return {
+        each.id: Example(each.id, each.digest, Features.sketch_only(each.head), each.label == "spam", time=0)
+        if each.label and each.digest and each.head
+        else None
+        for each in samples.latest_reports(db, until, CAPACITY, SKETCH_BYTES, every_label=every_label)
+    }
+
+
+def _meaning(stored: StoredFeatures) -> Meaning | None:
+    return Meaning.from_bytes(stored.meaning) if stored.meaning else None

@@ -17,7 +17,9 @@ import numpy as np
 
 from hamguard_learner.errors import HamguardError
 from hamguard_learner.model.archive import pack, unpack
+from hamguard_learner.model.memory import Memory
 from hamguard_learner.model.scorer import Layer
+from hamguard_learner.model.starter import shipped
 from hamguard_learner.model.trained import Model
 from hamguard_milter.live.options import Options
 from hamguard_milter.live.revision import Revision, Stamp
@@ -79,7 +81,10 @@ class LiveFolder:
                 self._replace(snapshot.model_file, snapshot.model.to_bytes())
         meta = {name: getattr(snapshot, name) for name in _SNAPSHOT_FIELDS}
         layer = np.frombuffer(snapshot.layer.to_bytes() if snapshot.layer else b"", np.uint8)
-        self._replace("scoring", pack(meta | {"stamp": revision.scoring}, {"layer": layer}))
+        self._replace(
+            "scoring",
+            pack(meta | {"stamp": revision.scoring}, {"layer": layer} | snapshot.labelled.to_arrays()),
+        )
         # The model before this one stays, for a reader that has just opened the file that names it.
         others = [path for path in self.path.glob("model-*") if path.name != snapshot.model_file]
         for path in sorted(others, key=lambda path: path.stat().st_mtime)[:-1]:
@@ -124,6 +129,8 @@ class LiveFolder:
         snapshot = Snapshot(
             promoted=meta["stamp"]["model"], **{name: meta[name] for name in _SNAPSHOT_FIELDS}
         )
+        if meta["stamp"].get("starter"):
+            snapshot = replace(snapshot, starter=shipped(), labelled=Memory.from_arrays(arrays))
         if snapshot.model_id is not None:
             layer = Layer.from_bytes(arrays["layer"].data)
             snapshot = replace(snapshot, model=self._read_model(snapshot.model_file), layer=layer)

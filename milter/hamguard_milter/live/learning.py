@@ -6,12 +6,10 @@ node, and can undo a label: by starting again without it.
 
 from sqlalchemy import Connection
 
-from hamguard_learner.features.vector import SKETCH_BYTES, Features
-from hamguard_learner.model.example import Example
-from hamguard_learner.model.memory import CAPACITY as REMEMBERED_REPORTS
 from hamguard_learner.model.online import OnlineLearner
+from hamguard_learner.model.starter import shipped
 from hamguard_learner.model.trained import Model
-from hamguard_milter.live.examples import example_of, features_of
+from hamguard_milter.live.examples import example_of, features_of, reports_to_remember
 from hamguard_milter.live.options import Options
 from hamguard_store.queries import samples
 from hamguard_store.records import StoredModel
@@ -24,6 +22,7 @@ class Learning:
         self.version = version
         self.model = model
         self._extractor = options.extractor(model.feature_version)
+        self._starter = shipped() if options.starter else None
         self._start(db)
 
     def catch_up(self, db: Connection, revision: int) -> None:
@@ -43,13 +42,9 @@ class Learning:
         return None
 
     def _start(self, db: Connection) -> None:
-        self.learner = OnlineLearner(self.model)
+        self.learner = OnlineLearner(self.model, self._starter)
         self._revision = self.version.label_revision
-        self._seen: set[int] = set()
-        for report in samples.latest_reports(db, self._revision, REMEMBERED_REPORTS, SKETCH_BYTES):
-            self._seen.add(report.id)
-            if report.label and report.digest and report.head:
-                sketch = Features.sketch_only(report.head)
-                self.learner.remember(
-                    Example(report.id, report.digest, sketch, report.label == "spam", time=0)
-                )
+        reports = reports_to_remember(db, self._revision)
+        self._seen = set(reports)
+        for report in filter(None, reports.values()):
+            self.learner.remember(report)

@@ -16,6 +16,7 @@ class Options:
     shadow: bool
     defer_on_error: bool
     traps: tuple[str, ...]
+    starter: bool
 
     def extractor(self, feature_version: int) -> Extractor:
         return Extractor(feature_version, self.authserv_id, self.scan_bytes)

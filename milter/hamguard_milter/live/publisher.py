@@ -2,14 +2,19 @@
 
 import logging
 import time
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
 from sqlalchemy import Connection
 
 from hamguard_learner.errors import HamguardError
+from hamguard_learner.model.calibration import Calibration
 from hamguard_learner.model.example import MIN_LABELS
+from hamguard_learner.model.memory import Memory
+from hamguard_learner.model.starter import shipped
 from hamguard_learner.model.trained import Model
+from hamguard_milter.live.examples import reports_to_remember
 from hamguard_milter.live.folder import LiveFolder
 from hamguard_milter.live.options import Options
 from hamguard_milter.live.revision import Revision, Stamp
@@ -66,12 +71,15 @@ class Publisher:
 
     def snapshot(self, db: Connection, revision: Revision) -> Snapshot:
         """The live model with every label since it was trained. Nothing is written."""
-        if self._loaded != (revision.epoch, revision.model):
-            self._learning = self._load(db, revision.model)
-            self._loaded = revision.epoch, revision.model
-        if (learning := self._learning) is None:
-            return Snapshot(lacking=_lacking(samples.label_counts(db)), promoted=revision.model)
-        learning.catch_up(db, revision.labels)
+        starter = shipped() if revision.starter else None
+        if (learning := self._caught_up(db, revision)) is None:
+            labels = reports_to_remember(db, revision.labels, every_label=True) if starter else {}
+            return Snapshot(
+                lacking=_lacking(samples.label_counts(db)),
+                promoted=revision.model,
+                starter=starter,
+                labelled=Memory().extended(list(filter(None, labels.values()))),
+            )
         return Snapshot(
             model_id=learning.version.id,
             model=learning.model,
@@ -79,7 +87,22 @@ class Publisher:
             model_file=_file_name(learning.version),
             drifting=self.drifting,
             promoted=revision.model,
+            starter=starter,
         )
+
+    def calibrations(self, budgets: Iterable[float]) -> dict[float, tuple[Calibration, Calibration]]:
+        """What would be served under each budget, with the encoder and without. Empty if no model is live."""
+        with self._store.reading() as db:
+            learning = self._caught_up(db, self.revision(db))
+        return {budget: learning.learner.calibrations(budget) for budget in budgets} if learning else {}
+
+    def _caught_up(self, db: Connection, revision: Revision) -> "Learning | None":
+        if self._loaded != (revision.epoch, revision.model):
+            self._learning = self._load(db, revision.model)
+            self._loaded = revision.epoch, revision.model
+        if self._learning:
+            self._learning.catch_up(db, revision.labels)
+        return self._learning
 
     def _write(self, *, always_learn: bool) -> None:
         folder = self._folder

@@ -21,6 +21,7 @@ class Revision:
     reject_fpr: float | None
     rules: int
     contacts: int
+    starter: bool
 
     @classmethod
     def of(cls, site: SiteRevisions, options: Options) -> Self:
@@ -32,6 +33,7 @@ class Revision:
             options.reject_fpr,
             site.rule_revision,
             site.contact_revision,
+            options.starter,
         )
 
     @classmethod
@@ -40,15 +42,20 @@ class Revision:
         (max_fpr, reject_fpr), (epoch, rules) = scoring["budgets"], senders["rules"]
         if epoch != scoring["epoch"]:
             return None
-        return cls(
-            epoch, scoring["model"], scoring["labels"], max_fpr, reject_fpr, rules, senders["contacts"]
-        )
+        model, labels, starter = scoring["model"], scoring["labels"], scoring.get("starter", False)
+        return cls(epoch, model, labels, max_fpr, reject_fpr, rules, senders["contacts"], starter)
 
     @property
     def scoring(self) -> Stamp:
         """What the scoring file depends on."""
         budgets = [self.max_fpr, self.reject_fpr]
-        return {"epoch": self.epoch, "model": self.model, "labels": self.labels, "budgets": budgets}
+        return {
+            "epoch": self.epoch,
+            "model": self.model,
+            "labels": self.labels,
+            "budgets": budgets,
+            "starter": self.starter,
+        }
 
     @property
     def senders(self) -> Stamp:

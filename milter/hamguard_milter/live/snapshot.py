@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 
 from hamguard_learner.features.versions import FEATURE_VERSION
-from hamguard_learner.model.scorer import Layer, Scorer
+from hamguard_learner.model.memory import Memory
+from hamguard_learner.model.scorer import Layer, Scorer, StarterScorer
+from hamguard_learner.model.starter import Starter
 from hamguard_learner.model.trained import Model
 
 
@@ -18,11 +20,16 @@ class Snapshot:
     """Why there is no model, if there is none."""
     promoted: int | None = None
     """The model that the store calls live. It differs from `model_id` if it could not be loaded."""
-    scorer: Scorer | None = field(init=False, default=None)
+    starter: Starter | None = None
+    labelled: Memory = field(default_factory=Memory)
+    """While the starter judges alone, the labels so far."""
+    scorer: Scorer | StarterScorer | None = field(init=False, default=None)
 
     def __post_init__(self) -> None:
         if self.model is not None and self.layer is not None:
-            object.__setattr__(self, "scorer", Scorer(self.model, self.layer))
+            object.__setattr__(self, "scorer", Scorer(self.model, self.layer, self.starter))
+        elif self.starter is not None:
+            object.__setattr__(self, "scorer", StarterScorer(self.starter, self.labelled))
 
 
 def feature_version(snapshot: Snapshot | None) -> int:

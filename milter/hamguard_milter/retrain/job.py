@@ -9,15 +9,24 @@ from typing import Any
 from sqlalchemy import Connection
 
 from hamguard_learner.errors import HamguardError
+from hamguard_learner.features.encoder import Encoder
+from hamguard_learner.features.meaning import Meaning
 from hamguard_learner.features.versions import FEATURE_VERSION
+from hamguard_learner.model.classifier import encoder_of
 from hamguard_learner.model.example import Example
+from hamguard_learner.model.starter import shipped
 from hamguard_learner.model.trained import Model
 from hamguard_learner.training.train import Training, train
 from hamguard_learner.training.validation import Progress
 from hamguard_milter.config import Retrain
+from hamguard_milter.live.encoder import InstalledEncoder
 from hamguard_milter.live.options import Options
 from hamguard_milter.live.publisher import load_model
-from hamguard_milter.retrain.labels import choose_feature_version, read_examples, update_features
+from hamguard_milter.retrain.labels import (
+    choose_feature_version,
+    read_examples,
+    update_features,
+)
 from hamguard_milter.retrain.lease import Lease
 from hamguard_milter.retrain.versions import RETRAIN_LEASE, ModelVersion, find_version, is_from_later_release
 from hamguard_store import StoreError
@@ -30,6 +39,7 @@ def retrain(
     store: Store,
     settings: Retrain,
     options: Options,
+    encoder: InstalledEncoder,
     cause: str,
     progress: Progress = lambda step, done: None,
 ) -> ModelVersion:
@@ -39,11 +49,11 @@ def retrain(
         progress("waiting for another retrain", 0)
         time.sleep(0.5)
     with lease:
-        return _run(store, settings, options, lease, cause, progress)
+        return _run(store, settings, options, encoder, lease, cause, progress)
 
 
 def retrain_unless_done(
-    store: Store, settings: Retrain, options: Options, cause: str, last_run: int
+    store: Store, settings: Retrain, options: Options, encoder: InstalledEncoder, cause: str, last_run: int
 ) -> ModelVersion | None:
     """For the schedule, which fires on every node: give way if another has started since `last_run`."""
     lease = Lease(store, RETRAIN_LEASE, settings.lease_seconds)
@@ -54,11 +64,17 @@ def retrain_unless_done(
             latest = retrains.latest(db)
         if latest and latest.id != last_run:
             return None
-        return _run(store, settings, options, lease, cause, lambda step, done: None)
+        return _run(store, settings, options, encoder, lease, cause, lambda step, done: None)
 
 
 def _run(
-    store: Store, settings: Retrain, options: Options, lease: Lease, cause: str, progress: Progress
+    store: Store,
+    settings: Retrain,
+    options: Options,
+    encoder: InstalledEncoder,
+    lease: Lease,
+    cause: str,
+    progress: Progress,
 ) -> ModelVersion:
     with store.writing() as db:
         began = state.lock(db)
@@ -75,7 +91,7 @@ def _run(
 
     try:
         note("reading labels", 0)
-        training = _train(store, settings, options, began, note)
+        training = _train(store, settings, options, encoder.get(), began, note)
         with store.writing() as db:
             lease.confirm(db)
             model_id = _save(db, began, training, store.now())
@@ -96,24 +112,45 @@ def _note(store: Store, run: int, **values: Any) -> None:
 
 
 def _train(
-    store: Store, settings: Retrain, options: Options, began: SiteState, progress: Progress
+    store: Store,
+    settings: Retrain,
+    options: Options,
+    encoder: Encoder | None,
+    began: SiteState,
+    progress: Progress,
 ) -> Training:
     with store.reading() as db:
         live, trained_until = _live_model(db, began.live_model)
         oldest = live.feature_version if live else 1
         version = oldest if oldest == FEATURE_VERSION else choose_feature_version(db, oldest)
     update_features(store, options.extractor(version))
+    # A node that lacks the encoder can still train on the meanings that other nodes have stored.
+    encoder_id = encoder.id if encoder else encoder_of(live.classifier) if live else None
     examples: list[Example] = []
     fresh: set[int] = set()
     with store.reading() as db:
-        for revision, example in read_examples(db, began.label_revision, version, began.live_model):
+        for revision, example in read_examples(
+            db, began.label_revision, version, began.live_model, encoder_id
+        ):
             examples.append(example)
             if revision > trained_until:
                 fresh.add(example.key)
+
+    def read_meanings(keys: list[int]) -> dict[int, Meaning]:
+        return encode(store, options.extractor(version), encoder, progress, keys) if encoder else {}
+
     budget, jobs = began.budget(options.max_fpr), -1 if settings.dask else settings.jobs
     with _cluster(settings.dask):
         return train(
-            examples, budget, feature_version=version, live=live, fresh=fresh, jobs=jobs, progress=progress
+            examples,
+            budget,
+            feature_version=version,
+            starter=shipped() if options.starter else None,
+            read_meanings=read_meanings,
+            live=live,
+            fresh=fresh,
+            jobs=jobs,
+            progress=progress,
         )
 
 

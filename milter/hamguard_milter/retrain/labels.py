@@ -1,13 +1,17 @@
 """The labels that a retrain learns from, and the feature version in which it learns them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from sqlalchemy import Connection
 
+from hamguard_learner.features.encoder import Encoder
 from hamguard_learner.features.extractor import Extractor
+from hamguard_learner.features.meaning import Meaning
 from hamguard_learner.features.versions import FEATURE_VERSION
 from hamguard_learner.labels import LABELS, Label
 from hamguard_learner.model.example import Example
+from hamguard_learner.training.validation import Progress
 from hamguard_milter.live.examples import example_of, features_of, from_stored, to_stored
 from hamguard_store.database import Store
 from hamguard_store.queries import samples
@@ -51,10 +55,33 @@ def update_features(store: Store, extractor: Extractor) -> None:
         after = max(updated)
 
 
+def encode(
+    store: Store, extractor: Extractor, encoder: Encoder, progress: Progress, keys: list[int]
+) -> dict[int, Meaning]:
+    """The meanings of those of the samples that have their text. They are stored for the next retrain."""
+    meanings: dict[int, Meaning] = {}
+    for start in range(0, len(keys), BATCH):
+        progress(f"Reading the meaning of hard mail ({start:,} of {len(keys):,})", 0)
+        with store.reading() as db:
+            texts = ((key, samples.message(db, key)) for key in keys[start : start + BATCH])
+            openings = {key: extractor.features(text).opening for key, text in texts if text}
+        meanings |= {key: encoder.read(opening) for key, opening in openings.items()}
+        with store.writing() as db:
+            for key in openings:
+                samples.set_meaning(db, key, meanings[key].to_bytes())
+    return meanings
+
+
 def read_examples(
-    db: Connection, until: int, feature_version: int, live_model: int | None = None
+    db: Connection,
+    until: int,
+    feature_version: int,
+    live_model: int | None = None,
+    encoder: str | None = None,
 ) -> Iterator[tuple[int, Example]]:
-    """Every label up to a revision, each with its own revision."""
+    """Every label up to a revision, each with its own revision. Only this encoder's meanings are kept."""
     for sample, stored in samples.revised(db, 0, until):
+        if stored and stored.meaning and Meaning.from_bytes(stored.meaning).encoder != encoder:
+            stored = replace(stored, meaning=None)
         if stored and (example := example_of(sample, from_stored(stored), feature_version, live_model)):
             yield sample.revision, example

@@ -39,7 +39,7 @@ class Gateway:
         self._folder, self._recorder, self._now = site.live, site.recorder, site.store.now
         self._feedback = site.settings.feedback
         self._meter = meter
-        self._options = site.options
+        self._options, self._encoder = site.options, site.encoder
         self._log = VerdictLog(site.store, site.settings.feedback.audit_per_day)
         self._chance = random.Random()
         # Threads of their own, so that a slow store cannot use up those that parse large messages.
@@ -75,7 +75,7 @@ class Gateway:
 
     async def _classify(self, message: bytes, envelope: Envelope) -> Classified:
         try:
-            pipeline = Pipeline(self._folder.current(), self._folder.senders(), self._options)
+            pipeline = Pipeline(self._folder.current(), self._folder.senders(), self._options, self._encoder)
             return await pipeline.classify(message, envelope, partial(_run_parser, len(message)))
         except Exception:
             log.exception("Could not score a message")

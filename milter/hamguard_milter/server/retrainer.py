@@ -51,7 +51,9 @@ def _main(keeper: str, cause: str, last_run: str) -> None:
 
     try:
         site = Site.open(Home.from_environment())
-        version = retrain_unless_done(site.store, site.settings.retrain, site.options, cause, int(last_run))
+        version = retrain_unless_done(
+            site.store, site.settings.retrain, site.options, site.encoder, cause, int(last_run)
+        )
     except (HamguardError, StoreError) as error:
         log.error("The retrain (%s) failed: %s", cause, error)
         sys.exit(1)

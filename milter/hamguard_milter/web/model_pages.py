@@ -26,7 +26,7 @@ def history(request: Request, site: ThisSite, budget: str = "") -> Response:
         "models",
         status=status,
         versions=versions.list_versions(site.store),
-        previews=budgets.preview_budgets(site.store, site.live.current(), status.max_fpr, tried),
+        previews=budgets.preview_budgets(site.new_publisher(), status.encoder.in_use, status.max_fpr, tried),
         tried=tried,
         min_labels=MIN_LABELS,
     )

@@ -5,8 +5,6 @@ from datetime import date, datetime
 from sqlalchemy import Connection, func, select
 
 from hamguard_learner.labels import Label
-from hamguard_store.queries.rows import columns, every
-from hamguard_store.records import ScoredSample
 from hamguard_store.tables import samples, verdicts
 
 
@@ -34,11 +32,3 @@ def daily(db: Connection, since: datetime) -> dict[tuple[date, Label, bool], int
     )
     rows = db.execute(query.group_by(*groups))
     return {(date.fromisoformat(str(day)), label, spam): n for day, label, spam, n in rows}
-
-
-def scored_by(db: Connection, model_id: int, limit: int) -> list[ScoredSample]:
-    """The latest labelled samples that a model scored at delivery, oldest first."""
-    query = select(*columns(ScoredSample, samples)).where(
-        samples.c.model == model_id, samples.c.label.is_not(None)
-    )
-    return every(ScoredSample, db.execute(query.order_by(samples.c.revision.desc()).limit(limit)))[::-1]

@@ -83,8 +83,8 @@ def outdated(
         sample_contents.c.message.is_not(None),
     )
     return [
-        (Sample(*sample), StoredFeatures(version, data, signals))
-        for *sample, version, data, signals in db.execute(query.limit(limit))
+        (Sample(*sample), StoredFeatures(version, data, signals, meaning))
+        for *sample, version, data, signals, meaning in db.execute(query.limit(limit))
     ]
 
 
@@ -92,24 +92,30 @@ def replace_features(db: Connection, key: int, features: StoredFeatures) -> None
     db.execute(update(sample_contents).where(sample_contents.c.id == key).values(asdict(features)))
 
 
+def set_meaning(db: Connection, key: int, meaning: bytes) -> None:
+    db.execute(update(sample_contents).where(sample_contents.c.id == key).values(meaning=meaning))
+
+
 def revised(db: Connection, after: int, until: int) -> Iterator[tuple[Sample, StoredFeatures | None]]:
     """The samples whose label last changed between two revisions, in that order, with any features."""
     query = select(*_SAMPLE, *_FEATURES).outerjoin_from(samples, sample_contents)
     query = query.where(samples.c.revision > after, samples.c.revision <= until)
     with db.execute(query.order_by(samples.c.revision).execution_options(yield_per=1000)) as rows:
-        for *sample, version, data, signals in rows:
-            yield Sample(*sample), None if data is None else StoredFeatures(version, data, signals)
+        for *sample, version, data, signals, meaning in rows:
+            yield Sample(*sample), None if data is None else StoredFeatures(version, data, signals, meaning)
 
 
-def latest_reports(db: Connection, until: int, limit: int, head_bytes: int) -> list[ReportedSample]:
-    """The last labels up to a revision that were given while a model was live, oldest first.
+def latest_reports(
+    db: Connection, until: int, limit: int, head_bytes: int, *, every_label: bool = False
+) -> list[ReportedSample]:
+    """The last labels up to a revision that were given while a model was live, or at all; oldest first.
 
     Only the start of their features is read, because a model swap waits for this query.
     """
     head = func.substr(sample_contents.c.features, 1, head_bytes, type_=LargeBinary)
     query = select(samples.c.id, samples.c.digest, samples.c.label, head)
     query = query.outerjoin_from(samples, sample_contents).where(
-        samples.c.reported, samples.c.revision <= until
+        samples.c.label.is_not(None) if every_label else samples.c.reported, samples.c.revision <= until
     )
     return every(ReportedSample, db.execute(query.order_by(samples.c.revision.desc()).limit(limit)))[::-1]
 

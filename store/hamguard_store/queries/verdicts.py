@@ -54,6 +54,7 @@ def add(db: Connection, batch: Sequence[NewVerdict], features: Mapping[str, Stor
             "feature_version": each.feature_version,
             "features": each.features,
             "signals": each.signals,
+            "meaning": each.meaning,
         }
         for verdict_id, each in features.items()
         if verdict_id in added

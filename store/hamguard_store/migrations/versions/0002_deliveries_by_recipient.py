@@ -1,4 +1,4 @@
-"""A row for each recipient of a verdict and of a sample, in place of one address a line; and signals."""
+"""A row for each recipient of a verdict and of a sample, and columns for signals and meaning."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -68,6 +68,7 @@ def upgrade() -> None:
     op.create_index("ix_sample_recipients_recipient", "sample_recipients", ["recipient"])
     for table in "verdict_features", "sample_contents":
         op.add_column(table, sa.Column("signals", sa.JSON, nullable=False, server_default="{}"))
+        op.add_column(table, sa.Column("meaning", sa.LargeBinary))
     # Not in batch mode: that drops and recreates the table, which would delete every row that refers to it.
     op.drop_column("verdicts", "recipients")
     op.drop_column("samples", "recipients")

@@ -1,0 +1,1 @@
+"""The default classifier: words for all mail, then a second look at the doubtful."""

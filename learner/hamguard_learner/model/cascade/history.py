@@ -1,0 +1,61 @@
+"""How the mail of each verified sender, domain and network has been labelled at this site."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hamguard_learner.features.origin import public_network
+from hamguard_learner.features.signals import Signal, Signals
+from hamguard_learner.mail.domains import registered_domain
+
+Sources = Mapping[str, int]
+"""For each history signal that applies to a message, a hash of what it is about."""
+
+_CAUTION = 2
+"""As if each source also had one label of each class, so that a single label says little."""
+
+
+def sources_of(sender: str, verified: bool, client_address: str) -> Sources:
+    """Anyone can write any From, so only a verified one has a history."""
+    named = {Signal.NETWORK_HISTORY: public_network(client_address)}
+    if verified:
+        domain = registered_domain(sender.rpartition("@")[2])
+        named |= {Signal.SENDER_HISTORY: sender, Signal.DOMAIN_HISTORY: domain}
+    return {signal: _hash(name) for signal, name in named.items() if name}
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class History:
+    keys: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
+    """Sorted."""
+    counts: NDArray[np.uint32] = field(default_factory=lambda: np.empty((0, 2), np.uint32))
+    """For each key, its ham and its spam."""
+
+    @classmethod
+    def of(cls, labelled: Iterable[tuple[Sources, bool]]) -> Self:
+        pairs = [(key, spam) for sources, spam in labelled for key in sources.values()]
+        every_key, spam = np.array(pairs, np.int64).reshape(-1, 2).T
+        keys, rows = np.unique(every_key, return_inverse=True)
+        counts = np.bincount(2 * rows + spam, minlength=2 * len(keys))
+        return cls(keys, counts.astype(np.uint32).reshape(-1, 2))
+
+    def count(self, key: int) -> tuple[int, int]:
+        at = int(self.keys.searchsorted(key))
+        ham, spam = self.counts[at].tolist() if at < len(self.keys) and self.keys[at] == key else (0, 0)
+        return ham, spam
+
+
+def history_signals(sources: Sources, *histories: History) -> Signals:
+    signals = {}
+    for signal, key in sources.items():
+        ham, spam = map(sum, zip(*(history.count(key) for history in histories), strict=True))
+        signals[signal] = round((spam - ham) / (spam + ham + _CAUTION), 3)
+    return signals
+
+
+def _hash(name: str) -> int:
+    return int.from_bytes(hashlib.blake2b(ascii(name).encode(), digest_size=8).digest(), signed=True)

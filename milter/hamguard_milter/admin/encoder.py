@@ -1,0 +1,76 @@
+"""Installing the sentence encoder."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from hamguard_learner.errors import HamguardError
+from hamguard_learner.features.encoder import MANIFEST, MODEL, TOKENIZER, Encoder, Manifest
+from hamguard_milter.config import DEFAULT_ENCODER, MB
+
+MAX_BYTES = 1024 * MB
+_PLACES = {
+    MODEL: ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", MODEL),
+    TOKENIZER: (TOKENIZER,),
+}
+"""Where each file may lie in a repository or a folder, best first."""
+_DEFAULT = Manifest(
+    DEFAULT_ENCODER,
+    {
+        MODEL: "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1",
+        TOKENIZER: "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0",
+    },
+)
+_DEFAULT_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
+
+
+def install(name: str, folder: Path, source: Path | None = None) -> Manifest:
+    """From `source`, or else the model hub. Nothing is replaced until the new files are known to work."""
+    if source is None:
+        files = _gather(lambda place: _download(name, place), f"{name} on the model hub")
+    else:
+        files = _gather(lambda place: source / place if (source / place).is_file() else None, str(source))
+    manifest = Manifest.of(name, files)
+    if name == DEFAULT_ENCODER and manifest != _DEFAULT:
+        wrong = " and ".join(file for file in files if manifest.checksums[file] != _DEFAULT.checksums[file])
+        raise HamguardError(
+            f"The checksum of {wrong} is not that of {name}, so nothing was installed. "
+            "If this is another encoder, name it in model.encoder."
+        )
+    Encoder(manifest, files)
+    folder.mkdir(exist_ok=True)
+    folder.chmod(0o755)  # The service must be able to read what root installs.
+    # Workers watch the manifest, so it comes last.
+    for file, data in (files | {MANIFEST: manifest.to_bytes()}).items():
+        draft = folder / f"{file}.draft"
+        draft.write_bytes(data)
+        draft.chmod(0o644)
+        draft.replace(folder / file)
+    return manifest
+
+
+def _gather(find: Callable[[str], Path | None], where: str) -> dict[str, bytes]:
+    files = {}
+    for file, places in _PLACES.items():
+        if not (path := next(filter(None, map(find, places)), None)):
+            raise HamguardError(f"There is no {' or '.join(places)} in {where}.")
+        if path.stat().st_size > MAX_BYTES:
+            raise HamguardError(f"{path} is larger than the limit of {MAX_BYTES // MB:,} MB.")
+        files[file] = path.read_bytes()
+    return files
+
+
+def _download(name: str, place: str) -> Path | None:
+    """Into the hub client's own cache, so that a second fetch needs no network."""
+    from huggingface_hub import errors, hf_hub_download
+
+    try:
+        revision = _DEFAULT_REVISION if name == DEFAULT_ENCODER else None
+        return Path(hf_hub_download(name, place, revision=revision))
+    except errors.RemoteEntryNotFoundError:
+        return None
+    except Exception as error:  # Its HTTP client's errors come through unwrapped.
+        cause = str(error).strip().partition("\n")[0]
+        raise HamguardError(
+            f"Cannot fetch {name} from the model hub: {cause}\n"
+            "Check model.encoder, or copy the files here and use --from DIR."
+        ) from None
