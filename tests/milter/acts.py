@@ -42,7 +42,7 @@ def learn(site, numbers, labels=("ham", "spam")):
 
 
 def retrain(site, cause="command", *progress):
-    return job.retrain(site.store, site.settings.retrain, site.options, cause, *progress)
+    return job.retrain(site.store, site.settings.retrain, site.options, site.encoder, cause, *progress)
 
 
 def sync(site, *sources, **options):

@@ -26,6 +26,10 @@ MAX_HELD_OUT = 60_000
 """How many scores of each class, fair or not, are kept."""
 _MIN_WINDOW = 2500
 _TAIL = 10
+_USUAL_FPR, _USUAL_SLOPE = 0.0125, 1.3
+"""A young model scores this share of ham above 0, and e times less with each such step. Measured on draws of
+50 to 500 labels from the corpus's training part."""
+_USUAL_WEIGHT = 3
 _STARTER_THRESHOLD = 1.0
 """Where the threshold lies while the starter has its full weight: a little past the starter's own."""
 
@@ -95,12 +99,14 @@ def calibrate(
     ham, wrong = scores[~spam][order], wrong[~spam][order]
     genuine = len(ham) - round(wrong.sum())
     allowed = allowed_errors(genuine, max_fpr)
-    errors = max(allowed, 0)
+    # Too few ham cannot show that the budget holds, so it is aimed at, and the bound says what they do show.
+    errors = allowed if allowed >= 0 else min(round(genuine * max_fpr), genuine - 1)
     # From the highest score down, each ham counts as one error times the chance that its label is right.
-    rank = min(int(np.searchsorted(np.cumsum(1 - wrong), errors + 0.5)), len(ham) - 1)
+    counted = np.cumsum(1 - wrong)
+    top, rank = np.minimum(np.searchsorted(counted, [0.5, errors + 0.5]), len(ham) - 1).tolist()
     threshold, bound = float(ham[rank]), fpr_bound(errors, genuine)
     if allowed < 0:
-        threshold = _beyond_the_highest(ham[rank:], scores[spam], max_fpr)
+        threshold = max(threshold, _estimate(ham[top:], scores[spam], max_fpr))
     threshold = _into_the_gap(threshold, scores[spam])
     # A young site's ham says little about other good mail. The bound needs only that no more of it is junked.
     threshold += starter_weight * (_STARTER_THRESHOLD - threshold)
@@ -111,17 +117,17 @@ def calibrate(
     return Calibration(max_fpr, threshold, bound, len(ham), int(spam.sum()), rank - errors, caught)
 
 
-def _beyond_the_highest(ham: Floats, spam: Floats, max_fpr: float) -> float:
-    """A threshold for too few ham (highest first), from an exponential fit to their tail.
+def _estimate(ham: Floats, spam: Floats, max_fpr: float) -> float:
+    """A threshold for too few ham (highest first): the usual one, moved towards a fit to their own tail.
 
-    The highest of n scores is passed by one later ham in n + 1, which is several percent at a new site.
+    The highest of a hundred scores is mostly luck, so the fit gains weight only as errors become likely.
     The estimate stops at the median spam, so that obvious spam is still caught.
     """
-    tail = ham[: _TAIL + 1]
-    scale = float(np.mean(tail - tail[-1]))
-    estimate = ham[0] + scale * max(-math.log((len(ham) + 1) * max_fpr), 0)
-    ceiling = np.median(spam) if len(spam) else estimate
-    return float(max(ham[0], min(estimate, ceiling)))
+    tail, expected = ham[: _TAIL + 1], len(ham) * max_fpr
+    fitted = tail[-1] + np.mean(tail - tail[-1]) * math.log(len(tail) / expected)
+    usual = _USUAL_SLOPE * math.log(_USUAL_FPR / max_fpr)
+    estimate = usual + (fitted - usual) * expected / (expected + _USUAL_WEIGHT)
+    return float(min(estimate, np.median(spam)) if len(spam) else estimate)
 
 
 def _into_the_gap(threshold: float, spam: Floats) -> float:

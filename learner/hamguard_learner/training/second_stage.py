@@ -25,7 +25,7 @@ MAX_EXEMPLARS = 2000
 """Solving for these takes a fraction of a second, and comparing a message with them about 0.2 ms."""
 RIDGE = 0.3
 """From cross-validation on the corpus's training part."""
-MIN_HARD_HAM = 60
+MIN_HARD_HAM = 100
 """At a small site theta is raised until so much ham is hard, or the meaning would be fitted to spam alone."""
 MIN_KNOWN = 30
 """How many ham must have had a signal before it is learned, and before it may count against a message."""

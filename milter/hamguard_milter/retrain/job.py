@@ -24,6 +24,7 @@ from hamguard_milter.live.options import Options
 from hamguard_milter.live.publisher import load_model
 from hamguard_milter.retrain.labels import (
     choose_feature_version,
+    encode,
     read_examples,
     update_features,
 )

@@ -6,13 +6,16 @@ import numpy as np
 import pytest
 
 from hamguard_learner.model import trained as model_module
+from hamguard_learner.model.adapting import Adapting
 from hamguard_learner.model.archive import CorruptArchive
-from hamguard_learner.model.calibration import held_out
-from hamguard_learner.model.scorer import Layer, Scorer, stage_shifts
+from hamguard_learner.model.calibration import Scores, held_out
+from hamguard_learner.model.cascade.stages import Cascade
+from hamguard_learner.model.scorer import Layer, Scorer
 from hamguard_learner.model.stages import RiskArea, TwoStage
 from hamguard_learner.model.trained import Model
 from hamguard_learner.training.candidates import CANDIDATES
 from hamguard_learner.training.prequential import fit_rows
+from hamguard_learner.training.screening import with_screening
 from hamguard_learner.training.timeline import arrange
 from tests.learner.labelled import example, judge, junked, mixed, serving
 
@@ -21,8 +24,11 @@ DOUBTFUL = mixed(60, start=6000, telling=2)
 
 
 def model_of(candidate):
-    classifier, frequencies = fit_rows(candidate, arrange(mixed(600)), np.arange(600), np.full(600, np.nan))
-    rows = held_out((e, classifier.decide(e.features.indices).raw) for e in mixed(900, start=1000))
+    timeline = with_screening(arrange(mixed(600)))
+    classifier, frequencies = fit_rows(candidate, timeline, np.arange(600), np.full(600, np.nan))
+    frozen, later = Adapting(classifier, frequencies), mixed(900, start=1000)
+    decided = [frozen.decide(e.features) for e in later]
+    rows = held_out((e, Scores(each.raw, each.bare)) for e, each in zip(later, decided, strict=True))
     typical = tuple(float(np.median(rows["score"][rows["spam"] == spam])) for spam in (False, True))
     return Model(classifier, frequencies, rows, typical)
 
@@ -57,7 +63,11 @@ def test_a_stored_model_and_layer_judge_as_the_originals_do(model):
 def test_explanations_name_the_stage_the_evidence_and_any_voters(model):
     scorer = serving(model)
     explanations = [scorer.explain(e.features, e.digest) for e in LATER[:30] + DOUBTFUL]
-    stages = {TwoStage: {"stage 1", "stage 2"}, RiskArea: {"svm", "risk area"}}
+    stages = {
+        Cascade: {"stage 1", "stage 2"},
+        TwoStage: {"stage 1", "stage 2"},
+        RiskArea: {"svm", "risk area"},
+    }
     assert {x.judgement.stage for x in explanations} == stages.get(type(model.classifier), {"stage 1"})
     for message, explanation in zip(LATER[:30] + DOUBTFUL, explanations, strict=True):
         indices, shares = np.transpose(explanation.evidence)
@@ -65,7 +75,6 @@ def test_explanations_name_the_stage_the_evidence_and_any_voters(model):
         assert sorted(indices) == message.features.indices.tolist()
         assert (np.diff(np.abs(shares)) <= 0).all()
         assert bool(explanation.neighbours) == (explanation.judgement.stage == "risk area")
-    assert (stage_shifts(model) is not None) == isinstance(model.classifier, TwoStage)
 
 
 def test_a_message_without_features_gets_a_finite_score(model):
@@ -82,7 +91,7 @@ def test_the_nearest_voter_to_a_support_vector_is_itself():
 def test_a_score_equal_to_the_threshold_is_not_junk():
     scorer = serving(model_of(CANDIDATES[0]))
     calibration = replace(scorer.layer.calibration, threshold=judge(scorer, LATER[0]).raw)
-    assert junked(Scorer(scorer.model, replace(scorer.layer, calibration=calibration)), LATER[:1]) == 0
+    assert junked(Scorer(scorer.model, replace(scorer.layer, bare=calibration)), LATER[:1]) == 0
 
 
 def test_a_layer_or_a_model_of_later_features_is_refused(monkeypatch):

@@ -11,10 +11,13 @@ from hamguard_learner.features.vector import DIMENSION
 from hamguard_learner.model.stages import Linear, TwoStage
 from hamguard_learner.training.candidates import CANDIDATES, MAX_VOTERS, fit
 from hamguard_learner.training.learners import TrainingSet, fit_linear
+from hamguard_learner.training.screening import with_screening
+from hamguard_learner.training.second_stage import Screened
 from hamguard_learner.training.timeline import arrange
 from tests.learner.labelled import mixed
 
-TIMELINE = arrange(mixed(900, telling=4))
+TIMELINE = with_screening(arrange(mixed(900, telling=4)))
+SCREENED = Screened.of(TIMELINE)
 DATA, FOLDS = TrainingSet.of(TIMELINE), TIMELINE.splits(np.arange(900), 3)
 LATER = TrainingSet.of(arrange(mixed(300, start=5000, telling=3)))
 
@@ -41,9 +44,11 @@ class ServedLearner(ClassifierMixin, BaseEstimator):
         return np.array([self.linear_.score(row) for row in np.split(X.indices, X.indptr[1:-1])])
 
 
-@pytest.mark.parametrize("candidate", [c for c in CANDIDATES if c.theta], ids=lambda c: c.name)
+@pytest.mark.parametrize(
+    "candidate", [c for c in CANDIDATES if c.theta and not c.cascade], ids=lambda c: c.name
+)
 def test_two_stages_score_as_the_public_estimator_does(candidate):
-    served = fit(candidate, DATA, FOLDS)
+    served = fit(candidate, DATA, SCREENED, FOLDS)
     public = TwoStageClassifier(ServedLearner(candidate), candidate.theta, cv=FOLDS)
     public.fit(as_matrix(DATA), DATA.spam)
     assert isinstance(served, TwoStage)
@@ -57,7 +62,7 @@ def test_the_risk_area_has_the_voters_and_the_verdicts_of_the_public_estimator(c
         def _fit_svm(self, X, positive):
             return ServedLearner(candidate).fit(X, positive)
 
-    served = fit(candidate, DATA, FOLDS)
+    served = fit(candidate, DATA, SCREENED, FOLDS)
     area = {"area": "two-sided", "width": candidate.width, "k": candidate.votes}
     public = WithServedSvm(kernel="linear", max_neighbors=MAX_VOTERS, **area)
     public.fit(as_matrix(DATA), DATA.spam)
@@ -72,6 +77,6 @@ def test_the_risk_area_has_the_voters_and_the_verdicts_of_the_public_estimator(c
 @pytest.mark.parametrize("spam", [False, True])
 def test_mail_of_one_class_gives_one_stage_that_decides_nothing(candidate, spam):
     rows = np.flatnonzero(DATA.spam == spam)
-    served = fit(candidate, DATA.take(rows), TIMELINE.splits(rows, 3))
+    served = fit(candidate, DATA.take(rows), SCREENED.take(rows), TIMELINE.splits(rows, 3))
     assert isinstance(served, Linear)
     assert not served.weights.any()

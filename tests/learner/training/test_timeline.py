@@ -39,7 +39,9 @@ def test_validation_learns_a_label_only_once_it_is_known_and_its_copies_are_scor
 
     def gain(*pair):
         timeline = arrange([*mixed(60), *pair])
-        before, after = prequential_scores(model.classifier, model.frequencies, timeline, np.array([60, 61]))
+        before, after = prequential_scores(
+            model.classifier, model.frequencies, timeline, np.array([60, 61])
+        ).raw
         return after - before
 
     assert gain(first, twin) > 1

@@ -118,4 +118,4 @@ def test_more_mail_than_fits_in_one_chunk_is_streamed(monkeypatch):
 def test_a_candidate_must_be_clearly_better_to_displace_the_default(separation, wins):
     rng, spam = np.random.default_rng(0), np.arange(900) % 3 == 0
     trials = [Trial(DEFAULT, rng.normal(3 * spam)), Trial(CANDIDATES[3], rng.normal(separation * spam))]
-    assert choose(trials, spam, np.ones(900, bool)) is trials[wins]
+    assert choose(trials, spam, np.ones(900, bool), 0.01) is trials[wins]
