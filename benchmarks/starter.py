@@ -12,9 +12,14 @@ from pathlib import Path
 from benchmarks.measuring import print_table
 from demo.corpus import CorpusError, fetch
 from hamguard_learner.errors import HamguardError
-from hamguard_learner.features.extractor import Extractor
 from hamguard_learner.mail.mailboxes import Entry, read_index
 from hamguard_learner.model.starter import Starter, shipped
+from hamguard_milter.config import Settings
+from hamguard_milter.envelope import Envelope
+from hamguard_milter.filter.pipeline import Pipeline
+from hamguard_milter.live.senders import Senders
+from hamguard_milter.live.snapshot import Snapshot
+from hamguard_milter.site import options_of
 from starter.build import build
 
 LISTS = ("nvdimm", "driverdev", "linaro", "kasan", "openwrt", "blinux", "nouveau", "samba")
@@ -27,10 +32,12 @@ LEFT_OUT = (
 )
 """One starter is built without each group."""
 NEVER_TRAINED = ("phishing", "heldout/notices", "heldout/office")
+OPTIONS = options_of(Settings.model_construct())
 
 
 def junks(starter: Starter, raw: bytes) -> bool:
-    return starter.score(Extractor().features(raw)) > 0
+    pipeline = Pipeline(Snapshot(starter=starter), Senders(), OPTIONS)
+    return pipeline.classify_now(raw, Envelope()).verdict.label == "spam"
 
 
 def sources(data: Path) -> dict[str, list[Path]]:

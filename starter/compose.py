@@ -116,7 +116,8 @@ class Draft:
         }
         self.author, address = split_mailbox(self.fill(entry.author))
         domain = re.sub(r"^.*[@.](?=[^.]+\.example$)|^.*@", "", split_mailbox(entry.author)[1])
-        self.values |= {"address": address, "domain": self.fill(domain), "brand": domain.partition(".")[0]}
+        domain = self.fill(domain)
+        self.values |= {"address": address, "domain": domain, "brand": domain.partition(".")[0]}
         self.subject = self.fill(entry.subject)
 
     def fill(self, pattern: str) -> str:

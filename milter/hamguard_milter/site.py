@@ -40,18 +40,7 @@ class Site:
 
     @cached_property
     def options(self) -> Options:
-        policy, limits = self.settings.policy, self.settings.limits
-        return Options(
-            scan_bytes=limits.scan_bytes,
-            message_bytes=limits.message_bytes,
-            authserv_id=policy.authserv_id,
-            max_fpr=policy.max_fpr,
-            reject_fpr=policy.reject_fpr,
-            shadow=policy.shadow,
-            defer_on_error=policy.on_error == "defer",
-            traps=self.settings.feedback.traps,
-            starter=self.settings.model.starter,
-        )
+        return options_of(self.settings)
 
     @cached_property
     def encoder(self) -> InstalledEncoder:
@@ -79,3 +68,18 @@ class Site:
         """For whoever has changed the store, or needs to see it as the servers do."""
         publisher = self.new_publisher()
         return publisher.wait_for_keeper() if self.has_keeper else publisher.publish()
+
+
+def options_of(settings: Settings) -> Options:
+    policy, limits = settings.policy, settings.limits
+    return Options(
+        scan_bytes=limits.scan_bytes,
+        message_bytes=limits.message_bytes,
+        authserv_id=policy.authserv_id,
+        max_fpr=policy.max_fpr,
+        reject_fpr=policy.reject_fpr,
+        shadow=policy.shadow,
+        defer_on_error=policy.on_error == "defer",
+        traps=settings.feedback.traps,
+        starter=settings.model.starter,
+    )

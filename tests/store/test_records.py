@@ -13,7 +13,6 @@ SOURCES = {
     records.Delivery: tables.deliveries,
     records.NewVerdict: tables.verdicts,
     records.Sample: tables.samples,
-    records.ScoredSample: tables.samples,
     records.LabelEvent: tables.labels,
     records.StoredModel: tables.models,
     records.LoggedRetrain: tables.retrains,

@@ -91,13 +91,15 @@ def test_mail_is_filtered_while_the_migration_waits_and_logged_after_it(site, tm
 
 
 def test_a_server_that_has_not_been_restarted_can_read_what_a_new_command_publishes(old, site):
-    """Such a server stops scoring at an unknown key, and stops publishing at a missing one."""
+    """Such a server stops scoring at an unknown key of the metadata, and at a missing array or stamp."""
 
     def keys(name):
         meta, arrays = unpack((site.live.path / name).read_bytes())
-        return meta.keys(), arrays.keys(), meta["stamp"].keys() - {"max_fpr", "options", "settings"}
+        return meta.keys(), {*arrays, *meta["stamp"]} - {"max_fpr", "options", "settings"}
 
-    before = keys("scoring"), keys("senders")
+    before = {name: keys(name) for name in ("scoring", "senders")}
     shutil.rmtree(site.live.path)
     site.publish()
-    assert (keys("scoring"), keys("senders")) == before
+    for name, (known, needed) in before.items():
+        assert keys(name)[0] == known
+        assert keys(name)[1] >= needed

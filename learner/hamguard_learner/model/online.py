@@ -13,7 +13,7 @@ from hamguard_learner.model.example import Example
 from hamguard_learner.model.memory import Memory
 from hamguard_learner.model.scorer import Layer
 from hamguard_learner.model.stages import Decision
-from hamguard_learner.model.starter import Starter
+from hamguard_learner.model.starter import Blend
 from hamguard_learner.model.trained import Model
 
 _BASELINE = 1000
@@ -23,12 +23,11 @@ _BASELINE = 1000
 class OnlineLearner:
     """The same labels in the same order give the same layer, so a label is undone by starting without it."""
 
-    def __init__(self, model: Model, starter: Starter | None = None) -> None:
+    def __init__(self, model: Model, *, use_starter: bool = True) -> None:
         self.drifting = False
         """Errors on fair labels have risen since training, so an early retrain is due."""
         self._model = model
-        self._starter_weight = model.blend.weight_of(starter)
-        self._starter = starter if self._starter_weight else None
+        self._blend = model.blend if use_starter else Blend()
         self._adapting = Adapting(model.classifier, model.frequencies)
         self._memory = Memory()
         self._reports: list[Example] = []
@@ -63,7 +62,7 @@ class OnlineLearner:
 
     def calibrations(self, max_fpr: float) -> tuple[Calibration, Calibration]:
         """For mail that the encoder has read, and for mail that it has not."""
-        rows, weight = self._current_rows(), self._starter_weight
+        rows, weight = self._current_rows(), self._blend.weight
         full = calibrate(rows, max_fpr, weight)
         if encoder_of(self._model.classifier) is None:
             return full, full
@@ -96,9 +95,8 @@ class OnlineLearner:
         elif (served := example.served_score) is not None and math.isfinite(served):
             score, bare = served, served + bare - score
         if math.isfinite(score):
-            opinion = self._starter.opinion(example.features) if self._starter else 0.0
             self._discarded.add(example.key)
-            self._scored[example.key] = example, Scores(score, bare, opinion)
+            self._scored[example.key] = example, Scores(score, bare, self._blend.opinion(example.features))
         if example.fair:
             self._detector.update((score > 0) != example.spam)
             self.drifting |= self._detector.drift_detected

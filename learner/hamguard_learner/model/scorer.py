@@ -15,7 +15,7 @@ from hamguard_learner.model.classifier import decide
 from hamguard_learner.model.judgement import Explanation, Judgement, Scale, strongest_first
 from hamguard_learner.model.memory import Memory
 from hamguard_learner.model.stages import TYPICAL_MARGIN, Decision, RiskArea, Weights
-from hamguard_learner.model.starter import Starter
+from hamguard_learner.model.starter import Blend, Starter
 from hamguard_learner.model.trained import Model
 
 STARTER = "starter"
@@ -65,11 +65,11 @@ class Layer:
 
 
 class Scorer:
-    def __init__(self, model: Model, layer: Layer, starter: Starter | None = None) -> None:
+    def __init__(self, model: Model, layer: Layer, *, use_starter: bool = True) -> None:
         self.model = model
         self.layer = layer
-        self.starter_weight = model.blend.weight_of(starter)
-        self._starter = starter if self.starter_weight else None
+        self._blend = model.blend if use_starter else Blend()
+        self.starter_weight = self._blend.weight
         self._full = Scale(layer.calibration.threshold, model.typical_scores)
         self._bare = Scale(layer.bare.threshold, model.typical_scores)
 
@@ -99,7 +99,7 @@ class Scorer:
         return decide(self.model.classifier, features, self.layer.weights, self.layer.refinements)
 
     def _starter_share(self, features: Features) -> float:
-        return self.starter_weight * self._starter.opinion(features) if self._starter else 0.0
+        return self.starter_weight * self._blend.opinion(features)
 
     def _scale(self, decision: Decision) -> Scale:
         return self._full if MEANING in decision.inputs else self._bare
@@ -120,7 +120,7 @@ class Scorer:
             overridden,
             reject,
             doubtful=bool(decision.inputs),
-            starter=self._starter is not None,
+            starter=self.starter_weight > 0,
         )
 
     def _neighbours(self, features: Features, decision: Decision) -> list[tuple[int, bool]]:

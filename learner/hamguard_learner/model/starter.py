@@ -4,7 +4,6 @@
 """
 
 import math
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -35,8 +34,6 @@ class Starter:
     signals: Mapping[str, float]
     """What each signal adds when it fires."""
     feature_version: int
-    id: str = ""
-    """A checksum of the file. Scores from starters that differ cannot be mixed."""
 
     def score(self, features: Features) -> float:
         words = self.words.score(features.indices)
@@ -45,10 +42,6 @@ class Starter:
     def additions(self, features: Features) -> dict[str, float]:
         """What each signal adds to the score of the words."""
         return self._added_to(self.words.score(features.indices), features.signals)
-
-    def opinion(self, features: Features) -> float:
-        """What it adds to the score of a site's own model, before its weight."""
-        return max(self.score(features), _FIRMEST)
 
     def to_bytes(self) -> bytes:
         indices = np.flatnonzero(self.words.weights).astype("<u4")
@@ -63,9 +56,7 @@ class Starter:
             raise CorruptArchive("the archive does not hold a starter")
         weights = np.zeros(DIMENSION, np.float32)
         weights[arrays["indices"]] = arrays["weights"]
-        return cls(
-            Linear(weights, meta["bias"]), meta["signals"], meta["features"], f"{zlib.crc32(data):08x}"
-        )
+        return cls(Linear(weights, meta["bias"]), meta["signals"], meta["features"])
 
     def _added_to(self, words: float, signals: Signals) -> dict[str, float]:
         # Phishing copies real notices word for word, so words alone cannot condemn a verified sender.
@@ -83,8 +74,8 @@ class Blend:
     on deciding such mail when the first model arrives.
     """
 
-    starter: str = ""
-    """The id of the starter whose opinions were calibrated."""
+    starter: Starter | None = None
+    """The model's own copy, so that its threshold stays right when a release brings another."""
     weight: float = 0.0
 
     @classmethod
@@ -92,11 +83,11 @@ class Blend:
         """`labels` counts the smaller class. The weight falls from 1, by one step each time they double."""
         if starter is None or starter.feature_version != feature_version or labels >= OUTGROWN:
             return cls()
-        return cls(starter.id, math.log(OUTGROWN / labels) / math.log(OUTGROWN / MIN_LABELS))
+        return cls(starter, math.log(OUTGROWN / labels) / math.log(OUTGROWN / MIN_LABELS))
 
-    def weight_of(self, starter: Starter | None) -> float:
-        """0 if the starter has been switched off since, or another release has brought a new one."""
-        return self.weight if starter and starter.id == self.starter else 0.0
+    def opinion(self, features: Features) -> float:
+        """What the starter adds to the site's score, before its weight."""
+        return max(self.starter.score(features), _FIRMEST) if self.starter else 0.0
 
 
 @cache

@@ -14,10 +14,11 @@ from hamguard_learner.model.cascade.history import History
 from hamguard_learner.model.cascade.stages import Cascade
 from hamguard_learner.model.classifier import Classifier
 from hamguard_learner.model.stages import Linear, RiskArea, TwoStage
-from hamguard_learner.model.starter import Blend
+from hamguard_learner.model.starter import Blend, Starter
 
 _SHAPES = {
-    shape.__name__: shape for shape in (Linear, TwoStage, RiskArea, Cascade, Exemplars, History, Blend)
+    shape.__name__: shape
+    for shape in (Linear, TwoStage, RiskArea, Cascade, Exemplars, History, Blend, Starter)
 }
 _FIRST_HELD_OUT = np.dtype(HELD_OUT.descr[:5])
 

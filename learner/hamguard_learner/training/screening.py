@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from hamguard_learner.arrays import Floats, Rows
+from hamguard_learner.arrays import Rows
 from hamguard_learner.features.meaning import Meaning
-from hamguard_learner.model.cascade.stages import CEILING, screen
+from hamguard_learner.model.cascade.stages import CEILING
 from hamguard_learner.model.example import MIN_LABELS, Example
-from hamguard_learner.training.folds import FOLDS, out_of_fold
+from hamguard_learner.training.folds import FOLDS
 from hamguard_learner.training.learners import TrainingSet, fit_linear
-from hamguard_learner.training.second_stage import MIN_HARD_HAM
+from hamguard_learner.training.second_stage import MIN_HARD_HAM, suspicion
 from hamguard_learner.training.timeline import Timeline
 
 ReadMeanings = Callable[[list[int]], Mapping[int, Meaning]]
@@ -24,15 +24,19 @@ _HARD_SHARE = 0.25
 _FEWEST_SPAM = 500
 
 
-def with_screening(timeline: Timeline) -> Timeline:
-    """Ready for cascades to be fitted to any of its rows."""
-    data = TrainingSet.of(timeline)
-
-    def score(train: Rows, test: Rows) -> Floats:
+def with_screening(timeline: Timeline, stop: int | None = None) -> Timeline:
+    """Ready for cascades to be fitted to its rows before `stop`. Later rows have no say."""
+    rows = np.arange(len(timeline) if stop is None else stop)
+    data, folds = TrainingSet.of(timeline), timeline.splits(rows, FOLDS)
+    if timeline.ordered:
+        # Where mail changes, the recent is enough, and a large site saves two fits in three.
+        recent = np.concatenate([rows[timeline.spam[rows] == spam][-_RECENT:] for spam in (False, True)])
+        folds = [(train, test) for train, test in folds if np.isin(test, recent).any()]
+    screening = np.full(len(timeline), np.nan)
+    for train, test in folds:
         first = fit_linear("ridge", data.take(train))
-        return np.array([sum(screen(first, example.features)) for example in timeline.take(test)])
-
-    return replace(timeline, screening=out_of_fold(timeline.splits(np.arange(len(data)), FOLDS), score)[1])
+        screening[test] = [suspicion(first, example.features) for example in timeline.take(test)]
+    return replace(timeline, screening=screening)
 
 
 def with_meanings(timeline: Timeline, read_meanings: ReadMeanings) -> Timeline:

@@ -13,9 +13,10 @@ from hamguard_learner.features.vector import Features
 from hamguard_learner.model.cascade.combiner import Combiner
 from hamguard_learner.model.cascade.exemplars import Exemplars, kernel
 from hamguard_learner.model.cascade.inputs import PRIORS, Inputs, signal_inputs
-from hamguard_learner.model.cascade.stages import CEILING, Cascade
+from hamguard_learner.model.cascade.stages import CEILING, Cascade, screen
 from hamguard_learner.model.example import MIN_LABELS
 from hamguard_learner.model.stages import TYPICAL_MARGIN, Linear, Weights
+from hamguard_learner.training.folds import has_both_classes
 from hamguard_learner.training.learners import TrainingSet
 from hamguard_learner.training.timeline import Timeline
 from hamguard_learner.training.two_stage import hard_rows, utility_weights
@@ -39,7 +40,7 @@ class Screened:
 
     features: list[Features]
     scores: Floats
-    """What a first stage that had not seen it made of each message, or of its worst passage."""
+    """What a first stage that had not seen it made of each message, or of its worst passage; or NaN."""
 
     @classmethod
     def of(cls, timeline: Timeline) -> Self:
@@ -49,10 +50,19 @@ class Screened:
         return type(self)([self.features[row] for row in rows.tolist()], self.scores[rows])
 
 
+def suspicion(first: Linear, features: Features) -> float:
+    """What a cascade compares with its gate."""
+    return sum(screen(first, features))
+
+
 def add_second_stage(
     first: Linear, data: TrainingSet, screened: Screened, theta: float, utility: float
-) -> Cascade:
+) -> Cascade | Linear:
     """All the meanings must be from one encoder."""
+    rows = np.flatnonzero(np.isfinite(screened.scores))
+    data, screened = data.take(rows), screened.take(rows)
+    if not has_both_classes(data.spam):
+        return first
     theta = min(max(theta, MIN_HARD_HAM / np.count_nonzero(~data.spam)), 1)
     gate, hard = hard_rows(screened.scores, data.spam, data.weights, theta)
     hard = hard[data.weights[hard] > 0.5]

@@ -60,7 +60,7 @@ def train(
 
     progress("Training on all labels", 0.7)
     blend = Blend.of(starter, feature_version, int(np.bincount(timeline.spam).min()))
-    rows = _held_out(timeline, validation, starter if blend.weight else None)
+    rows = _held_out(timeline, validation, blend)
     ham, spam = (float(np.median(scores[np.isfinite(scores) & (timeline.spam == s)])) for s in (False, True))
     history = History.of((example.sources, example.spam) for example in examples)
     classifier, frequencies = fit_rows(winner, timeline, everything, scores)
@@ -97,9 +97,9 @@ def _require_labels(examples: Sequence[Example]) -> None:
         )
 
 
-def _held_out(timeline: Timeline, validation: Validation, starter: Starter | None) -> HeldOut:
+def _held_out(timeline: Timeline, validation: Validation, blend: Blend) -> HeldOut:
     def scores(row: int) -> Scores:
-        opinion = starter.opinion(timeline.examples[row].features) if starter else 0.0
+        opinion = blend.opinion(timeline.examples[row].features)
         return Scores(validation.scores[row], validation.bare[row], opinion)
 
     return latest(held_out((timeline.examples[row], scores(row)) for row in validation.calibrating.tolist()))

@@ -11,7 +11,7 @@ from hamguard_learner.training.candidates import CANDIDATES, DEFAULT, Candidate
 from hamguard_learner.training.folds import FOLDS
 from hamguard_learner.training.learners import CHUNK, TrainingSet
 from hamguard_learner.training.prequential import Scored, doubts, fit_rows, prequential_scores, score_apart
-from hamguard_learner.training.second_stage import Screened
+from hamguard_learner.training.screening import with_screening
 from hamguard_learner.training.selection import Trial, choose, cross_validate
 from hamguard_learner.training.timeline import SELECTION_SHARE, Timeline
 
@@ -83,8 +83,9 @@ def _validate_forward(
 ) -> None:
     for number, rows in enumerate(blocks):
         progress("Calibrating", 0.3 + 0.4 * number / len(blocks))
+        past = with_screening(timeline, rows[0]) if winner.cascade else timeline
         scored.raw[rows], scored.bare[rows] = prequential_scores(
-            *fit_rows(winner, timeline, np.arange(rows[0]), scored.raw), timeline, rows
+            *fit_rows(winner, past, np.arange(rows[0]), scored.raw), timeline, rows
         )
 
 
@@ -121,8 +122,8 @@ def _try_candidates(
     """The trials, and which labels to judge them on: wrong ones would hide every difference."""
     trials: list[Trial] = []
     progress("Trying candidates", 0)
-    data, screened = TrainingSet.of(timeline).take(rows), Screened.of(timeline).take(rows)
-    for family in cross_validate(data, screened, timeline.splits(rows, FOLDS), jobs):
+    data, features = TrainingSet.of(timeline).take(rows), [each.features for each in timeline.take(rows)]
+    for family in cross_validate(data, features, timeline.splits(rows, FOLDS), jobs):
         trials += family
         progress("Trying candidates", 0.3 * len(trials) / len(CANDIDATES))
     consensus = np.full(len(timeline), np.nan)

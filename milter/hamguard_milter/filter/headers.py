@@ -77,7 +77,7 @@ def _own_value(verdict: Verdict) -> str:
     value = f"id={verdict.id}; model={model}; reason={verdict.reason}"
     if verdict.shadow:
         value += f"; shadow={verdict.label}; score={printed_score(verdict.score)}"
-    if verdict.detail and verdict.reason in (Reason.UNTRAINED, Reason.UNSCORED):
+    if verdict.detail and verdict.reason in (Reason.STARTER, Reason.UNTRAINED, Reason.UNSCORED):
         value += f'; note="{_UNQUOTABLE.sub(" ", verdict.detail[:_LONGEST_NOTE])}"'
     return value
 

@@ -7,7 +7,6 @@ node, and can undo a label: by starting again without it.
 from sqlalchemy import Connection
 
 from hamguard_learner.model.online import OnlineLearner
-from hamguard_learner.model.starter import shipped
 from hamguard_learner.model.trained import Model
 from hamguard_milter.live.examples import example_of, features_of, reports_to_remember
 from hamguard_milter.live.options import Options
@@ -22,7 +21,7 @@ class Learning:
         self.version = version
         self.model = model
         self._extractor = options.extractor(model.feature_version)
-        self._starter = shipped() if options.starter else None
+        self._use_starter = options.starter
         self._start(db)
 
     def catch_up(self, db: Connection, revision: int) -> None:
@@ -42,7 +41,7 @@ class Learning:
         return None
 
     def _start(self, db: Connection) -> None:
-        self.learner = OnlineLearner(self.model, self._starter)
+        self.learner = OnlineLearner(self.model, use_starter=self._use_starter)
         self._revision = self.version.label_revision
         reports = reports_to_remember(db, self._revision)
         self._seen = set(reports)

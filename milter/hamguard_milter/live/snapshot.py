@@ -21,13 +21,15 @@ class Snapshot:
     promoted: int | None = None
     """The model that the store calls live. It differs from `model_id` if it could not be loaded."""
     starter: Starter | None = None
+    """None if the settings switch it off."""
     labelled: Memory = field(default_factory=Memory)
     """While the starter judges alone, the labels so far."""
     scorer: Scorer | StarterScorer | None = field(init=False, default=None)
 
     def __post_init__(self) -> None:
         if self.model is not None and self.layer is not None:
-            object.__setattr__(self, "scorer", Scorer(self.model, self.layer, self.starter))
+            scorer = Scorer(self.model, self.layer, use_starter=self.starter is not None)
+            object.__setattr__(self, "scorer", scorer)
         elif self.starter is not None:
             object.__setattr__(self, "scorer", StarterScorer(self.starter, self.labelled))
 

@@ -39,8 +39,9 @@ def history(db: Connection) -> list[StoredModel]:
 
 
 def any_with_features(db: Connection, feature_version: int) -> bool:
+    """Of this version or a later one."""
     return (
-        db.scalar(select(models.c.id).where(models.c.feature_version == feature_version).limit(1)) is not None
+        db.scalar(select(models.c.id).where(models.c.feature_version >= feature_version).limit(1)) is not None
     )
 
 

@@ -37,7 +37,7 @@ def test_any_cut_or_changed_byte_is_refused(position, change):
             unpack(data)
 
 
-def test_another_format_is_named(monkeypatch):
-    monkeypatch.setattr(archive, "FORMAT_VERSION", 2)
-    with pytest.raises(CorruptArchive, match="format 1"):
-        unpack(PACKED)
+def test_a_later_format_is_named():
+    later = archive.FORMAT_VERSION + 1
+    with pytest.raises(CorruptArchive, match=f"format {later}"):
+        unpack(pack({}, {}, later))

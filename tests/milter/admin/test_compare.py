@@ -51,7 +51,8 @@ def test_no_header_can_be_taken_for_ham(shadowing):
     assert [(each.hamguard, each.other) for each in found.disagreements] == [("spam", "ham")]
 
 
-def test_mail_that_was_not_judged_is_not_compared(site):
+def test_mail_that_was_not_judged_is_not_compared(open_site):
+    site = open_site(model={"starter": False})
     judge_once(site, YES + make_message("spam", 0), Envelope("smtp"))
     assert compare(site.store, 30, 50).compared == 0
 

@@ -32,7 +32,7 @@ async def test_other_mail_is_classified_while_a_check_waits(trained, site):
     assert (await pipeline.classify(HAM, Envelope())).verdict.label == "ham"
     assert not slow.done()
     answered.set()
-    assert ((await slow).verdict.label, (await slow).features.signals) == ("spam", {"age": 2.5})
+    assert ((await slow).verdict.label, (await slow).features.signals["age"]) == ("spam", 2.5)
 
 
 def test_a_check_can_authenticate_a_sender_for_an_allow_rule(site):
@@ -41,7 +41,7 @@ def test_a_check_can_authenticate_a_sender_for_an_allow_rule(site):
 
     add_rule(site.store, "allow", "shop.example")
     pipeline = site.pipeline()
-    assert pipeline.classify_now(HAM, Envelope()).verdict.reason is Reason.UNTRAINED
+    assert pipeline.classify_now(HAM, Envelope()).verdict.reason is Reason.STARTER
     assert replace(pipeline, checks=(verify,)).classify_now(HAM, Envelope()).verdict.reason is Reason.ALLOWED
 
 
@@ -70,5 +70,6 @@ def test_deliveries_and_signals_are_logged_and_a_label_keeps_them(open_site, sto
         deliveries = verdicts.by_id(db, verdict.id).deliveries
         ((_, features),) = samples.revised(db, 0, 1)
         assert samples.recipients(db, sample(site, HAM).id) == [BOB, ANN]
-    assert deliveries == (Delivery(BOB, "deliver", "untrained"), Delivery(ANN, "deliver", "untrained"))
-    assert features.signals == {"dmarc_pass": 1, "authenticated": 1}
+    assert deliveries == (Delivery(BOB, "deliver", "starter"), Delivery(ANN, "deliver", "starter"))
+    assert features.signals.items() >= {"dmarc_pass": 1, "authenticated": 1, "image_only": 0}.items()
+    assert "spf_pass" not in features.signals

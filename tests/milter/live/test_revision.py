@@ -4,7 +4,7 @@ import pytest
 
 from hamguard_milter.live.revision import Revision
 
-NOW = Revision("epoch", model=3, labels=10, max_fpr=0.01, reject_fpr=0.001, rules=4, contacts=7)
+NOW = Revision("epoch", model=3, labels=10, max_fpr=0.01, reject_fpr=0.001, rules=4, contacts=7, starter=True)
 COUNTERS = {"labels", "rules", "contacts"}
 
 

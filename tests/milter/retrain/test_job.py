@@ -105,7 +105,12 @@ def test_a_retrain_waits_for_one_under_way_and_the_schedule_gives_way(trained, s
         with lease:
             request_retrain(site.store)
             assert cause(site) is None
-            assert retrain_unless_done(site.store, site.settings.retrain, site.options, "schedule", 1) is None
+            assert (
+                retrain_unless_done(
+                    site.store, site.settings.retrain, site.options, site.encoder, "schedule", 1
+                )
+                is None
+            )
             second = pool.submit(retrain, site, "command", lambda *_: waiting.set())
             assert waiting.wait(60)
             assert len(list_versions(site.store)) == 1

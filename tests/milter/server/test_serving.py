@@ -21,8 +21,10 @@ def processed(server, message):
     return spamd_send(server.spamd, "PROCESS", message).body
 
 
-def test_an_untrained_server_passes_mail_says_what_it_lacks_and_trains_itself(installation, site):
-    installation.configure()
+def test_without_the_starter_an_untrained_server_passes_mail_says_what_it_lacks_and_trains_itself(
+    installation, site
+):
+    installation.configure(model={"starter": False})
     with installation.serving("smtp", "spamd") as server:
         site.recorder.record([Report(make_message("spam", n), "spam") for n in range(60)])
         wait_until(

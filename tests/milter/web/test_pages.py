@@ -85,7 +85,7 @@ def test_a_budget_is_previewed_without_being_applied(trained, site, console):
     }
     assert read_status(site).max_fpr == 0.002
     site.recorder.record([Report(deliver(site, HAM, audit=True), "ham", channel=Channel.REVIEW)])
-    previewed = preview_budgets(site.store, site.live.current(), 0.035)[0.035]
+    previewed = preview_budgets(site.new_publisher(), False, 0.035)[0.035]
     console.submit("/models/budget", max_fpr=0.035)
     assert read_status(site).calibration == previewed
 
