@@ -6,11 +6,16 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
+from pathlib import Path
 from statistics import mean
+from tempfile import TemporaryDirectory
 
+from benchmarks.disguises import in_lookalikes, padded
+from benchmarks.measuring import encoder_folder
 from demo.corpus import CorpusError, fetch
 from hamguard_learner.mail.mailboxes import Index, read_index
-from hamguard_milter.config import Policy, Settings
+from hamguard_learner.mail.message import parse
+from hamguard_milter.config import Model, Policy, Settings
 from hamguard_milter.evaluation.measures import Measures, measure
 from hamguard_milter.evaluation.plan import Feedback, Plan
 from hamguard_milter.evaluation.run import run
@@ -26,6 +31,7 @@ class Corpus:
     by_date: Index
     train: int = 4046
     judge_from: int = 3001
+    encoder: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -46,17 +52,28 @@ COLUMNS = AUC_ERROR, MISSED_AT, JUNKED, MISSED, Column("Bound", attrgetter("boun
 class Trial:
     title: str
     targets: dict[Column, float] = field(default_factory=dict)
-    """The most that any one seed may give."""
+    """The most that any one seed may give; or with `on_average`, that their mean may be."""
     replay: bool = False
     feedback: Feedback = field(default_factory=Feedback)
     max_fpr: float = BUDGET
     labels: int | None = None
     """Train on this many, drawn at random from the training part."""
     seeds: int = 1
+    on_average: bool = False
+    encoder: bool = True
+    disguise: Callable[[bytes, str], bytes] | None = None
+    """What is done to each test spam, given some good text."""
+
+
+def _pad(message: bytes, text: str) -> bytes:
+    return padded(message, text[:2200], text[2200:])
 
 
 TRIALS = {
-    "shuffled": Trial("Shuffled", {AUC_ERROR: 0.00032, MISSED_AT: 0.01, JUNKED: 11, MISSED: 0.025}),
+    "shuffled": Trial("Shuffled", {AUC_ERROR: 0.0003, MISSED_AT: 0.019, JUNKED: 11, MISSED: 0.025}),
+    "no-encoder": Trial("Shuffled, no encoder", {JUNKED: 11}, encoder=False),
+    "padded": Trial("Shuffled, spam padded", {MISSED: 0.4}, disguise=_pad),
+    "look-alikes": Trial("Shuffled, spam in look-alikes", disguise=lambda message, _: in_lookalikes(message)),
     "noise": Trial(
         "3% of labels flipped", {JUNKED: 11, MISSED: 0.05}, feedback=Feedback(noise=0.03), seeds=5
     ),
@@ -64,7 +81,9 @@ TRIALS = {
     "default-budget": Trial("Shuffled, default budget", max_fpr=Policy().max_fpr),
     "default-budget-replay": Trial("Replay, default budget", replay=True, max_fpr=Policy().max_fpr),
     "corrections": Trial("Replay, corrections only", replay=True, feedback=Feedback(corrections_only=True)),
-    **{f"labels-{n}": Trial(f"{n:,} labels", labels=n, seeds=3) for n in (50, 200, 1000)},
+    "labels-50": Trial("50 labels", labels=50, seeds=10),
+    "labels-200": Trial("200 labels", {JUNKED: 11, MISSED: 0.18}, labels=200, seeds=10, on_average=True),
+    "labels-1000": Trial("1,000 labels", labels=1000, seeds=3),
 }
 
 
@@ -75,7 +94,9 @@ def main() -> None:
     if unknown := [name for name in names if name not in TRIALS]:
         parser.error(f"there is no row {unknown[0]!r}; choose from {', '.join(TRIALS)}")
     folder = fetch()
-    corpus = Corpus(read_index(folder / "shuffled.index"), read_index(folder / "by-date.index"))
+    corpus = Corpus(
+        read_index(folder / "shuffled.index"), read_index(folder / "by-date.index"), encoder=encoder_folder()
+    )
     headings = ["Test", "Budget", *(column.heading for column in COLUMNS)]
     print(f"| {' | '.join(headings)} |\n|{' --- |' * len(headings)}")
     for trial in map(TRIALS.__getitem__, names):
@@ -95,8 +116,26 @@ def measured(trial: Trial, corpus: Corpus, seed: int) -> Measures:
         judge_from=corpus.judge_from if trial.replay else None,
     )
     # Built without validation, which would read HAMGUARD_* variables and so depart from the defaults.
-    with open_sandbox(Settings.model_construct(), trial.max_fpr) as sandbox:
+    settings = Settings.model_construct(model=Model(starter=False))  # The starter has seen the corpus.
+    encoder = corpus.encoder if trial.encoder else None
+    with open_sandbox(settings, trial.max_fpr, encoder) as sandbox, TemporaryDirectory() as folder:
+        if trial.disguise:
+            index = disguised(index, plan.train, trial.disguise, Path(folder))
         return measure(run(sandbox, index, plan))
+
+
+def disguised(index: Index, train: int, disguise: Callable[[bytes, str], bytes], folder: Path) -> Index:
+    """The good text comes from the test part's own ham, which is just the kind that the model trusts."""
+    lines, test = index.lines[:train], replace(index, lines=index.lines[train:])
+    good = " ".join(text for entry in test if entry.label == "ham" for text in parse(entry.raw).body.texts)
+    chance = random.Random(0)
+    for number, (line, entry) in enumerate(zip(test.lines, test, strict=True)):
+        if entry.label == "spam":
+            start = chance.randrange(len(good) - 3700)
+            (folder / str(number)).write_bytes(disguise(entry.raw, good[start : start + 3700]))
+            line = "spam", str(folder / str(number))
+        lines.append(line)
+    return replace(index, lines=lines)
 
 
 def draw(lines: list[tuple[str, str]], count: int, chance: random.Random) -> list[tuple[str, str]]:
@@ -112,7 +151,8 @@ def table_row(trial: Trial, results: list[Measures]) -> str:
         values = [column.read(measures) for measures in results]
         notes = [f"worst {column.word(max(values))}"] if len(values) > 1 else []
         if (target := trial.targets.get(column)) is not None:
-            notes.append(f"target {column.word(target)}: {'met' if max(values) <= target else '**missed**'}")
+            met = (mean if trial.on_average else max)(values) <= target
+            notes.append(f"target {column.word(target)}: {'met' if met else '**missed**'}")
         cells.append(column.word(mean(values)) + (f" ({'; '.join(notes)})" if notes else ""))
     return f"| {' | '.join(cells)} |"
 

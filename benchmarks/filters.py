@@ -18,6 +18,7 @@ from benchmarks.measuring import (
     Labelled,
     cpu_seconds,
     index_file,
+    install,
     proportional_bytes,
     train,
     with_descendants,
@@ -33,6 +34,7 @@ BOGOFILTER, RSPAMD, SPAMASSASSIN = "bogofilter, bulk mode", "rspamd with Redis",
 SCORE, MILTER, SPAMD, RELAY = (
     f"hamguard, {way}" for way in ("parse and score", "milter", "spamd", "SMTP relay")
 )
+NO_ENCODER = ", no encoder"
 
 REPEATS = 5
 WARM_UP = 20
@@ -61,8 +63,10 @@ class Result:
     latencies: list[float] = field(default_factory=list)
 
 
-def hamguard(folder: Path, training: Mail, test: Mail) -> Iterator[Result]:
-    installation = train(folder, training)
+def hamguard(folder: Path, training: Mail, test: Mail, *, encoder: bool = True) -> Iterator[Result]:
+    """With no mail to train on, the starter judges."""
+    installation = train(folder, training, encoder=encoder) if training else install(folder)
+    suffix = "" if encoder else NO_ENCODER
 
     def score(mail: Mail) -> Finished:
         index = index_file(folder / "test.index", mail)
@@ -75,7 +79,7 @@ def hamguard(folder: Path, training: Mail, test: Mail) -> Iterator[Result]:
         smtp_send(server.smtp, message)
         return _status(hop.received.pop().message)
 
-    yield _in_bulk(SCORE, score, read, test)
+    yield _in_bulk(SCORE + suffix, score, read, test)
     with (
         NextHop() as hop,
         installation.serving("milter", "spamd", "smtp", options=["--relay", hop.url]) as server,
@@ -86,7 +90,7 @@ def hamguard(folder: Path, training: Mail, test: Mail) -> Iterator[Result]:
             RELAY: relay,
         }
         for name, judge in ways.items():
-            yield _as_service(name, judge, [server.process.pid], training, test)
+            yield _as_service(name + suffix, judge, [server.process.pid], training, test)
 
 
 def bogofilter(folder: Path, training: Mail, test: Mail) -> Iterator[Result]:

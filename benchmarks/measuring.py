@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import NamedTuple, Self
@@ -14,6 +15,10 @@ from typing import NamedTuple, Self
 import psutil
 
 from demo.corpus import CorpusError, fetch
+from hamguard_learner.errors import HamguardError
+from hamguard_learner.features.encoder import MANIFEST
+from hamguard_milter.admin.encoder import install as install_encoder
+from hamguard_milter.config import DEFAULT_ENCODER
 from hamguard_milter.home import Home
 from hamguard_milter.site import Site
 from tests.peers import as_sent, milter_send, smtp_send, spamd_send
@@ -35,11 +40,27 @@ class Labelled(NamedTuple):
 
 def corpus(index: str) -> list[Labelled]:
     try:
-        folder = fetch()
+        return listed(fetch() / index)
     except CorpusError as error:
         raise SystemExit(str(error)) from None
-    lines = map(str.split, (folder / index).read_text().splitlines())
-    return [Labelled(label, folder / path) for label, path in lines]
+
+
+def listed(index: Path) -> list[Labelled]:
+    return [
+        Labelled(label, index.parent / path) for label, path in map(str.split, index.read_text().splitlines())
+    ]
+
+
+@cache
+def encoder_folder() -> Path:
+    """The default encoder, fetched once and kept beside the corpus."""
+    folder = fetch().with_name("encoder")
+    if not (folder / MANIFEST).exists():
+        try:
+            install_encoder(DEFAULT_ENCODER, folder)
+        except HamguardError as error:
+            raise SystemExit(str(error)) from None
+    return folder
 
 
 def index_file(path: Path, mail: Iterable[Labelled]) -> Path:
@@ -55,8 +76,12 @@ def install(folder: Path) -> Installation:
     return installation
 
 
-def train(folder: Path, mail: Iterable[Labelled]) -> Installation:
+def train(folder: Path, mail: Iterable[Labelled], *, encoder: bool = True) -> Installation:
+    """The starter is off, as it has seen the benchmarks' mail."""
     installation = install(folder)
+    installation.environment["HAMGUARD_MODEL__STARTER"] = "false"
+    if encoder:
+        installation.run("encoder", "fetch", "--from", encoder_folder())
     installation.run("learn", "--index", index_file(folder / "train.index", mail))
     installation.run("retrain", "--max-fpr", BUDGET)
     return installation

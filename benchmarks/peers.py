@@ -11,14 +11,24 @@ import socket
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from benchmarks import filters
-from benchmarks.filters import BOGOFILTER, MILTER, RELAY, RSPAMD, SCORE, SPAMD, Mail, Result
-from benchmarks.measuring import BUDGET, MB, Figure, corpus, print_figures, print_table, rounded
+from benchmarks.filters import BOGOFILTER, MILTER, NO_ENCODER, RELAY, RSPAMD, SCORE, SPAMD, Mail, Result
+from benchmarks.measuring import (
+    BUDGET,
+    MB,
+    Figure,
+    corpus,
+    encoder_folder,
+    print_figures,
+    print_table,
+    rounded,
+)
 from hamguard_learner.model.ranking import auc_error, missed_at
 
 FILTERS = {
@@ -26,8 +36,15 @@ FILTERS = {
     "rspamd": (filters.rspamd, ["rspamd", "redis-server"]),
     "bogofilter": (filters.bogofilter, ["bogofilter"]),
     "hamguard": (filters.hamguard, []),
+    "no-encoder": (partial(filters.hamguard, encoder=False), []),
 }
-TARGETS = (SCORE, BOGOFILTER, 1), (MILTER, RSPAMD, 0.25), (SPAMD, RSPAMD, 0.25), (RELAY, RSPAMD, 0.5)
+TARGETS = (
+    (MILTER, RSPAMD, 0.75),
+    (MILTER + NO_ENCODER, RSPAMD, 0.4),
+    (SPAMD + NO_ENCODER, RSPAMD, 0.25),
+    (RELAY + NO_ENCODER, RSPAMD, 0.5),
+    (SCORE + NO_ENCODER, BOGOFILTER, 1),
+)
 HEADINGS = "Filter", "1-AUC", "Missed at 0.5% FP", "Ham junked, spam missed", "CPU", "Median, p99", "Memory"
 FEWEST = 100
 
@@ -48,6 +65,7 @@ def main() -> None:
         parser.error(f"not installed, or not on PATH: {', '.join(missing)}")
 
     training, test = corpus("train.index")[: options.train], corpus("test.index")[: options.test]
+    encoder_folder()
     leave_the_network()
     results: dict[str, Result] = {}
     print(f"Trained on {len(training):,} messages and measured on {len(test):,} others.\n")

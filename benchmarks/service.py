@@ -93,7 +93,7 @@ def memory(bench: Bench) -> Iterator[Figure]:
     with NextHop() as hop, bench.installation.serving(*WAYS_IN, options=["--relay", hop.url]) as server:
         (worker,) = workers_of(server)
         warm, halfway, last = map(resident_after, (WARM_UP, LONG_RUN // 2, LONG_RUN // 2))
-        yield Figure("A worker's memory, RSS", last / MB, "MB", 120)
+        yield Figure("A worker's memory, RSS", last / MB, "MB", 250)
         yield Figure("A worker's memory, PSS", proportional_bytes([worker]) / MB, "MB")
         yield Figure(f"Growth over the first {LONG_RUN // 2:,} messages", (halfway - warm) / MB, "MB")
         yield Figure(f"Growth over the next {LONG_RUN // 2:,}", (last - halfway) / MB, "MB")

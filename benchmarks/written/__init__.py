@@ -1,6 +1,7 @@
 """Held-out modern ham, written by a model that saw neither the starter's training mail nor its verdicts.
 
-Never train or tune on it. Every correspondent is invented, and the DKIM signatures are random bytes.
+Never train on it. Every fourth message tuned the starter; tune on no others.
+Every correspondent is invented, and the DKIM signatures are random bytes.
 
 In notices-*.toml and office-*.toml, a table's name is the kind of mail. An entry has `via` (a table of
 mailers.toml), `from`, `subject` and `body`, and may have `lang`, `layout` (a table of layouts.toml),

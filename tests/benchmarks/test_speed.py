@@ -25,7 +25,7 @@ def test_a_figure_over_its_target_is_said_to_be_missed():
 def test_only_filters_that_were_measured_are_compared():
     costs = {filters.MILTER: 0.002, filters.SCORE: 0.001, filters.RSPAMD: 0.01}
     results = {name: filters.Result(name, [], seconds, MB) for name, seconds in costs.items()}
-    assert [(figure.value, figure.target) for figure in peers.ratios(results)] == [(0.2, 0.25)]
+    assert [(figure.value, figure.target) for figure in peers.ratios(results)] == [(0.2, 0.75)]
 
 
 def test_no_peer_is_started_in_a_namespace_with_a_network(monkeypatch):

@@ -30,7 +30,7 @@ _USUAL_FPR, _USUAL_SLOPE = 0.0125, 1.3
 """A young model scores this share of ham above 0, and e times less with each such step. Measured on draws of
 50 to 500 labels from the corpus's training part."""
 _USUAL_WEIGHT = 3
-_STARTER_THRESHOLD = 1.0
+_STARTER_THRESHOLD = 2.0
 """Where the threshold lies while the starter has its full weight: a little past the starter's own."""
 
 
@@ -109,7 +109,7 @@ def calibrate(
         threshold = max(threshold, _estimate(ham[top:], scores[spam], max_fpr))
     threshold = _into_the_gap(threshold, scores[spam])
     # A young site's ham says little about other good mail. The bound needs only that no more of it is junked.
-    threshold += starter_weight * (_STARTER_THRESHOLD - threshold)
+    threshold += starter_weight * (_trusting_the_starter(scores[spam]) - threshold)
     threshold = max(threshold, float(ham[rank]), at_least)
     if not rows["fair"][~spam].all():
         bound = 1.0
@@ -128,6 +128,11 @@ def _estimate(ham: Floats, spam: Floats, max_fpr: float) -> float:
     usual = _USUAL_SLOPE * math.log(_USUAL_FPR / max_fpr)
     estimate = usual + (fitted - usual) * expected / (expected + _USUAL_WEIGHT)
     return float(min(estimate, np.median(spam)) if len(spam) else estimate)
+
+
+def _trusting_the_starter(spam: Floats) -> float:
+    """The starter's threshold; or a lower one, if the starter takes most of this site's spam for ham."""
+    return min(_STARTER_THRESHOLD, float(np.median(spam)) - 2) if len(spam) else _STARTER_THRESHOLD
 
 
 def _into_the_gap(threshold: float, spam: Floats) -> float:

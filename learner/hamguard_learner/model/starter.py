@@ -3,7 +3,6 @@
 `docs/starter.md` gives its sources and limits, and `python -m starter.build` makes the file.
 """
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -21,10 +20,11 @@ from hamguard_learner.model.stages import Linear
 FILE = "starter.weights"
 SPARED = -1.0
 """The highest score of mail from a verified sender, unless a signal speaks against it too."""
-OUTGROWN = 500
-"""With this many labels of each class, a site's model needs no help."""
-_FIRMEST = -4.0
-"""The least that the starter adds to a site's score, so that it cannot excuse spam that the site knows."""
+OUTGROWN = 1000
+"""With this many labels of each class, the starter has no say."""
+_GAIN, _FIRMEST = 2.0, -7.0
+"""A model of one mailbox takes much unfamiliar mail for spam, so the starter's score counts double, down to
+what just cancels a typical spam's. Tuned on sites drawn from single sources: see docs/starter.md."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -80,14 +80,14 @@ class Blend:
 
     @classmethod
     def of(cls, starter: Starter | None, feature_version: int, labels: int) -> Self:
-        """`labels` counts the smaller class. The weight falls from 1, by one step each time they double."""
+        """`labels` counts the smaller class. The weight is 1 at a first model, and falls evenly."""
         if starter is None or starter.feature_version != feature_version or labels >= OUTGROWN:
             return cls()
-        return cls(starter, math.log(OUTGROWN / labels) / math.log(OUTGROWN / MIN_LABELS))
+        return cls(starter, (OUTGROWN - labels) / (OUTGROWN - MIN_LABELS))
 
     def opinion(self, features: Features) -> float:
         """What the starter adds to the site's score, before its weight."""
-        return max(self.starter.score(features), _FIRMEST) if self.starter else 0.0
+        return max(_GAIN * self.starter.score(features), _FIRMEST) if self.starter else 0.0
 
 
 @cache

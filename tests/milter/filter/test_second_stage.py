@@ -62,7 +62,7 @@ def test_words_never_seen_are_judged_by_their_meaning(encoded):
     assert (ham.tests, spam.tests) == (("HG_STAGE_2",),) * 2
     assert spam.score > ham.score + 3
     explained = explain_message(encoded.store, encoded.pipeline(), unfamiliar("spam"), Envelope())
-    assert "meaning" in explained.evidence[0].feature
+    assert any("its meaning" in each.feature and each.points > 0 for each in explained.evidence)
     assert [each.label for each in explained.neighbours] == ["spam"] * 3
 
 

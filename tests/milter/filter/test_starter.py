@@ -4,6 +4,7 @@ import pytest
 
 from hamguard_milter.admin.explain import explain_verdict
 from hamguard_milter.admin.status import read_status
+from hamguard_milter.feedback.record import Report
 from hamguard_milter.filter.verdict import Action, Reason
 from tests.mail import make_message
 from tests.milter.acts import deliver, judge, learn, report, retrain, sample
@@ -70,7 +71,7 @@ def test_corrections_of_its_verdicts_are_not_a_fair_sample(open_site, starter):
 
 def test_its_weight_fades_and_the_first_model_changes_no_verdict_on_unfamiliar_mail(site):
     weights = []
-    for start, stop in (0, 10), (10, 60), (60, 500):
+    for start, stop in (0, 10), (10, 60), (60, 1000):
         learn(site, range(start, stop))
         assert retrain(site).live
         weights.append(read_status(site).starter_weight)
@@ -88,3 +89,15 @@ def test_switching_it_off_takes_it_out_of_a_live_model_and_its_threshold(trained
     assert ("HG_STARTER" in before.tests, "HG_STARTER" in after.tests) == (True, False)
     assert after.score != before.score
     assert read_status(alone).calibration.threshold != threshold
+
+
+def test_a_site_whose_spam_the_starter_takes_for_good_mail_still_catches_it(site):
+    def unwanted(n):
+        return make_message("ham", 5000 + n).replace(b"the ", b"the circular ").replace(b".example", b".test")
+
+    assert judge(site, unwanted(900)).label == "ham"
+    learn(site, range(60), labels=["ham"])
+    site.recorder.record([Report(unwanted(n), "spam") for n in range(60)])
+    retrain(site)
+    assert sum(judge(site, unwanted(n)).label == "spam" for n in range(900, 930)) >= 24
+    assert sum(judge(site, make_message("ham", n)).label == "spam" for n in range(900, 930)) == 0
