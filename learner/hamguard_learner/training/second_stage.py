@@ -12,7 +12,7 @@ from hamguard_learner.features.signals import Signals
 from hamguard_learner.features.vector import Features
 from hamguard_learner.model.cascade.combiner import Combiner
 from hamguard_learner.model.cascade.exemplars import Exemplars, kernel
-from hamguard_learner.model.cascade.inputs import PRIORS, Inputs, signal_inputs
+from hamguard_learner.model.cascade.inputs import MEANING, MEANING_UNIT, PRIORS, signal_inputs
 from hamguard_learner.model.cascade.stages import CEILING, Cascade, screen
 from hamguard_learner.model.example import MIN_LABELS
 from hamguard_learner.model.stages import TYPICAL_MARGIN, Linear, Weights
@@ -27,7 +27,7 @@ MAX_EXEMPLARS = 2000
 RIDGE = 0.3
 """From cross-validation on the corpus's training part."""
 MIN_HARD_HAM = 100
-"""At a small site theta is raised until so much ham is hard, or the meaning would be fitted to spam alone."""
+"""At a small site theta is raised until so much ham is hard, as its first stage is wrong more often."""
 MIN_KNOWN = 30
 """How many ham must have had a signal before it is learned, and before it may count against a message."""
 _MAX_COMBINED = 3000
@@ -41,13 +41,15 @@ class Screened:
     features: list[Features]
     scores: Floats
     """What a first stage that had not seen it made of each message, or of its worst passage; or NaN."""
+    ordered: bool
+    """The mail changes with time."""
 
     @classmethod
     def of(cls, timeline: Timeline) -> Self:
-        return cls([example.features for example in timeline.examples], timeline.screening)
+        return cls([example.features for example in timeline.examples], timeline.screening, timeline.ordered)
 
     def take(self, rows: Rows) -> Self:
-        return type(self)([self.features[row] for row in rows.tolist()], self.scores[rows])
+        return type(self)([self.features[row] for row in rows.tolist()], self.scores[rows], self.ordered)
 
 
 def suspicion(first: Linear, features: Features) -> float:
@@ -65,13 +67,23 @@ def add_second_stage(
         return first
     theta = min(max(theta, MIN_HARD_HAM / np.count_nonzero(~data.spam)), 1)
     gate, hard = hard_rows(screened.scores, data.spam, data.weights, theta)
-    hard = hard[data.weights[hard] > 0.5]
+    trusted = np.flatnonzero(data.weights > 0.5)
     usual = _usual_signals([screened.features[row].signals for row in np.flatnonzero(~data.spam).tolist()])
-    doubtful = hard[screened.scores[hard] < CEILING][-_MAX_COMBINED:]
+    doubtful = np.intersect1d(hard[screened.scores[hard] < CEILING], trusted)[-_MAX_COMBINED:]
     weights = _signal_weights(screened.take(doubtful), data.spam[doubtful], usual)
-    meaning = _fit_meaning(data.take(hard), screened.take(hard), utility)
+    weights[MEANING] = MEANING_UNIT * meaning_share(len(data), screened.ordered)
+    meaning = _fit_meaning(data.take(trusted), screened.take(trusted), utility)
     # However bad the first stage is, it may not pass a message that looks like spam to it.
     return Cascade(first, min(gate, 0.0), weights, usual, *meaning)
+
+
+def meaning_share(labels: int, ordered: bool) -> float:
+    """The meaning's share of a doubtful score; the words have the rest.
+
+    Words need more labels than meaning does, and go out of date sooner. On the corpus's training part, a half
+    was best with 200 labels or in date order, and 0.3 with 3,000 shuffled.
+    """
+    return 0.5 if ordered else float(np.interp(np.log(labels), np.log([200, 3000]), [0.5, 0.3]))
 
 
 def _usual_signals(of_ham: list[Signals]) -> Signals:
@@ -83,7 +95,7 @@ def _usual_signals(of_ham: list[Signals]) -> Signals:
     return {name: float(np.mean(values[name])) for name in known}
 
 
-def _signal_weights(doubtful: Screened, spam: Flags, usual: Signals) -> Inputs:
+def _signal_weights(doubtful: Screened, spam: Flags, usual: Signals) -> dict[str, float]:
     combiner = Combiner(PRIORS, usual, _REACH)
     for features, score, label in zip(
         doubtful.features, doubtful.scores.tolist(), spam.tolist(), strict=True
@@ -93,18 +105,18 @@ def _signal_weights(doubtful: Screened, spam: Flags, usual: Signals) -> Inputs:
 
 
 def _fit_meaning(
-    hard: TrainingSet, screened: Screened, utility: float
+    data: TrainingSet, screened: Screened, utility: float
 ) -> tuple[str | None, Exemplars, Weights]:
-    """Kernel ridge regression. It has no intercept, so mail unlike all the exemplars scores about 0."""
+    """Kernel ridge regression on the mail that was hard enough to be encoded. Unlike mail scores about 0."""
     meanings = {row: each.meaning for row, each in enumerate(screened.features) if each.meaning}
     rows = np.array(list(meanings), np.intp)
-    if np.bincount(hard.spam[rows], minlength=2).min() < MIN_LABELS // 2:
+    if np.bincount(data.spam[rows], minlength=2).min() < MIN_LABELS // 2:
         return None, Exemplars(), np.empty(0, np.float32)
-    rows = rows[nearest_the_boundary(screened.scores[rows], hard.spam[rows], MAX_EXEMPLARS)]
-    exemplars = Exemplars.of([(hard.keys[row], hard.spam[row], meanings[row]) for row in rows.tolist()])
+    rows = rows[nearest_the_boundary(screened.scores[rows], data.spam[rows], MAX_EXEMPLARS)]
+    exemplars = Exemplars.of([(data.keys[row], data.spam[row], meanings[row]) for row in rows.tolist()])
     system = kernel(exemplars.directions @ exemplars.directions.T)
     system[np.diag_indices(len(rows))] += RIDGE / (
-        hard.weights[rows] * utility_weights(exemplars.spam, utility)
+        data.weights[rows] * utility_weights(exemplars.spam, utility)
     )
     targets = np.where(exemplars.spam, TYPICAL_MARGIN, -TYPICAL_MARGIN).astype(np.float32)
     return meanings[rows[0]].encoder, exemplars, solve(system, targets, assume_a="pos")

@@ -2,13 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from joblib import Parallel, delayed
 
 from hamguard_learner.arrays import Flags, Floats
-from hamguard_learner.features.vector import Features
 from hamguard_learner.model.ranking import ham_above_each_spam
 from hamguard_learner.training.candidates import (
     CANDIDATES,
@@ -35,9 +34,7 @@ class Trial:
     """The out-of-fold score of each message."""
 
 
-def cross_validate(
-    data: TrainingSet, features: list[Features], folds: Folds, jobs: int
-) -> Iterator[list[Trial]]:
+def cross_validate(data: TrainingSet, screened: Screened, folds: Folds, jobs: int) -> Iterator[list[Trial]]:
     """Try every candidate. Those that share a first stage are one task, and come back together."""
     families = defaultdict(list)
     for candidate in CANDIDATES:
@@ -45,7 +42,7 @@ def cross_validate(
     compact = data.compacted()
     # A cascade also scores passages, whose words keep their full indices.
     tasks = (
-        delayed(_try_family)(family, data if family[0].cascade else compact, features, folds)
+        delayed(_try_family)(family, data if family[0].cascade else compact, screened, folds)
         for family in families.values()
     )
     yield from Parallel(jobs, return_as="generator")(tasks)
@@ -77,19 +74,18 @@ def resampled_gains(before: Floats, after: Floats, spam: Flags, max_fpr: float) 
     )
 
 
-def _try_family(
-    family: list[Candidate], data: TrainingSet, features: list[Features], folds: Folds
-) -> list[Trial]:
+def _try_family(family: list[Candidate], data: TrainingSet, screened: Screened, folds: Folds) -> list[Trial]:
     stages = [fit_linear(family[0].learner, data.take(train), family[0].utility) for train, _ in folds]
     first_scores, suspicions = np.zeros((2, len(data)))
     for (_, test), first in zip(folds, stages, strict=True):
         first_scores[test] = data.take(test).scores(first)
         if family[0].cascade:
-            suspicions[test] = [suspicion(first, features[row]) for row in test.tolist()]
+            suspicions[test] = [suspicion(first, screened.features[row]) for row in test.tolist()]
+    # Each family screens this mail again, so that later mail has no say in the choice.
     trials = [Trial(candidate, np.zeros(len(data))) for candidate in family]
     for (train, test), first in zip(folds, stages, strict=True):
         for trial in trials:
-            own = Screened(features, suspicions if trial.candidate.cascade else first_scores)
+            own = replace(screened, scores=suspicions if trial.candidate.cascade else first_scores)
             classifier = complete(trial.candidate, first, data.take(train), own.take(train))
             trial.scores[test] = [each.raw for each in decisions(classifier, data.take(test), own.take(test))]
     return trials

@@ -12,6 +12,7 @@ from hamguard_learner.training.folds import FOLDS
 from hamguard_learner.training.learners import CHUNK, TrainingSet
 from hamguard_learner.training.prequential import Scored, doubts, fit_rows, prequential_scores, score_apart
 from hamguard_learner.training.screening import with_screening
+from hamguard_learner.training.second_stage import Screened
 from hamguard_learner.training.selection import Trial, choose, cross_validate
 from hamguard_learner.training.timeline import SELECTION_SHARE, Timeline
 
@@ -122,8 +123,8 @@ def _try_candidates(
     """The trials, and which labels to judge them on: wrong ones would hide every difference."""
     trials: list[Trial] = []
     progress("Trying candidates", 0)
-    data, features = TrainingSet.of(timeline).take(rows), [each.features for each in timeline.take(rows)]
-    for family in cross_validate(data, features, timeline.splits(rows, FOLDS), jobs):
+    data, screened = TrainingSet.of(timeline).take(rows), Screened.of(timeline).take(rows)
+    for family in cross_validate(data, screened, timeline.splits(rows, FOLDS), jobs):
         trials += family
         progress("Trying candidates", 0.3 * len(trials) / len(CANDIDATES))
     consensus = np.full(len(timeline), np.nan)

@@ -12,8 +12,7 @@ MEANING_UNIT = 10.0
 """The meaning's input is its lead over the words in these units, which makes it as large as the others."""
 
 PRIORS: Inputs = {
-    # Between the best on the corpus's training part (0.4) and on few labels and on mailing lists (0.5).
-    MEANING: 0.45 * MEANING_UNIT,
+    MEANING: 0.5 * MEANING_UNIT,  # A retrain sets this one: see `meaning_share`.
     VOTE: 1.0,
     PASSAGE: 1.0,
     # Chosen by judgement, as no public mail has these as they were at delivery. A site's labels move them.
