@@ -4,12 +4,18 @@ import re
 
 _CYRILLIC = "АВЕКМНОРСТХУЅІЈԚԜаеорсхуѕіјԁԛԝһӏ", "ABEKMHOPCTXYSIJQWaeopcxysijdqwhl"
 _OTHERS = "ΑΒΕΖΗΙΚΜΝΟΡΤΥΧαικνορυχϳօսոհզɑɡ", "ABEZHIKMNOPTYXaikvopuxjounhqag"
-_FOREIGN = _CYRILLIC[0] + _OTHERS[0]
-_TO_LATIN = str.maketrans(_FOREIGN, _CYRILLIC[1] + _OTHERS[1])
+_SMALL_CAPITALS = "ᴀʙᴄᴅᴇꜰɢʜɪᴊᴋʟᴍɴᴏᴘʀꜱᴛᴜᴠᴡʏᴢ", "abcdefghijklmnoprstuvwyz"
+_FOREIGN = _CYRILLIC[0] + _OTHERS[0] + _SMALL_CAPITALS[0]
+_TO_LATIN = str.maketrans(_FOREIGN, _CYRILLIC[1] + _OTHERS[1] + _SMALL_CAPITALS[1])
 _TO_CYRILLIC = str.maketrans(_CYRILLIC[1][:12] + "aeopcxy", _CYRILLIC[0][:12] + "аеорсху")
 
 _LOOKALIKE = re.compile(f"[{_FOREIGN}]")
-_MIXED = re.compile(f"[{_FOREIGN}](?:[a-zA-Z]|(?<=[a-zA-Z].))|(?<=[а-я])[aeopcxy](?=[а-я])")
+_SYMBOLS = "αικνρυχ"
+"""Science puts these next to capitals, as in TNFα and NF-κB."""
+_MIXED = re.compile(
+    f"[{_FOREIGN}](?:[a-z]|(?<=[a-z].)|(?<![{_SYMBOLS}])(?:[A-Z]|(?<=[A-Z].)))"
+    f"|(?<=[а-я])[aeopcxy](?=[а-я])|[{_SMALL_CAPITALS[0]}]{{3}}"
+)
 _WORD = re.compile(r"[^\W\d_]+")
 _SURELY_LATIN = re.compile(f"(?![{_CYRILLIC[1][:12]}aeopcxy])[a-zA-Z]")
 _SURELY_FOREIGN = re.compile(f"(?![{_FOREIGN}])[\u0370-\u058f]")

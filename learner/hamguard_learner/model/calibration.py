@@ -85,6 +85,7 @@ def calibrate(
     starter_weight: float = 0,
     *,
     bare: bool = False,
+    first_format: bool = False,
     at_least: float = -math.inf,
 ) -> Calibration:
     """For scores with that much of the starter's opinion added; if `bare`, on a node without the encoder."""
@@ -100,13 +101,14 @@ def calibrate(
     genuine = len(ham) - round(wrong.sum())
     allowed = allowed_errors(genuine, max_fpr)
     # Too few ham cannot show that the budget holds, so it is aimed at, and the bound says what they do show.
-    errors = allowed if allowed >= 0 else min(round(genuine * max_fpr), genuine - 1)
+    aimed_at = 0 if first_format else min(round(genuine * max_fpr), genuine - 1)
+    errors = allowed if allowed >= 0 else aimed_at
     # From the highest score down, each ham counts as one error times the chance that its label is right.
     counted = np.cumsum(1 - wrong)
     top, rank = np.minimum(np.searchsorted(counted, [0.5, errors + 0.5]), len(ham) - 1).tolist()
     threshold, bound = float(ham[rank]), fpr_bound(errors, genuine)
     if allowed < 0:
-        threshold = max(threshold, _estimate(ham[top:], scores[spam], max_fpr))
+        threshold = max(threshold, _estimate(ham[top:], scores[spam], max_fpr, first_format))
     threshold = _into_the_gap(threshold, scores[spam])
     # A young site's ham says little about other good mail. The bound needs only that no more of it is junked.
     threshold += starter_weight * (_trusting_the_starter(scores[spam]) - threshold)
@@ -117,7 +119,7 @@ def calibrate(
     return Calibration(max_fpr, threshold, bound, len(ham), int(spam.sum()), rank - errors, caught)
 
 
-def _estimate(ham: Floats, spam: Floats, max_fpr: float) -> float:
+def _estimate(ham: Floats, spam: Floats, max_fpr: float, first_format: bool) -> float:
     """A threshold for too few ham (highest first): the usual one, moved towards a fit to their own tail.
 
     The highest of a hundred scores is mostly luck, so the fit gains weight only as errors become likely.
@@ -127,6 +129,8 @@ def _estimate(ham: Floats, spam: Floats, max_fpr: float) -> float:
     fitted = tail[-1] + np.mean(tail - tail[-1]) * math.log(len(tail) / expected)
     usual = _USUAL_SLOPE * math.log(_USUAL_FPR / max_fpr)
     estimate = usual + (fitted - usual) * expected / (expected + _USUAL_WEIGHT)
+    if first_format:  # Such a model keeps its verdicts, which came from the tail alone.
+        estimate = ham[0] - np.mean(tail - tail[-1]) * math.log((len(ham) + 1) * max_fpr)
     return float(min(estimate, np.median(spam)) if len(spam) else estimate)
 
 

@@ -63,7 +63,7 @@ class OnlineLearner:
     def calibrations(self, max_fpr: float) -> tuple[Calibration, Calibration]:
         """For mail that the encoder has read, and for mail that it has not."""
         rows, weight = self._current_rows(), self._blend.weight
-        full = calibrate(rows, max_fpr, weight)
+        full = calibrate(rows, max_fpr, weight, first_format=self._model.first_format)
         if encoder_of(self._model.classifier) is None:
             return full, full
         # A node with the encoder judges plain cases without it, so this threshold must keep both budgets.

@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass, field
 from typing import Self
 
+import numpy as np
+
 from hamguard_learner.features.signals import Signals
 from hamguard_learner.features.vector import Features
 from hamguard_learner.model.archive import Arrays, Buffer, CorruptArchive, pack, unpack
@@ -70,8 +72,10 @@ class Scorer:
         self.layer = layer
         self._blend = model.blend if use_starter else Blend()
         self.starter_weight = self._blend.weight
-        self._full = Scale(layer.calibration.threshold, model.typical_scores)
-        self._bare = Scale(layer.bare.threshold, model.typical_scores)
+        ham, spam = np.add(model.typical_scores, self._blend.weight * np.array(self._blend.typical)).tolist()
+        self._full, self._bare = (
+            Scale(each.threshold, (ham, spam)) for each in (layer.calibration, layer.bare)
+        )
 
     def history(self, sources: Sources) -> Signals:
         return history_signals(sources, self.model.history, self.layer.history)

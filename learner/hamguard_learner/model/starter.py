@@ -3,23 +3,27 @@
 `docs/starter.md` gives its sources and limits, and `python -m starter.build` makes the file.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from statistics import median
 from typing import Self
 
 import numpy as np
 
-from hamguard_learner.features.signals import TRICKS, Signal, Signals
+from hamguard_learner.features.signals import TRICKS, Signal
 from hamguard_learner.features.vector import DIMENSION, Features
 from hamguard_learner.model.archive import CorruptArchive, pack, unpack
-from hamguard_learner.model.example import MIN_LABELS
+from hamguard_learner.model.cascade.inputs import PASSAGE
+from hamguard_learner.model.example import MIN_LABELS, Example
 from hamguard_learner.model.stages import Linear
 
 FILE = "starter.weights"
 SPARED = -1.0
 """The highest score of mail from a verified sender, unless a signal speaks against it too."""
+_PASSAGE_ALLOWANCE = 0.5
+"""As in a cascade, but smaller: from 0 up, it junked no more of the sources that were left out."""
 OUTGROWN = 1000
 """With this many labels of each class, the starter has no say."""
 _GAIN, _FIRMEST = 2.0, -7.0
@@ -37,11 +41,11 @@ class Starter:
 
     def score(self, features: Features) -> float:
         words = self.words.score(features.indices)
-        return words + sum(self._added_to(words, features.signals).values())
+        return words + sum(self._added_to(words, features).values())
 
     def additions(self, features: Features) -> dict[str, float]:
-        """What each signal adds to the score of the words."""
-        return self._added_to(self.words.score(features.indices), features.signals)
+        """What its worst passage and each signal add to the score of the words."""
+        return self._added_to(self.words.score(features.indices), features)
 
     def to_bytes(self) -> bytes:
         indices = np.flatnonzero(self.words.weights).astype("<u4")
@@ -58,12 +62,16 @@ class Starter:
         weights[arrays["indices"]] = arrays["weights"]
         return cls(Linear(weights, meta["bias"]), meta["signals"], meta["features"])
 
-    def _added_to(self, words: float, signals: Signals) -> dict[str, float]:
+    def _added_to(self, words: float, features: Features) -> dict[str, float]:
+        signals, added = features.signals, {}
+        if features.passages:
+            worst = self.words.bias + features.passages.highest_score(features.indices, self.words.weights)
+            added[PASSAGE] = max(worst - _PASSAGE_ALLOWANCE - words, 0.0)
         # Phishing copies real notices word for word, so words alone cannot condemn a verified sender.
         verified = signals.get(Signal.DMARC_PASS) or signals.get(Signal.AUTHENTICATED)
         if verified and not any(map(signals.get, TRICKS)):
-            return {Signal.AUTHENTICATED: min(SPARED - words, 0.0)}
-        return {name: weight * signals.get(name, 0) for name, weight in self.signals.items()}
+            return added | {Signal.AUTHENTICATED: min(SPARED - words - sum(added.values()), 0.0)}
+        return added | {name: weight * signals.get(name, 0) for name, weight in self.signals.items()}
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,13 +85,18 @@ class Blend:
     starter: Starter | None = None
     """The model's own copy, so that its threshold stays right when a release brings another."""
     weight: float = 0.0
+    typical: tuple[float, float] = 0.0, 0.0
+    """Its median opinion of the site's ham and spam."""
 
     @classmethod
-    def of(cls, starter: Starter | None, feature_version: int, labels: int) -> Self:
-        """`labels` counts the smaller class. The weight is 1 at a first model, and falls evenly."""
+    def of(cls, starter: Starter | None, feature_version: int, examples: Sequence[Example]) -> Self:
+        """The weight is 1 at a first model, and falls evenly as the smaller class grows."""
+        classes = [[each.features for each in examples if each.spam == spam] for spam in (False, True)]
+        labels = min(map(len, classes))
         if starter is None or starter.feature_version != feature_version or labels >= OUTGROWN:
             return cls()
-        return cls(starter, (OUTGROWN - labels) / (OUTGROWN - MIN_LABELS))
+        ham, spam = (median(map(cls(starter).opinion, mail)) for mail in classes)
+        return cls(starter, (OUTGROWN - labels) / (OUTGROWN - MIN_LABELS), (ham, spam))
 
     def opinion(self, features: Features) -> float:
         """What the starter adds to the site's score, before its weight."""

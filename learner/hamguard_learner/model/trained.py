@@ -36,11 +36,14 @@ class Model:
     """The features that it was trained on, and so must be given."""
     history: History = field(default_factory=History)
     blend: Blend = field(default_factory=Blend)
+    first_format: bool = False
+    """The first release made it, and it keeps that release's threshold."""
 
     def to_bytes(self) -> bytes:
         arrays: Arrays = {"frequencies": self.frequencies, "held_out": self.held_out.view(np.uint8)}
         parts = {
-            name: _describe(getattr(self, name), name, arrays) for name in ("classifier", "history", "blend")
+            name: _describe(getattr(self, name), name, arrays)
+            for name in ("classifier", "history", "blend", "first_format")
         }
         meta = {"kind": "model", "features": self.feature_version, "typical": self.typical_scores}
         return pack(meta | {"parts": parts}, arrays, FORMAT_VERSION)
@@ -73,7 +76,9 @@ def _from_first_format(meta: dict[str, Any], arrays: Arrays) -> tuple[dict[str, 
     rows = np.zeros(len(old), HELD_OUT)
     rows[list(_FIRST_HELD_OUT.names or ())] = old
     rows["bare"] = old["score"]
-    return meta | {"parts": {"classifier": meta["classifier"]}}, arrays | {"held_out": rows}
+    return meta | {"parts": {"classifier": meta["classifier"], "first_format": True}}, arrays | {
+        "held_out": rows
+    }
 
 
 def _describe(part: Any, path: str, arrays: Arrays) -> Any:
@@ -91,6 +96,6 @@ def _restore(description: Any, arrays: Arrays) -> Any:
     match description:
         case str(path) if path in arrays:
             return arrays[path]
-        case [shape, values]:
+        case [str(shape), values]:
             return _SHAPES[shape](**{name: _restore(value, arrays) for name, value in values.items()})
     return description

@@ -59,7 +59,7 @@ def train(
     winner, scores, everything = validation.winner, validation.scores, np.arange(len(timeline))
 
     progress("Training on all labels", 0.7)
-    blend = Blend.of(starter, feature_version, int(np.bincount(timeline.spam).min()))
+    blend = Blend.of(starter, feature_version, examples)
     rows = _held_out(timeline, validation, blend)
     ham, spam = (float(np.median(scores[np.isfinite(scores) & (timeline.spam == s)])) for s in (False, True))
     history = History.of((example.sources, example.spam) for example in examples)

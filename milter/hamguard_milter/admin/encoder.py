@@ -27,6 +27,8 @@ def install(name: str, folder: Path, source: Path | None = None) -> Manifest:
     """From `source`, or else the model hub. Nothing is replaced until the new files are known to work."""
     if source is None:
         files = _gather(lambda place: _download(name, place), f"{name} on the model hub")
+    elif not source.is_dir():
+        raise HamguardError(f"{source} is not a folder. Name the one that holds {TOKENIZER} and the model.")
     else:
         files = _gather(lambda place: source / place if (source / place).is_file() else None, str(source))
     manifest = Manifest.of(name, files)
@@ -37,15 +39,22 @@ def install(name: str, folder: Path, source: Path | None = None) -> Manifest:
             "If this is another encoder, name it in model.encoder."
         )
     Encoder(manifest, files)
+    try:
+        _write(folder, files | {MANIFEST: manifest.to_bytes()})
+    except OSError as error:
+        raise HamguardError(f"Cannot write to {folder}: {error.strerror}.") from None
+    return manifest
+
+
+def _write(folder: Path, files: dict[str, bytes]) -> None:
+    """In order. Workers watch the manifest, so that comes last."""
     folder.mkdir(exist_ok=True)
     folder.chmod(0o755)  # The service must be able to read what root installs.
-    # Workers watch the manifest, so it comes last.
-    for file, data in (files | {MANIFEST: manifest.to_bytes()}).items():
+    for file, data in files.items():
         draft = folder / f"{file}.draft"
         draft.write_bytes(data)
         draft.chmod(0o644)
         draft.replace(folder / file)
-    return manifest
 
 
 def _gather(find: Callable[[str], Path | None], where: str) -> dict[str, bytes]:

@@ -44,5 +44,6 @@ def _loss(live: Snapshot) -> str:
     loss = "Doubtful mail is judged without its meaning and its nearest labelled messages"
     if live.model and live.layer and encoder_of(live.model.classifier):
         bare, full = percent(live.layer.bare.catch_rate), percent(live.layer.calibration.catch_rate)
-        return f"{loss}, at a threshold of its own: the expected catch rate is {bare}, and would be {full}."
+        if bare != full:
+            return f"{loss}, so the expected catch rate is {bare} and not {full}."
     return f"{loss}."

@@ -122,11 +122,12 @@ def describe(version: "ModelVersion", as_json: bool) -> None:
     say(report["validation"])
     say()
     bound = f"{percent(calibration['bound'])}, with 95% confidence, from {calibration['ham']:,} ham"
+    condition = ", on a node that has the encoder" if report.get("encoder") else ""
     rows = [
         ("Winner", f"{report['winner']}, trained on {report['ham']:,} ham and {report['spam']:,} spam"),
         ("Budget", percent(calibration["max_fpr"])),
         ("False-positive bound", bound),
-        ("Expected catch rate", percent(calibration["catch_rate"])),
+        ("Expected catch rate", percent(calibration["catch_rate"]) + condition),
         (f"Model {version.id}", f"{version.state}. {version.reason}"),
     ]
     say_table((), rows)

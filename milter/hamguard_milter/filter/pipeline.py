@@ -141,7 +141,7 @@ def _by_model(judgement: Judgement | None, snapshot: Snapshot, may_reject: bool)
         detail = f"This message or a near copy was reported as {label_for(judgement.spam)}."
     elif judgement.stage == STARTER:
         reason, tests = Reason.STARTER, ["HG_STARTER"]
-        detail = f"The starter scored it {side} the junk threshold. {snapshot.lacking}"
+        detail = f"The starter judged it {label_for(judgement.spam)}. {snapshot.lacking}"
     else:
         reason, tests = Reason.MODEL, ["HG_" + judgement.stage.upper().replace(" ", "_")]
         tests += ["HG_STARTER"] if judgement.starter else []

@@ -29,7 +29,7 @@ class InstalledEncoder:
         with self._turn:
             if (version := self._version()) != self._loaded[0]:
                 self.fault = ""
-                self._loaded = version, self._load() if version else None
+                self._loaded = version, self._load(bool(version))
             return self._loaded[1]
 
     def read(self, text: str) -> Meaning | None:
@@ -41,15 +41,22 @@ class InstalledEncoder:
             return None
 
     async def read_aside(self, text: str) -> Meaning | None:
-        return await asyncio.wrap_future(self._thread.submit(self.read, text)) if self._version() else None
+        if not (self._version() or self._loaded[1]):
+            return None
+        return await asyncio.wrap_future(self._thread.submit(self.read, text))
 
     def _version(self) -> object:
         return file_version(self.folder / MANIFEST)
 
-    def _load(self) -> Encoder | None:
+    def _load(self, installed: bool) -> Encoder | None:
+        if not installed:
+            log.warning("Filtering without the encoder: it is gone from %s", self.folder)
+            return None
         try:
-            return Encoder(*read_folder(self.folder))
+            encoder = Encoder(*read_folder(self.folder))
         except HamguardError as error:
             self.fault = str(error)
             log.warning("Filtering without the encoder. %s", error)
             return None
+        log.info("Loaded the encoder %s", encoder.manifest.name)
+        return encoder

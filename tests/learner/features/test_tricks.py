@@ -39,6 +39,7 @@ def message(headers="", body="Hello there.", sender="Ann <ann@shop.example.com>"
             message(body="Vеrify yоur аccount tоday"),
             message(body="Привет, вот отчёт по Windows и Linux"),
         ),
+        ("mixed_scripts", message(body="ᴄʟᴀɪᴍ yᴏuʀ pʀize"), message(body="TNFα, NF-κB and IFNα rose")),
         (
             "image_only",
             message(HTML, '<img src="https://example.net/a.png">'),

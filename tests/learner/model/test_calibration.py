@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from hamguard_learner.model.budget import np_threshold
+from hamguard_learner.model.budget import fpr_bound, np_threshold
 from hamguard_learner.model.calibration import HELD_OUT, calibrate
 
 HAM, SPAM = stats.norm(-6, 2.2), stats.norm(6, 2.2)
@@ -84,3 +84,12 @@ def test_old_scores_leave_the_window():
     old, new = scored(5), scored(6, ham=3000, spam=3000)
     old["score"] += 5
     assert calibrate(np.concatenate([old, new]), 0.005) == calibrate(new, 0.005)
+
+
+def test_one_stray_ham_in_a_few_hundred_does_not_set_the_threshold_and_the_bound_counts_it():
+    rows = scored(5, ham=200, spam=100)
+    stray = rows["score"][rows["spam"]].min() + 3
+    rows["score"][np.flatnonzero(~rows["spam"])[0]], rows["confirmed"] = stray, True
+    calibration, first_release = (calibrate(rows, 0.005, first_format=old) for old in (False, True))
+    assert calibration.threshold < stray <= first_release.threshold
+    assert (calibration.bound, first_release.bound) == (fpr_bound(1, 200), fpr_bound(0, 200))
