@@ -17,6 +17,9 @@ from hamguard_learner.model.cascade.inputs import (
 )
 from hamguard_learner.model.stages import Decision, Linear, Weights, dot
 
+FLOOR = -5.0
+"""Mail that stage 1 passes scores below this, and doubtful mail above. It is fixed, unlike the gate, so that
+the scores of the models that were validated mean the same as those of the model that is served."""
 CEILING = 5.0
 """From this first-stage score on, spam is too plain to be worth the encoder's time."""
 PASSAGE_ALLOWANCE = 2.0
@@ -50,7 +53,9 @@ class Cascade:
     ) -> Decision:
         """`corrections` and `refinements` are what each stage has learned since training."""
         words, excess = screen(self.first, features, corrections)
-        if words + excess < self.gate or words >= CEILING:
+        if words + excess < self.gate:
+            return Decision.of(words + min(FLOOR - self.gate, 0), "stage 1", words, self.first.weights)
+        if words >= CEILING:
             return Decision.of(words, "stage 1", words, self.first.weights)
         refinements = refinements or Refinements()
         inputs = {PASSAGE: excess} | signal_inputs(features.signals, self.usual)
@@ -63,20 +68,19 @@ class Cascade:
         added = {name: weights[name] * value for name, value in inputs.items()}
         bare = words + sum(points for name, points in added.items() if name not in NEED_THE_ENCODER)
         raw = words + sum(added.values())
-        return Decision(
-            self._confined(raw), "stage 2", words, self.first.weights, self._confined(bare), inputs
-        )
+        return Decision(_confined(raw), "stage 2", words, self.first.weights, _confined(bare), inputs)
 
     def voters(self, features: Features, refinements: Refinements) -> Neighbours:
         """For a message whose meaning `decide` used."""
         assert features.meaning
         return nearest(*(each.compare(features.meaning) for each in (self.exemplars, refinements.exemplars)))
 
-    def _confined(self, score: float) -> float:
-        """Bent to stay between the gate and the ceiling, so that no mail that stage 1 passed outranks it."""
-        if score < self.gate + 1:
-            return self.gate + 1 / (2 + self.gate - score)
-        return CEILING - 1 / (2 + score - CEILING) if score > CEILING - 1 else score
+
+def _confined(score: float) -> float:
+    """Bent near the floor and the ceiling, so as to stay between them."""
+    if score < FLOOR + 1:
+        return FLOOR + 1 / (2 + FLOOR - score)
+    return CEILING - 1 / (2 + score - CEILING) if score > CEILING - 1 else score
 
 
 def screen(first: Linear, features: Features, corrections: Weights | None = None) -> tuple[float, float]:
