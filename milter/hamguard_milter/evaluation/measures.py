@@ -75,7 +75,7 @@ def in_words(measures: Measures) -> list[tuple[str, str]]:
         note = " (the budget)" if fpr == measures.max_fpr else ""
         rows.append((f"Missed at {percent(fpr)} FP{note}", percent(missed)))
     if measures.untrained:
-        rows.append(("Delivered before the first model", f"{measures.untrained:,}"))
+        rows.append(("Came before the first model", f"{measures.untrained:,}"))
     if measures.unreadable:
         rows.append(("Skipped as unreadable", f"{measures.unreadable:,}"))
     return rows

@@ -12,7 +12,6 @@ from hamguard_learner.errors import HamguardError
 from hamguard_learner.features.encoder import Encoder
 from hamguard_learner.features.meaning import Meaning
 from hamguard_learner.features.versions import FEATURE_VERSION
-from hamguard_learner.model.classifier import encoder_of
 from hamguard_learner.model.example import Example
 from hamguard_learner.model.starter import shipped
 from hamguard_learner.model.trained import Model
@@ -125,8 +124,7 @@ def _train(
         oldest = live.feature_version if live else 1
         version = oldest if oldest == FEATURE_VERSION else choose_feature_version(db, oldest)
     update_features(store, options.extractor(version))
-    # A node that lacks the encoder can still train on the meanings that other nodes have stored.
-    encoder_id = encoder.id if encoder else encoder_of(live.classifier) if live else None
+    encoder_id = encoder.id if encoder else None
     examples: list[Example] = []
     fresh: set[int] = set()
     with store.reading() as db:
