@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks.filters import Judged, Mail
 from benchmarks.measuring import BUDGET, encoder_folder, index_file, listed, print_table
 from benchmarks.peers import leave_the_network, measure
-from benchmarks.starter import junks, sources
+from benchmarks.starter import LEFT_OUT, junks, sources
 from hamguard_learner.mail.mailboxes import read_index
 from hamguard_learner.model.ranking import auc_error
 from hamguard_learner.model.starter import shipped
@@ -45,7 +45,7 @@ def main() -> None:
 
 
 def day_one(data: Path) -> None:
-    """No filter has labels. The lists are judged by a starter built without any of the four."""
+    """No filter has labels. Each list is judged by a starter that was built without it."""
     posts = [each for name in LISTS for each in listed(data / f"{name}.index")]
     kinds = {
         "Phishing caught": evenly(untuned(data / "phishing.index")),
@@ -61,12 +61,18 @@ def day_one(data: Path) -> None:
         verdicts = iter(junked)
         return [name, *(f"{sum(islice(verdicts, len(kind))) / len(kind):.1%}" for kind in kinds.values())]
 
+    def by_starters(groups: Sequence[Sequence[str]]) -> list[bool]:
+        judge = {}
+        for group in filter(set(LISTS).intersection, groups):
+            starter = build(
+                [path for name, paths in sources(data).items() if name not in group for path in paths]
+            )
+            judge |= dict.fromkeys(group, starter)
+        return [junks(judge.get(each.path.parent.name, shipped()), each.sent()) for each in mail]
+
     def rows() -> Iterator[list[str]]:
-        unseen = build([path for name, paths in sources(data).items() if name not in LISTS for path in paths])
-        listed_posts = set(posts)
-        yield row(
-            "hamguard", [junks(unseen if each in listed_posts else shipped(), each.sent()) for each in mail]
-        )
+        yield row("hamguard", by_starters(LEFT_OUT))
+        yield row("hamguard, built without any of the four lists", by_starters([LISTS]))
         for result in measure(PEERS[:2], [], mail):
             yield row(result.name, [junked for _, junked in result.judged])
 

@@ -26,7 +26,7 @@ MAX_HELD_OUT = 60_000
 """How many scores of each class, fair or not, are kept."""
 _MIN_WINDOW = 2500
 _TAIL = 10
-_USUAL_FPR, _USUAL_SLOPE = 0.012, 1.3
+_USUAL_FPR, _USUAL_SLOPE = 0.014, 1.3
 """A young model scores this share of ham above 0, and e times less with each such step. Measured on draws of
 50 to 500 labels from the corpus's training part."""
 _USUAL_WEIGHT = 3

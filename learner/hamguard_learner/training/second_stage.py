@@ -24,8 +24,10 @@ from hamguard_learner.training.voters import nearest_the_boundary
 
 MAX_EXEMPLARS = 2000
 """Solving for these takes a fraction of a second, and comparing a message with them about 0.2 ms."""
-RIDGE = 0.3
+RIDGE, OVERSHOOT = 0.3, 3.3
 """From cross-validation on the corpus's training part."""
+_LARGEST_ERROR = 10.0
+"""A larger error of the first stage is more likely a wrong label."""
 MIN_HARD_HAM = 100
 """At a small site theta is raised until so much ham is hard, as its first stage is wrong more often."""
 MIN_KNOWN = 30
@@ -80,10 +82,10 @@ def add_second_stage(
 def meaning_share(labels: int, ordered: bool) -> float:
     """The meaning's share of a doubtful score; the words have the rest.
 
-    Words need more labels than meaning does, and go out of date sooner. On the corpus's training part, a half
-    was best with 200 labels or in date order, and 0.3 with 3,000 shuffled.
+    Words need more labels than meaning does, and go out of date sooner. On the corpus's training part, 0.3
+    was best with 200 labels or in date order, and 0.15 with 3,000 shuffled.
     """
-    return 0.5 if ordered else float(np.interp(np.log(labels), np.log([200, 3000]), [0.5, 0.3]))
+    return 0.3 if ordered else float(np.interp(np.log(labels), np.log([200, 3000]), [0.3, 0.15]))
 
 
 def _usual_signals(of_ham: list[Signals]) -> Signals:
@@ -115,8 +117,10 @@ def _fit_meaning(
     rows = rows[nearest_the_boundary(screened.scores[rows], data.spam[rows], MAX_EXEMPLARS)]
     exemplars = Exemplars.of([(data.keys[row], data.spam[row], meanings[row]) for row in rows.tolist()])
     system = kernel(exemplars.directions @ exemplars.directions.T)
-    system[np.diag_indices(len(rows))] += RIDGE / (
-        data.weights[rows] * utility_weights(exemplars.spam, utility)
-    )
-    targets = np.where(exemplars.spam, TYPICAL_MARGIN, -TYPICAL_MARGIN).astype(np.float32)
+    importance = data.weights[rows] * utility_weights(exemplars.spam, utility)
+    system[np.diag_indices(len(rows))] += RIDGE / importance
+    # Each target overshoots by the first stage's error, so the meaning speaks loudest where words mislead.
+    ideal = np.where(exemplars.spam, TYPICAL_MARGIN, -TYPICAL_MARGIN)
+    errors = np.clip(ideal - screened.scores[rows], -_LARGEST_ERROR, _LARGEST_ERROR)
+    targets = (ideal + OVERSHOOT * errors).astype(np.float32)
     return meanings[rows[0]].encoder, exemplars, solve(system, targets, assume_a="pos")

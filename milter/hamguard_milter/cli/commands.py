@@ -11,7 +11,6 @@ import typer
 from hamguard_milter.cli import (
     allow_block,
     compare,
-    config,
     encoder,
     evaluate,
     explain,
@@ -65,4 +64,4 @@ app.add_typer(models.app, name="models")
 app.add_typer(encoder.app, name="encoder")
 app.add_typer(allow_block.app, name="rules")
 app.add_typer(tokens.app, name="token")
-app.add_typer(config.app, name="config")
+app.add_typer(operations.config, name="config")

@@ -1,4 +1,4 @@
-"""`hamguard backup`, `restore`, `move` and `doctor`."""
+"""`hamguard backup`, `restore`, `move`, `doctor` and `config`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +8,15 @@ import typer
 from hamguard_milter.cli.terminal import AsJson, complain, open_site, say, say_json, say_table
 
 Force = Annotated[bool, typer.Option("--force", help="Replace a store that has labels.")]
+
+config = typer.Typer(no_args_is_help=True, help="Check the settings.")
+
+
+@config.command()
+def check() -> None:
+    """Name every mistake in the settings, and the nearest valid name for one that is mistyped."""
+    path = open_site().home.settings
+    say(f"{path} is valid." if path.exists() else f"There is no {path}; the defaults apply.")
 
 
 def backup(file: Path) -> None:

@@ -122,7 +122,9 @@ def test_a_site_that_never_had_an_encoder_is_told_what_it_would_add_without_a_wa
     assert "encoder" not in [each.code for each in status.warnings]
 
 
-def test_good_text_around_a_spam_does_not_save_it(trained, site):
+def test_good_text_around_a_spam_does_not_save_it(trained, open_site):
+    site = open_site(model={"starter": False}, policy={"max_fpr": 0.03})
+
     def junked(label):
         mail = [
             padded(make_message(label, n), good_text(n, 2200), good_text(n + 50, 1500))
@@ -130,7 +132,7 @@ def test_good_text_around_a_spam_does_not_save_it(trained, site):
         ]
         return sum(judge(site, each).label == "spam" for each in mail)
 
-    assert junked("spam") >= 18
+    assert junked("spam") >= 24
     assert junked("ham") == 0
 
 

@@ -8,11 +8,11 @@ Inputs = Mapping[str, float]
 
 MEANING, VOTE, PASSAGE = "meaning", "vote", "passage"
 NEED_THE_ENCODER = MEANING, VOTE
-MEANING_UNIT = 10.0
+MEANING_UNIT = 20.0
 """The meaning's input is its lead over the words in these units, which makes it as large as the others."""
 
 PRIORS: Inputs = {
-    MEANING: 0.5 * MEANING_UNIT,  # A retrain sets this one: see `meaning_share`.
+    MEANING: 0.3 * MEANING_UNIT,  # A retrain sets this one: see `meaning_share`.
     VOTE: 1.0,
     PASSAGE: 1.0,
     # Chosen by judgement, as no public mail has these as they were at delivery. A site's labels move them.
