@@ -36,6 +36,7 @@ BOILERPLATE_RATIO = 5
 # Set, not fitted, and checked on the same mail. Contact forms set Reply-To, click trackers
 # rewrite links and people send photos, so those signals weigh least.
 SIGNALS = {
+    Signal.IMITATION: 3.0,
     Signal.COLLEAGUE_NAME: 3.0,
     Signal.NAME_HAS_ADDRESS: 3.0,
     Signal.MIXED_SCRIPTS: 3.0,

@@ -5,7 +5,7 @@ This module does not import SQLAlchemy, so code on the mail's path can use its t
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any, Literal
 
 from hamguard_learner.labels import Label
@@ -112,6 +112,9 @@ class Sample:
     raw_score: float | None
     model: int | None
     audit: bool
+    audit_odds: float
+    hideable: bool
+    overruled: bool
     suspicion: float | None
     label: Label | None
     labelled_at: datetime | None
@@ -127,8 +130,24 @@ class ReportedSample:
     id: int
     digest: str | None
     label: Label | None
+    sender: str
+    authenticated: bool
+    raw_score: float | None
     head: bytes | None
     """The first bytes of its features."""
+
+
+@dataclass(frozen=True, slots=True)
+class VerdictGroup:
+    """How many verdicts on labelled messages are alike in these respects."""
+
+    day: date
+    spam: bool
+    label: Label
+    audited: bool
+    """The label is an answer to the audit."""
+    audit_odds: float
+    count: int
 
 
 @dataclass(frozen=True, slots=True)

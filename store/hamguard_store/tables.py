@@ -13,6 +13,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    false,
 )
 
 from hamguard_store.columns import MailText, Moment, Serial
@@ -111,9 +112,14 @@ samples = Table(
     Column("authenticated", Boolean, nullable=False),
     Column("subject", MailText, nullable=False),
     Column("judged_spam", Boolean),  # the verdict given before any label was known
-    Column("raw_score", Double),  # at delivery, by `model`
+    Column("raw_score", Double),  # before any label was known; at delivery if `model` is set
     Column("model", Integer),
     Column("audit", Boolean, nullable=False),
+    # How many times likelier it was to be drawn for audit than mail that was delivered.
+    Column("audit_odds", Double, nullable=False, server_default="1"),
+    # Had it been junked, it might never have been labelled.
+    Column("hideable", Boolean, nullable=False, server_default=false()),
+    Column("overruled", Boolean, nullable=False, server_default=false()),  # junked by a near copy's report
     Column("suspicion", Double),
     Column("label", Text),
     Column("labelled_at", Moment),
@@ -159,7 +165,7 @@ labels = Table(
     Column("label", Text),  # null withdraws the reporter's earlier label
     Column("fair", Boolean, nullable=False),
     Column("reported", Boolean, nullable=False),  # given while a model was live
-    Column("correction", Boolean, nullable=False),  # counts towards the reporter's cap
+    Column("correction", Boolean, nullable=False),  # it contradicts the filter, and enough such are held
     Column("held", Boolean, nullable=False, index=True),
     Index("ix_labels_reporter", "reporter", "correction", "at"),
 )

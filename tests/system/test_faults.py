@@ -14,7 +14,7 @@ import psutil
 import pytest
 from sqlalchemy import func, select
 
-from hamguard_milter.admin.status import read_status
+from hamguard_milter.admin.status.summary import read_status
 from hamguard_milter.retrain.versions import list_versions, request_retrain
 from hamguard_store import tables
 from tests.mail import make_message
@@ -91,7 +91,7 @@ def test_kill_9_during_a_retrain_saves_no_model_and_a_server_takes_it_over(insta
         installation,
         "INSERT INTO models",
         "from hamguard_milter.retrain.job import retrain\n"
-        "retrain(site.store, site.settings.retrain, site.options, 'command')",
+        "retrain(site.store, site.settings.retrain, site.options, site.encoder, 'command')",
     )
     assert len(list_versions(site.store)) == 1
     with installation.serving("spamd") as server:

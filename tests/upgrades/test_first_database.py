@@ -12,7 +12,7 @@ import pytest
 
 from hamguard_milter.admin.search import find_verdicts
 from hamguard_milter.admin.sender_rules import list_rules
-from hamguard_milter.admin.status import read_status
+from hamguard_milter.admin.status.summary import read_status
 from hamguard_milter.admin.tokens import find_token
 from hamguard_milter.feedback.review import stored_message, waiting
 from hamguard_milter.live.senders import correspondent_key

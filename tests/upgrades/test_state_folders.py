@@ -9,7 +9,7 @@ import pytest
 from hamguard_learner.model.archive import unpack
 from hamguard_milter.admin.search import find_verdict, find_verdicts, was_recipient
 from hamguard_milter.admin.sender_rules import list_rules
-from hamguard_milter.admin.status import read_status
+from hamguard_milter.admin.status.summary import read_status
 from hamguard_milter.admin.tokens import find_token
 from hamguard_milter.feedback.reporters import forget
 from hamguard_milter.feedback.review import stored_message, waiting

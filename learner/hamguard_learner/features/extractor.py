@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 
 from hamguard_learner.features.origin import Origin
+from hamguard_learner.features.sender import Sender
 from hamguard_learner.features.sketch import MAX_TEXT, sketch
 from hamguard_learner.features.tricks import tricks
 from hamguard_learner.features.vector import Features
 from hamguard_learner.features.versions import FEATURE_VERSION, recipe_for
 from hamguard_learner.mail.body import excerpt, plain_letters, visible
 from hamguard_learner.mail.lookalikes import unmixed
-from hamguard_learner.mail.message import SCAN_BYTES, Mail, parse
+from hamguard_learner.mail.message import SCAN_BYTES, Mail, Parsed, parse
+from hamguard_learner.mail.old_filter import untagged
 
 MAX_OPENING = 800
 
@@ -24,16 +26,24 @@ class Extractor:
 
     def read(self, raw: bytes, origin: Origin = _NO_ORIGIN) -> tuple[Mail, Features]:
         """Takes any bytes. The features have the message's own signals, and no meaning yet."""
-        parsed = parse(raw, self.authserv_id, self.scan_bytes)
+        as_sent, parsed = self._parse(raw)
         mail, text = parsed.mail, excerpt(parsed.body.texts, MAX_TEXT)
         indices, passages = recipe_for(self.version)(parsed, origin).hashed()
         copies = sketch(text, f"{mail.sender} {mail.subject}" if text else mail.digest)
         opening = unmixed(f"{plain_letters(visible(mail.subject, set()))}\n{text[:MAX_OPENING]}")
-        return mail, Features(indices, copies, self.version, tricks(parsed), passages, opening=opening)
+        sender = Sender.of(mail.sender, mail.authenticated)
+        return as_sent, Features(
+            indices, copies, self.version, tricks(parsed), passages, None, opening, sender
+        )
 
     def features(self, raw: bytes, origin: Origin = _NO_ORIGIN) -> Features:
         return self.read(raw, origin)[1]
 
     def names(self, raw: bytes, origin: Origin = _NO_ORIGIN) -> dict[int, str]:
         """A printable phrase for each of the features, by its index."""
-        return recipe_for(self.version)(parse(raw, self.authserv_id, self.scan_bytes), origin).names()
+        return recipe_for(self.version)(self._parse(raw)[1], origin).names()
+
+    def _parse(self, raw: bytes) -> tuple[Mail, Parsed]:
+        """The header as it is, and the message as the features see it. Version 1 saw another filter's tag."""
+        parsed = parse(raw, self.authserv_id, self.scan_bytes)
+        return parsed.mail, untagged(parsed) if self.version > 1 else parsed

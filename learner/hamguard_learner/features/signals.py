@@ -21,6 +21,8 @@ class Signal(StrEnum):
     DOMAIN_HISTORY = "domain_history"
     NETWORK_HISTORY = "network_history"
 
+    IMITATION = "imitation"
+    """It is a near copy of good mail from a verified sender, and not from that sender."""
     COLLEAGUE_NAME = "colleague_name"
     NAME_HAS_ADDRESS = "name_has_address"
     REPLY_TO_ELSEWHERE = "reply_to_elsewhere"
@@ -32,6 +34,7 @@ class Signal(StrEnum):
 
 HISTORIES = Signal.SENDER_HISTORY, Signal.DOMAIN_HISTORY, Signal.NETWORK_HISTORY
 TRICKS = (
+    Signal.IMITATION,
     Signal.COLLEAGUE_NAME,
     Signal.NAME_HAS_ADDRESS,
     Signal.REPLY_TO_ELSEWHERE,

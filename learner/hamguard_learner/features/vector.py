@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from hamguard_learner.features.meaning import Meaning
 from hamguard_learner.features.passages import INDEX_BITS, Passages
+from hamguard_learner.features.sender import Sender
 from hamguard_learner.features.signals import Signals
 
 DIMENSION = 1 << INDEX_BITS
@@ -15,6 +16,7 @@ SKETCH_SIZE = 32
 SKETCH_BYTES = 4 * SKETCH_SIZE
 
 _NO_INDICES = np.empty(0, np.uint32)
+_NOBODY = Sender()
 _PAGES = np.arange(0, DIMENSION, 1 << 16, dtype=np.uint32)
 
 
@@ -33,6 +35,7 @@ class Features:
     """None unless an encoder has read the opening."""
     opening: str = ""
     """The subject and the start of the text, for an encoder. It is never stored."""
+    sender: Sender = _NOBODY
 
     def to_bytes(self) -> bytes:
         """The sketch, how many indices lie on each page of 65,536, their low 16 bits, and any passages."""
@@ -43,7 +46,7 @@ class Features:
 
     @classmethod
     def from_bytes(cls, data: bytes, version: int, signals: Signals, meaning: Meaning | None = None) -> Self:
-        """The version, the signals and the meaning are stored beside the bytes."""
+        """The version, the signals, the meaning and the sender are stored beside the bytes."""
         head = np.frombuffer(data, "<u4", SKETCH_SIZE + len(_PAGES))
         indices = _PAGES.repeat(head[SKETCH_SIZE:])
         indices |= np.frombuffer(data, "<u2", len(indices), head.nbytes)
@@ -52,6 +55,6 @@ class Features:
         return cls(indices, head[:SKETCH_SIZE].copy(), version, signals, passages, meaning)
 
     @classmethod
-    def sketch_only(cls, data: bytes) -> Self:
+    def sketch_only(cls, data: bytes, sender: Sender) -> Self:
         """From the first SKETCH_BYTES, which are enough to recognise a message but not to score it."""
-        return cls(_NO_INDICES, np.frombuffer(data, "<u4", SKETCH_SIZE), version=0)
+        return cls(_NO_INDICES, np.frombuffer(data, "<u4", SKETCH_SIZE), version=0, sender=sender)

@@ -24,6 +24,7 @@ MAX_RECIPIENTS = 50
 MAX_REFERENCES = 20
 
 _MESSAGE_ID = re.compile(rb"<([^<>\s]{1,250})>")
+_UNJUDGED = re.compile(rb"reason=(?:untrained|unscored)")
 _RIVAL_HEADERS = (b"x-spam-flag", b"x-spam-status", b"x-spam", b"x-spamd-result")
 _RIVAL_VERDICT = re.compile(rb"\s*(?:default:\s*)?(?:(yes|true)|no|false)\b", re.IGNORECASE)
 
@@ -47,6 +48,18 @@ class Mail:
     """What our own server found."""
     rival_spam: bool | None
     """The verdict in another filter's headers."""
+    our_header: bytes
+    """X-Hamguard, in a copy that was delivered."""
+
+    @property
+    def judged(self) -> bool:
+        """By its header, hamguard gave a verdict on it."""
+        return bool(self.our_header) and not _UNJUDGED.search(self.our_header)
+
+    @property
+    def filtered(self) -> bool:
+        """By its header, hamguard's verdict decided where it went."""
+        return self.judged and b"shadow=" not in self.our_header
 
     @property
     def authenticated(self) -> bool:
@@ -111,6 +124,7 @@ def _read_header(raw: bytes, authserv_id: str) -> tuple[Mail, Message, PyMailMet
         timestamps=_timestamps(fields),
         authentication=tuple(read_results(fields, authserv_id)),
         rival_spam=_rival_spam(fields),
+        our_header=first(fields, b"x-hamguard"),
     )
     return mail, message, decoded
 

@@ -8,12 +8,14 @@ Classifier = Cascade | Linear | TwoStage | RiskArea
 
 
 def decide(
-    classifier: Classifier, features: Features, corrections: Weights, refinements: Refinements
+    classifier: Classifier, features: Features, corrections: Weights | None, refinements: Refinements
 ) -> Decision:
     """`corrections` and `refinements` are what has been learned since training."""
     if isinstance(classifier, Cascade):
         return classifier.decide(features, corrections, refinements)
-    return classifier.decide(features.indices, dot(corrections, features.indices))
+    return classifier.decide(
+        features.indices, 0 if corrections is None else dot(corrections, features.indices)
+    )
 
 
 def encoder_of(classifier: Classifier) -> str | None:

@@ -21,10 +21,16 @@ class Example:
     """How long after arrival the label became known."""
     fair: bool = True
     """The message was labelled whatever its verdict, unlike a correction, so it may set the threshold."""
+    hideable: bool = False
+    """Had it been junked, it might never have been labelled, as when sync labels the mail that was read."""
     confirmed: bool = False
     """An administrator checked the label, so it is never discounted as noise."""
     reported: bool = False
     """The label was given while a model was live, so the message and its near copies must follow it."""
     served_score: float | None = None
     """The raw score that the model now learning from it gave at delivery."""
+    overruled: bool = False
+    """At delivery it was junked because a near copy had been reported."""
+    first_score: float | None = None
+    """The raw score that any model gave before the label was known."""
     sources: Sources = field(default_factory=dict)

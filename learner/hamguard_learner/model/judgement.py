@@ -30,6 +30,8 @@ class Judgement:
     """It reached a second stage that can learn from its meaning."""
     starter: bool = False
     """The starter had a say."""
+    unfamiliar: bool = False
+    """The model would junk it, but it resembles nothing that is labelled."""
 
     @property
     def spam(self) -> bool:
@@ -59,7 +61,10 @@ class Scale:
         """The raw score, moved across the threshold if the report says otherwise."""
         if report is None or report[1] == (raw > self.threshold):
             return raw
-        return self.threshold + (_OVERRIDE if report[1] else -_OVERRIDE)
+        return self.just_past(report[1])
+
+    def just_past(self, spam: bool) -> float:
+        return self.threshold + (_OVERRIDE if spam else -_OVERRIDE)
 
     def shown(self, raw: float) -> float:
         score = JUNK_SCORE + (raw - self.threshold) * self.slope(raw)

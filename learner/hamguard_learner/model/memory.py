@@ -1,13 +1,15 @@
-"""Recent reports, found again by digest or by a similar sketch."""
+"""Recent reports, found again by digest or by a similar sketch, and which near copies each one reaches."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hamguard_learner.features.signals import Signal
 from hamguard_learner.features.vector import SKETCH_SIZE, Features
 from hamguard_learner.model.archive import Arrays
 from hamguard_learner.model.example import Example
@@ -17,6 +19,10 @@ NEAR = SKETCH_SIZE * 3 // 4
 """Sketches that agree in this many positions belong to near copies."""
 
 REPORT = np.dtype([("key", "<i8"), ("digest", "<u8"), ("sketch", "<u4", SKETCH_SIZE), ("spam", "?")])
+SOURCE = np.dtype([("domain", "<i8"), ("verified", "?"), ("first_score", "<f4")])
+"""Apart from REPORT, which the first release reads while a node is being upgraded."""
+_COPY = np.dtype([*SOURCE.descr, ("key", "<i8"), ("spam", "?"), ("likeness", "<i8")])
+_NO_COPIES = np.empty(0, _COPY)
 
 # Near copies differ in fewer positions than there are bands, so they always share a whole band.
 _BAND_SIZE = 3
@@ -32,23 +38,51 @@ def band_hashes(sketches: NDArray[np.uint32]) -> NDArray[np.uint64]:
     return bands.astype(np.uint64) @ _MULTIPLIERS
 
 
+class Recalled(NamedTuple):
+    report: tuple[int, bool] | None = None
+    """The key and label of the report that the message must follow."""
+    spared: float | None = None
+    """Set if only other senders' copies were reported as spam: what they scored before that was learned."""
+    imitation: bool = False
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Memory:
     reports: NDArray[np.void] = field(default_factory=lambda: np.empty(0, REPORT))
     """Rows of REPORT, oldest first."""
     index: NDArray[np.uint64] = field(default_factory=lambda: np.empty(0, np.uint64))
     """A sorted entry for each report's digest and for each of its bands."""
+    sources: NDArray[np.void] = field(default_factory=lambda: np.empty(0, SOURCE))
+    """A row of SOURCE for each report."""
+    has_originals: bool = field(init=False)
+    """It holds good mail from a verified sender."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(
+            self, "has_originals", bool(np.any(self.sources["verified"] & ~self.reports["spam"]))
+        )
 
     def to_arrays(self) -> Arrays:
-        return {"reports": self.reports.view(np.uint8), "index": self.index}
+        return {
+            "reports": self.reports.view(np.uint8),
+            "index": self.index,
+            "sources": self.sources.view(np.uint8),
+        }
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        return cls(arrays["reports"].view(REPORT), arrays["index"])
+        reports = arrays["reports"].view(REPORT)
+        sources = arrays["sources"].view(SOURCE) if "sources" in arrays else np.zeros(len(reports), SOURCE)
+        return cls(reports, arrays["index"], sources)
 
     def extended(self, examples: Sequence[Example]) -> Self:
-        rows = [(e.key, _digest_hash(e.digest), e.features.sketch, e.spam) for e in examples[-CAPACITY:]]
-        added = np.array(rows, REPORT)
+        examples = examples[-CAPACITY:]
+        added = np.array(
+            [(e.key, _digest_hash(e.digest), e.features.sketch, e.spam) for e in examples], REPORT
+        )
+        sources = [
+            (*e.features.sender, math.inf if e.first_score is None else e.first_score) for e in examples
+        ]
         dropped = max(len(self.reports) + len(added) - CAPACITY, 0)
         kept = self.reports[dropped:]
         index = self.index[self.index & _ROW >= dropped] - np.uint64(dropped) if dropped else self.index
@@ -56,31 +90,87 @@ class Memory:
         numbers = np.arange(len(kept), len(kept) + len(added), dtype=np.uint64)
         entries = np.sort(hashes & ~_ROW | numbers[:, None], axis=None)
         reports = np.frombuffer(b"".join([kept.data, added.data]), REPORT)
-        return type(self)(reports, np.insert(index, index.searchsorted(entries), entries))
+        index = np.insert(index, index.searchsorted(entries), entries)
+        return type(self)(reports, index, np.concatenate([self.sources[dropped:], np.array(sources, SOURCE)]))
 
-    def recall(self, features: Features, digest: str) -> tuple[int, bool] | None:
-        """The key and label of the report that this message must follow, if there is one."""
+    @property
+    def spam_sketches(self) -> NDArray[np.uint32]:
+        return self.reports["sketch"].compress(self.reports["spam"], axis=0)
+
+    def recall(self, features: Features, digest: str) -> Recalled:
+        """A report reaches near copies from the same sender, or from unverified ones.
+
+        Phishing copies real mail, so a verified sender neither lends its good name nor answers for others.
+        """
+        copies = self._copies(features, _digest_hash(digest))
+        if not len(copies):
+            return Recalled()
+        sender, spam = features.sender, copies["spam"]
+        same_domain = copies["domain"] == sender.domain
+        genuine = ~spam & copies["verified"]
+        if sender.verified:
+            reaching = same_domain & (copies["verified"] | ~spam)
+        else:
+            reaching = ~genuine & (same_domain if (same_domain & ~genuine).any() else True)
+        reaching |= copies["likeness"] > SKETCH_SIZE
+        imitation = bool(genuine.any() and not (genuine & reaching).any())
+        if reaching.any():
+            return Recalled(_deciding(copies[reaching]), imitation=imitation)
+        if not spam.any():
+            return Recalled(imitation=imitation)
+        # Only a verified sender comes this far. Being verified is worth nothing to a stranger whose text is
+        # known to be somebody else's, or to a mailing that takes a new verified domain for each copy.
+        stranger = features.signals.get(Signal.DOMAIN_HISTORY, 0.0) >= 0
+        if stranger and imitation:
+            return Recalled(_deciding(copies[spam]), imitation=True)
+        if stranger and len(np.unique(copies["domain"][spam & copies["verified"]])) > 1:
+            return Recalled()
+        return Recalled(spared=float(copies["first_score"][spam].min()), imitation=imitation)
+
+    def _copies(self, features: Features, digest_hash: np.uint64) -> NDArray[np.void]:
+        """The reports on this message and its near copies, as rows of _COPY, newest first."""
         if not len(self.reports):
-            return None
-        digest_hash = _digest_hash(digest)
+            return _NO_COPIES
         hashes = np.append(digest_hash, band_hashes(features.sketch))
         starts = self.index.searchsorted(hashes & ~_ROW).tolist()
         ends = self.index.searchsorted(hashes | _ROW, "right").tolist()
         if starts == ends:
-            return None
+            return _NO_COPIES
         buckets = [self.index[max(a, b - _BUCKET_LIMIT) : b] for a, b in zip(starts, ends, strict=True)]
-        found = self.reports.take(np.sort(np.concatenate(buckets) & _ROW)[::-1].astype(np.intp))
-        likeness = (found["sketch"] == features.sketch).sum(axis=1)
-        likeness[found["digest"] == digest_hash] = SKETCH_SIZE + 1
-        best = int(likeness.argmax())
-        if likeness[best] < NEAR:
-            return None
-        # Junking good mail is the costly mistake, so a later ham report on any near copy outranks spam.
-        if found["spam"][best] and likeness[best] < SKETCH_SIZE:
-            rescues = np.flatnonzero((likeness[:best] >= NEAR) & ~found["spam"][:best])
-            best = int(rescues[0]) if len(rescues) else best
-        return int(found["key"][best]), bool(found["spam"][best])
+        rows = np.unique(np.concatenate(buckets) & _ROW)[::-1].astype(np.intp)
+        found, copies = self.reports.take(rows), np.empty(len(rows), _COPY)
+        copies[list(SOURCE.names or ())] = self.sources.take(rows)
+        copies["key"], copies["spam"] = found["key"], found["spam"]
+        copies["likeness"] = (found["sketch"] == features.sketch).sum(axis=1)
+        copies["likeness"][found["digest"] == digest_hash] = SKETCH_SIZE + 1
+        return copies.compress(copies["likeness"] >= NEAR)
+
+
+def _deciding(copies: NDArray[np.void]) -> tuple[int, bool]:
+    """The nearest. But junking good mail is the costly mistake, so a later ham report outranks spam."""
+    best = int(copies["likeness"].argmax())
+    if copies["spam"][best] and copies["likeness"][best] < SKETCH_SIZE:
+        rescues = np.flatnonzero(~copies["spam"][:best])
+        best = int(rescues[0]) if len(rescues) else best
+    return int(copies["key"][best]), bool(copies["spam"][best])
 
 
 def _digest_hash(digest: str) -> np.uint64:
     return np.uint64(int.from_bytes(hashlib.blake2b(digest.encode(), digest_size=8).digest()))
+
+
+class Mailings:
+    """Groups near copies as they come."""
+
+    def __init__(self) -> None:
+        self._firsts: dict[int, tuple[int, NDArray[np.uint32]]] = {}
+
+    def add(self, example: Example) -> int:
+        """The key of the first of its near copies, or 0 if it is the first."""
+        sketch = example.features.sketch
+        bands = band_hashes(sketch).tolist()
+        for key, other in filter(None, map(self._firsts.get, bands)):
+            if np.count_nonzero(other == sketch) >= NEAR:
+                return key
+        self._firsts.update(dict.fromkeys(bands, (example.key, sketch)))
+        return 0

@@ -6,14 +6,15 @@ import numpy as np
 from river import drift
 
 from hamguard_learner.model.adapting import Adapting
-from hamguard_learner.model.calibration import Calibration, HeldOut, Scores, calibrate, held_out, latest
 from hamguard_learner.model.cascade.history import History, Sources
 from hamguard_learner.model.classifier import encoder_of
 from hamguard_learner.model.example import Example
-from hamguard_learner.model.memory import Memory
+from hamguard_learner.model.memory import Mailings, Memory
 from hamguard_learner.model.scorer import Layer
 from hamguard_learner.model.stages import Decision
 from hamguard_learner.model.starter import Blend
+from hamguard_learner.model.threshold.calibration import Calibration
+from hamguard_learner.model.threshold.held_out import HeldOut, Scores, held_out, latest
 from hamguard_learner.model.trained import Model
 
 _BASELINE = 1000
@@ -32,13 +33,16 @@ class OnlineLearner:
         self._memory = Memory()
         self._reports: list[Example] = []
         self._sources: list[tuple[Sources, bool]] = []
-        self._held_out = model.held_out
+        self._held_out = model.held_out.copy()
+        self._held_out["spared"] &= use_starter
         self._scored: dict[int, tuple[Example, Scores]] = {}
         self._discarded: set[int] = set()
+        self._mailings = Mailings()
         self._trained_rows = {key: row for row, key in enumerate(model.held_out["key"].tolist())}
         self._detector = drift.binary.HDDMA(two_sided_test=False)
+        self._threshold = model.calibrate(model.held_out, model.max_fpr).threshold
         recent = model.held_out.compress(model.held_out["fair"])[-_BASELINE:]
-        for error in ((recent["score"] > 0) != recent["spam"]).tolist():
+        for error in ((recent["score"] > self._threshold) != recent["spam"]).tolist():
             self._detector.update(error)
 
     def learn(self, example: Example) -> None:
@@ -63,11 +67,11 @@ class OnlineLearner:
     def calibrations(self, max_fpr: float) -> tuple[Calibration, Calibration]:
         """For mail that the encoder has read, and for mail that it has not."""
         rows, weight = self._current_rows(), self._blend.weight
-        full = calibrate(rows, max_fpr, weight, first_format=self._model.first_format)
+        full = self._model.calibrate(rows, max_fpr, weight)
         if encoder_of(self._model.classifier) is None:
             return full, full
         # A node with the encoder judges plain cases without it, so this threshold must keep both budgets.
-        return full, calibrate(rows, max_fpr, weight, bare=True, at_least=full.threshold)
+        return full, self._model.calibrate(rows, max_fpr, weight, bare=True, at_least=full.threshold)
 
     def layer(self, max_fpr: float, reject_fpr: float | None = None) -> Layer:
         if self._reports:
@@ -83,7 +87,9 @@ class OnlineLearner:
 
     def _reject_threshold(self, reject_fpr: float) -> float | None:
         """On the site's own score, since the starter never rejects."""
-        strict = [calibrate(self._current_rows(), reject_fpr, bare=bare) for bare in (False, True)]
+        strict = [
+            self._model.calibrate(self._current_rows(), reject_fpr, bare=bare) for bare in (False, True)
+        ]
         supported = all(each.bound <= reject_fpr for each in strict)
         return max(each.threshold for each in strict) if supported else None
 
@@ -96,9 +102,15 @@ class OnlineLearner:
             score, bare = served, served + bare - score
         if math.isfinite(score):
             self._discarded.add(example.key)
-            self._scored[example.key] = example, Scores(score, bare, self._blend.opinion(example.features))
+            mailing = 0 if example.spam else self._mailings.add(example)
+            opinion = self._blend.opinion(example.features)
+            spared = example.spam and self._model.caution.spares(
+                example.features, score, self._blend, self._model.frequencies[0]
+            )
+            scores = Scores(score, bare, opinion, mailing, example.overruled, spared)
+            self._scored[example.key] = example, scores
         if example.fair:
-            self._detector.update((score > 0) != example.spam)
+            self._detector.update((score > self._threshold) != example.spam)
             self.drifting |= self._detector.drift_detected
 
     def _current_rows(self) -> HeldOut:

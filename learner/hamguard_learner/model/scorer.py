@@ -1,27 +1,30 @@
 """Judging mail: with a model and what has been learned since it was trained, or else with the starter."""
 
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from hamguard_learner.features.signals import Signals
+from hamguard_learner.features.signals import Signal, Signals
 from hamguard_learner.features.vector import Features
 from hamguard_learner.model.archive import Arrays, Buffer, CorruptArchive, pack, unpack
-from hamguard_learner.model.calibration import Calibration
 from hamguard_learner.model.cascade.exemplars import Exemplars
 from hamguard_learner.model.cascade.history import History, Sources, history_signals
 from hamguard_learner.model.cascade.inputs import MEANING
 from hamguard_learner.model.cascade.stages import Cascade, Refinements
+from hamguard_learner.model.caution import Sketches
 from hamguard_learner.model.classifier import decide
 from hamguard_learner.model.judgement import Explanation, Judgement, Scale, strongest_first
-from hamguard_learner.model.memory import Memory
+from hamguard_learner.model.memory import Memory, Recalled
 from hamguard_learner.model.stages import TYPICAL_MARGIN, Decision, RiskArea, Weights
 from hamguard_learner.model.starter import Blend, Starter
+from hamguard_learner.model.threshold.calibration import Calibration
 from hamguard_learner.model.trained import Model
 
 STARTER = "starter"
 """The name of its stage, and of its share in an explanation."""
+UNFAMILIAR = "unfamiliar"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -38,8 +41,10 @@ class Layer:
     history: History = field(default_factory=History)
 
     def to_bytes(self) -> bytes:
-        meta = {"kind": "layer", "calibration": asdict(self.calibration), "reject": self.reject_threshold}
-        second = {"bare": asdict(self.bare), "refinements": self.refinements.weights}
+        full = asdict(self.calibration)
+        # The first release reads these three, and refuses a calibration with more than its own fields.
+        meta = {"kind": "layer", "calibration": dict(list(full.items())[:7]), "reject": self.reject_threshold}
+        second = {"full": full, "bare": asdict(self.bare), "refinements": self.refinements.weights}
         arrays = {"weights": self.weights} | self.memory.to_arrays()
         for prefix, part in ("exemplars.", self.refinements.exemplars), ("history.", self.history):
             arrays |= {prefix + name: array for name, array in asdict(part).items()}
@@ -58,7 +63,7 @@ class Layer:
         return cls(
             arrays["weights"],
             Memory.from_arrays(arrays),
-            Calibration(**meta["calibration"]),
+            Calibration(**meta.get("full", meta["calibration"])),
             Calibration(**meta.get("bare", meta["calibration"])),
             meta["reject"],
             Refinements(meta.get("refinements", {}), Exemplars(**under("exemplars."))),
@@ -77,33 +82,55 @@ class Scorer:
             Scale(each.threshold, (ham, spam)) for each in (layer.calibration, layer.bare)
         )
 
-    def history(self, sources: Sources) -> Signals:
-        return history_signals(sources, self.model.history, self.layer.history)
+    def history(self, sources: Sources, features: Features, digest: str) -> Signals:
+        """What the site's labels say of the message's sender, and of its text."""
+        history = history_signals(sources, self.model.history, self.layer.history)
+        return {**history, **_imitation(self.layer.memory, features, digest)}
 
     def judge(self, features: Features, digest: str) -> Judgement:
-        return self._judgement(features, self._decide(features), self.layer.memory.recall(features, digest))
+        recalled = self.layer.memory.recall(features, digest)
+        return self._judgement(features, self._decide(features, recalled), recalled.report)
 
     def explain(self, features: Features, digest: str) -> Explanation:
-        decision, report = self._decide(features), self.layer.memory.recall(features, digest)
+        recalled = self.layer.memory.recall(features, digest)
+        decision, report = self._decide(features, recalled), recalled.report
         share, classifier = self._starter_share(features), self.model.classifier
         additions = {STARTER: share}
         if isinstance(classifier, Cascade):
             weights = self.layer.refinements.weights or classifier.weights
             additions |= {name: weights[name] * value for name, value in decision.inputs.items()}
         slope = self._scale(decision).slope(decision.raw + share)
+        points = {name: slope * added for name, added in additions.items() if added}
+        judgement = self._judgement(features, decision, report)
+        if judgement.unfamiliar:
+            points[UNFAMILIAR] = judgement.score - self._scale(decision).shown(decision.raw + share)
         return Explanation(
-            self._judgement(features, decision, report),
+            judgement,
             strongest_first(features.indices, slope, decision.weights, self.layer.weights),
-            {name: slope * added for name, added in additions.items() if added},
+            points,
             report and report[0],
             self._neighbours(features, decision),
         )
 
-    def _decide(self, features: Features) -> Decision:
-        return decide(self.model.classifier, features, self.layer.weights, self.layer.refinements)
+    def _decide(self, features: Features, recalled: Recalled) -> Decision:
+        classifier = self.model.classifier
+        decision = decide(classifier, features, self.layer.weights, self.layer.refinements)
+        if recalled.spared is None:
+            return decision
+        # Its words were learned from another sender's copy, so it scores no more than before they were.
+        as_trained = decide(classifier, features, None, Refinements())
+        return decision._replace(raw=min(decision.raw, as_trained.raw, recalled.spared))
 
     def _starter_share(self, features: Features) -> float:
-        return self.starter_weight * self._blend.opinion(features)
+        return self.starter_weight and self.starter_weight * self._blend.opinion(features)
+
+    def _is_unfamiliar(self, features: Features, decision: Decision) -> bool:
+        ham_counts = self.model.frequencies[0]
+        return self.model.caution.spares(features, decision.raw, self._blend, ham_counts, self._reported_spam)
+
+    @cached_property
+    def _reported_spam(self) -> Sketches:
+        return self.layer.memory.spam_sketches
 
     def _scale(self, decision: Decision) -> Scale:
         return self._full if MEANING in decision.inputs else self._bare
@@ -115,16 +142,18 @@ class Scorer:
         blended = decision.raw + share
         served, limit = scale.following(report, blended), self.layer.reject_threshold
         overridden = served != blended
+        unfamiliar = report is None and served > scale.threshold and self._is_unfamiliar(features, decision)
         # One user's report is never enough to bounce mail.
         reject = limit is not None and decision.raw > limit and served > scale.threshold and not overridden
         return Judgement(
             served - share,
-            scale.shown(served),
+            scale.shown(scale.just_past(spam=False) if unfamiliar else served),
             decision.stage,
             overridden,
-            reject,
+            reject and not unfamiliar,
             doubtful=bool(decision.inputs),
             starter=self.starter_weight > 0,
+            unfamiliar=unfamiliar,
         )
 
     def _neighbours(self, features: Features, decision: Decision) -> list[tuple[int, bool]]:
@@ -148,16 +177,16 @@ class StarterScorer:
     def __init__(self, starter: Starter, memory: Memory) -> None:
         self._starter, self._memory = starter, memory
 
-    def history(self, sources: Sources) -> Signals:
-        return {}
+    def history(self, sources: Sources, features: Features, digest: str) -> Signals:
+        return _imitation(self._memory, features, digest)
 
     def judge(self, features: Features, digest: str) -> Judgement:
         raw = self._starter.score(features)
-        served = self._SCALE.following(self._memory.recall(features, digest), raw)
+        served = self._SCALE.following(self._memory.recall(features, digest).report, raw)
         return Judgement(served, self._SCALE.shown(served), STARTER, served != raw, starter=True)
 
     def explain(self, features: Features, digest: str) -> Explanation:
-        starter, report = self._starter, self._memory.recall(features, digest)
+        starter, report = self._starter, self._memory.recall(features, digest).report
         slope = self._SCALE.slope(starter.score(features))
         return Explanation(
             self.judge(features, digest),
@@ -165,3 +194,10 @@ class StarterScorer:
             {name: slope * added for name, added in starter.additions(features).items() if added},
             report and report[0],
         )
+
+
+def _imitation(memory: Memory, features: Features, digest: str) -> Signals:
+    """Not known until a verified sender's mail has been labelled."""
+    return (
+        {Signal.IMITATION: float(memory.recall(features, digest).imitation)} if memory.has_originals else {}
+    )

@@ -25,7 +25,9 @@ SPARED = -1.0
 _PASSAGE_ALLOWANCE = 0.5
 """As in a cascade, but smaller: from 0 up, it junked no more of the sources that were left out."""
 OUTGROWN = 1000
-"""With this many labels of each class, the starter has no say."""
+"""With this many labels of each class, the starter has a say only on unfamiliar mail."""
+THRESHOLD = 2.0
+"""For the sum of a site's score and the starter's whole opinion: a little past the starter's own."""
 _GAIN, _FIRMEST = 2.0, -7.0
 """A model of one mailbox takes much unfamiliar mail for spam, so the starter's score counts double, down to
 what just cancels a typical spam's. Tuned on sites drawn from single sources: see docs/starter.md."""
@@ -39,13 +41,13 @@ class Starter:
     """What each signal adds when it fires."""
     feature_version: int
 
-    def score(self, features: Features) -> float:
+    def score(self, features: Features, spared: float = SPARED) -> float:
         words = self.words.score(features.indices)
-        return words + sum(self._added_to(words, features).values())
+        return words + sum(self._added_to(words, features, spared).values())
 
     def additions(self, features: Features) -> dict[str, float]:
         """What its worst passage and each signal add to the score of the words."""
-        return self._added_to(self.words.score(features.indices), features)
+        return self._added_to(self.words.score(features.indices), features, SPARED)
 
     def to_bytes(self) -> bytes:
         indices = np.flatnonzero(self.words.weights).astype("<u4")
@@ -62,7 +64,7 @@ class Starter:
         weights[arrays["indices"]] = arrays["weights"]
         return cls(Linear(weights, meta["bias"]), meta["signals"], meta["features"])
 
-    def _added_to(self, words: float, features: Features) -> dict[str, float]:
+    def _added_to(self, words: float, features: Features, spared: float) -> dict[str, float]:
         signals, added = features.signals, {}
         if features.passages:
             worst = self.words.bias + features.passages.highest_score(features.indices, self.words.weights)
@@ -70,7 +72,7 @@ class Starter:
         # Phishing copies real notices word for word, so words alone cannot condemn a verified sender.
         verified = signals.get(Signal.DMARC_PASS) or signals.get(Signal.AUTHENTICATED)
         if verified and not any(map(signals.get, TRICKS)):
-            return added | {Signal.AUTHENTICATED: min(SPARED - words - sum(added.values()), 0.0)}
+            return added | {Signal.AUTHENTICATED: min(spared - words - sum(added.values()), 0.0)}
         return added | {name: weight * signals.get(name, 0) for name, weight in self.signals.items()}
 
 
@@ -93,14 +95,19 @@ class Blend:
         """The weight is 1 at a first model, and falls evenly as the smaller class grows."""
         classes = [[each.features for each in examples if each.spam == spam] for spam in (False, True)]
         labels = min(map(len, classes))
-        if starter is None or starter.feature_version != feature_version or labels >= OUTGROWN:
+        if starter is None or starter.feature_version != feature_version:
             return cls()
+        if labels >= OUTGROWN:
+            return cls(starter)
         ham, spam = (median(map(cls(starter).opinion, mail)) for mail in classes)
         return cls(starter, (OUTGROWN - labels) / (OUTGROWN - MIN_LABELS), (ham, spam))
 
     def opinion(self, features: Features) -> float:
         """What the starter adds to the site's score, before its weight."""
-        return max(_GAIN * self.starter.score(features), _FIRMEST) if self.starter else 0.0
+        if self.starter is None:
+            return 0.0
+        # It does not speak against a verified sender, but neither does it speak for one that reads like spam.
+        return max(_GAIN * self.starter.score(features, spared=0.0), _FIRMEST)
 
 
 @cache

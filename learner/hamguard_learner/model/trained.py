@@ -1,5 +1,6 @@
 """What a retrain produces and a server loads."""
 
+import math
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, Self
 
@@ -8,17 +9,19 @@ from numpy.typing import NDArray
 
 from hamguard_learner.features.versions import FEATURE_VERSION
 from hamguard_learner.model.archive import FORMAT_VERSION, Arrays, Buffer, CorruptArchive, pack, unpack
-from hamguard_learner.model.calibration import HELD_OUT, HeldOut
 from hamguard_learner.model.cascade.exemplars import Exemplars
 from hamguard_learner.model.cascade.history import History
 from hamguard_learner.model.cascade.stages import Cascade
+from hamguard_learner.model.caution import Caution
 from hamguard_learner.model.classifier import Classifier
 from hamguard_learner.model.stages import Linear, RiskArea, TwoStage
 from hamguard_learner.model.starter import Blend, Starter
+from hamguard_learner.model.threshold.calibration import Calibration, calibrate
+from hamguard_learner.model.threshold.held_out import HELD_OUT, HeldOut
 
 _SHAPES = {
     shape.__name__: shape
-    for shape in (Linear, TwoStage, RiskArea, Cascade, Exemplars, History, Blend, Starter)
+    for shape in (Linear, TwoStage, RiskArea, Cascade, Exemplars, History, Blend, Starter, Caution)
 }
 _FIRST_HELD_OUT = np.dtype(HELD_OUT.descr[:5])
 
@@ -36,14 +39,39 @@ class Model:
     """The features that it was trained on, and so must be given."""
     history: History = field(default_factory=History)
     blend: Blend = field(default_factory=Blend)
+    caution: Caution = field(default_factory=Caution)
     first_format: bool = False
     """The first release made it, and it keeps that release's threshold."""
+    max_fpr: float = 0.002
+    """The budget when it was trained. Drift is measured at that budget's threshold."""
+    hidden: float = 1.0
+    """The most good mail, as a share, that may have been junked and never labelled in the weeks before."""
+
+    def calibrate(
+        self,
+        rows: HeldOut,
+        max_fpr: float,
+        starter_weight: float = 0,
+        *,
+        bare: bool = False,
+        at_least: float = -math.inf,
+    ) -> Calibration:
+        """`rows` are its own held-out scores, with any that have come since."""
+        return calibrate(
+            rows,
+            max_fpr,
+            starter_weight,
+            hidden=self.hidden,
+            bare=bare,
+            first_format=self.first_format,
+            at_least=at_least,
+        )
 
     def to_bytes(self) -> bytes:
         arrays: Arrays = {"frequencies": self.frequencies, "held_out": self.held_out.view(np.uint8)}
         parts = {
             name: _describe(getattr(self, name), name, arrays)
-            for name in ("classifier", "history", "blend", "first_format")
+            for name in ("classifier", "history", "blend", "caution", "first_format", "max_fpr", "hidden")
         }
         meta = {"kind": "model", "features": self.feature_version, "typical": self.typical_scores}
         return pack(meta | {"parts": parts}, arrays, FORMAT_VERSION)

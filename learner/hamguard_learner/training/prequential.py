@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from hamguard_learner.arrays import Floats, Rows
 from hamguard_learner.model.adapting import Adapting
 from hamguard_learner.model.classifier import Classifier
-from hamguard_learner.model.noise import wrong_label_probabilities
 from hamguard_learner.model.stages import Decision
+from hamguard_learner.model.threshold.noise import wrong_label_probabilities
 from hamguard_learner.training.candidates import Candidate, decisions, fit
 from hamguard_learner.training.folds import FOLDS
 from hamguard_learner.training.learners import TrainingSet

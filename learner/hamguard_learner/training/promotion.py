@@ -7,9 +7,10 @@ import numpy as np
 
 from hamguard_learner.arrays import Flags, Floats, Rows
 from hamguard_learner.model.budget import interval
-from hamguard_learner.model.calibration import Calibration, HeldOut, window
 from hamguard_learner.model.example import MIN_LABELS
 from hamguard_learner.model.ranking import auc_error
+from hamguard_learner.model.threshold.calibration import Calibration
+from hamguard_learner.model.threshold.held_out import HeldOut, window
 from hamguard_learner.model.trained import Model
 from hamguard_learner.training.candidates import Candidate
 from hamguard_learner.training.prequential import fit_rows, prequential_scores, score_apart

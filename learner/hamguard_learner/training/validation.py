@@ -7,6 +7,7 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from hamguard_learner.arrays import Flags, Floats, Rows
+from hamguard_learner.model.threshold.held_out import window_size
 from hamguard_learner.training.candidates import CANDIDATES, DEFAULT, Candidate
 from hamguard_learner.training.folds import FOLDS
 from hamguard_learner.training.learners import CHUNK, TrainingSet
@@ -43,7 +44,10 @@ class Validation:
     description: str
 
 
-def validate(timeline: Timeline, max_fpr: float, jobs: int, progress: Progress) -> Validation:
+def validate(
+    timeline: Timeline, max_fpr: float, jobs: int, progress: Progress, *, censored: bool
+) -> Validation:
+    """`censored` says that the threshold must rest on ham that no verdict could have hidden."""
     start = _calibration_start(timeline)
     older, newer = _selection_rows(timeline, start, max_fpr), np.arange(start, len(timeline))
     choosing = timeline.has_both(older, _MIN_TO_CHOOSE) and timeline.has_both(newer)
@@ -73,6 +77,8 @@ def validate(timeline: Timeline, max_fpr: float, jobs: int, progress: Progress) 
             ", as the mail shows no time order," if choosing else ""
         )
     description = f"{choice}, then calibrated {method} on {len(newer):,}, each scored before it was learned."
+    if censored and any(e.fair and e.hideable for e in timeline.examples):
+        newer = _rescore_unhidden(winner, timeline, newer, max_fpr, scored, jobs)
     trials = [replace(trial, scores=trial.scores[trusted]) for trial in trials]
     return Validation(
         winner, scored.raw, scored.bare, newer, trials, timeline.spam[older][trusted], description
@@ -88,6 +94,20 @@ def _validate_forward(
         scored.raw[rows], scored.bare[rows] = prequential_scores(
             *fit_rows(winner, past, np.arange(rows[0]), scored.raw), timeline, rows
         )
+
+
+def _rescore_unhidden(
+    winner: Candidate, timeline: Timeline, calibrating: Rows, max_fpr: float, scored: Scored, jobs: int
+) -> Rows:
+    """Have the older ham that no verdict could have hidden calibrate too, scored by models of all other mail.
+
+    It is mostly a site's first import. As synced labels grow, all of it would be spent on the choice.
+    """
+    unhidden = np.flatnonzero([e.fair and not (e.spam or e.hideable) for e in timeline.examples])
+    older = np.setdiff1d(unhidden[-window_size(max_fpr) :], calibrating)
+    if len(older):
+        _cross_validate(winner, timeline, timeline.folds(older, FOLDS), scored, jobs)
+    return np.union1d(calibrating, older)
 
 
 def _cross_validate(

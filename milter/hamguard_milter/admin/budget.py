@@ -1,7 +1,7 @@
 """Changing the budget, and seeing first what others would have done."""
 
 from hamguard_learner.errors import HamguardError
-from hamguard_learner.model.calibration import Calibration
+from hamguard_learner.model.threshold.calibration import Calibration
 from hamguard_milter.config import MIN_BUDGET, Policy
 from hamguard_milter.live.publisher import Publisher
 from hamguard_store.database import Store

@@ -13,7 +13,7 @@ from typing import Literal
 
 from hamguard_learner.errors import HamguardError
 from hamguard_milter.admin.probes import is_answering
-from hamguard_milter.admin.status import read_status, spool_concerns
+from hamguard_milter.admin.status.summary import read_status, spool_concerns
 from hamguard_milter.config import MB, Address, ImapAccount, Settings, load_settings, with_overrides
 from hamguard_milter.feedback.spool import Spool
 from hamguard_milter.feedback.sync.login import log_in

@@ -10,11 +10,12 @@ from sqlalchemy import Connection
 from hamguard_learner.errors import NotFound
 from hamguard_learner.features.extractor import Extractor
 from hamguard_learner.features.origin import Origin
+from hamguard_learner.features.sender import Sender
 from hamguard_learner.features.signals import Signal
 from hamguard_learner.features.vector import Features
 from hamguard_learner.labels import Label, label_for
 from hamguard_learner.model.cascade.inputs import MEANING, PASSAGE, VOTE
-from hamguard_learner.model.scorer import STARTER
+from hamguard_learner.model.scorer import STARTER, UNFAMILIAR
 from hamguard_milter.envelope import Envelope
 from hamguard_milter.filter.pipeline import Pipeline
 from hamguard_milter.live.examples import features_of, from_stored
@@ -27,6 +28,7 @@ NAMING_SAMPLES = 5000
 _FRAGMENT = re.compile(r'(?:([\w-]+) )?(text|pattern) (".{4}")')
 _INPUTS = {
     STARTER: "the starter's opinion",
+    UNFAMILIAR: "it resembles no labelled mail, and the starter takes it for good",
     MEANING: "its meaning, beyond what its words say",
     VOTE: "the labelled messages nearest in meaning",
     PASSAGE: "a passage that is more like spam than the whole",
@@ -37,6 +39,7 @@ _INPUTS = {
     Signal.SENDER_HISTORY: "how this sender's mail was labelled",
     Signal.DOMAIN_HISTORY: "how this domain's mail was labelled",
     Signal.NETWORK_HISTORY: "how this network's mail was labelled",
+    Signal.IMITATION: "whether it copies another sender's good mail",
     Signal.COLLEAGUE_NAME: "whether From borrows a colleague's name",
     Signal.NAME_HAS_ADDRESS: "whether the display name holds another address",
     Signal.REPLY_TO_ELSEWHERE: "whether replies go to another domain",
@@ -106,6 +109,7 @@ def explain_verdict(store: Store, pipeline: Pipeline, verdict_id: str) -> Explai
         features = features_of(db, sample, stored, extractor) if sample else from_stored(stored)
         if features.version != extractor.version:
             return explained  # Features of another version would not give the model's real score.
+        features = replace(features, sender=Sender.of(row.sender, row.authenticated))
         origin = Origin(row.client_address, row.helo)
         if message := samples.message(db, sample.id) if sample else None:
             names = extractor.names(message, origin)

@@ -31,7 +31,7 @@ def evaluate(
         typer.Option(
             metavar="N",
             help="Start by training on the first N messages. "
-            "Default: two thirds; none in a replay; a third with --corrections-only.",
+            "Default: two thirds; none in a replay; a third with --corrections-only or --rescue.",
         ),
     ] = None,
     judge_from: Annotated[
@@ -46,8 +46,17 @@ def evaluate(
     corrections_only: Annotated[
         bool, typer.Option("--corrections-only", help="Replay: label only mistakes and the audit sample.")
     ] = False,
+    rescue: Annotated[
+        float | None,
+        typer.Option(
+            metavar="RATE",
+            help="Replay: the share of junked good mail that is rescued. No other junk is labelled.",
+        ),
+    ] = None,
     noise: Annotated[float, typer.Option(metavar="RATE", help="The share of labels that are wrong.")] = 0.0,
-    seed: Annotated[int, typer.Option(metavar="N", help="For --share, --noise and the audit sample.")] = 0,
+    seed: Annotated[
+        int, typer.Option(metavar="N", help="For --share, --rescue, --noise and the audit sample.")
+    ] = 0,
     scores: Annotated[Path | None, typer.Option(metavar="OUT", help="Write `score --json` lines.")] = None,
     report: Annotated[Path | None, typer.Option(metavar="OUT.html", help="Write a page of charts.")] = None,
     as_json: AsJson = False,
@@ -60,7 +69,7 @@ def evaluate(
     home = Home.from_environment()
     settings = load_settings(home)
     mail = read_index(index, settings.limits.message_bytes)
-    feedback = Feedback(delay, share, corrections_only, noise, seed)
+    feedback = Feedback(delay, share, corrections_only, noise, seed, rescue)
     labels = [label for label, _ in mail.lines]
     plan = Plan.of(labels, feedback, replay=replay, train=train, judge_from=judge_from)
     _check_outputs(index, [path for path in (scores, report) if path])

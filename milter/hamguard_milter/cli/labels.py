@@ -37,7 +37,7 @@ def learn(
     """Record labels. A PATH is a message, an mbox, a Maildir, a folder of messages, or -."""
     from hamguard_learner.mail.mailboxes import Entry, read_index, read_path
     from hamguard_milter.feedback.importing import ImportCounts, import_labels
-    from hamguard_milter.feedback.record import Outcome
+    from hamguard_milter.feedback.record import Outcome, reporter_name
 
     if not (ham or spam or index):
         raise HamguardError("Name something to learn: --ham PATH, --spam PATH or --index FILE.")
@@ -63,7 +63,10 @@ def learn(
         finally:
             live = site.publish()
     said = [f"{counts.outcomes[kind]} {kind}" for kind in (Outcome.NEW, Outcome.CHANGED, Outcome.REPEATED)]
+    said += [f"{held} held"] if (held := counts.outcomes[Outcome.HELD]) else []
     say(f"{', '.join(said)}, {counts.unreadable} unreadable")
+    if held:
+        _say_held(site.store, only=reporter_name(reporter))
     if live.lacking:
         say(live.lacking)
     if not counts.outcomes:
@@ -81,16 +84,23 @@ def review(
     trust: Annotated[
         str | None, typer.Option(metavar="REPORTER", help="Count a reporter's held labels.")
     ] = None,
+    discard: Annotated[
+        str | None, typer.Option(metavar="REPORTER", help="Delete a reporter's held labels.")
+    ] = None,
     limit: Annotated[int, typer.Option(min=1, max=100_000, help="Rows of each list.")] = 50,
     as_json: AsJson = False,
 ) -> None:
-    """List suspect labels, disputed messages and the audit sample, or settle them."""
+    """List held and suspect labels, disputed messages and the audit sample, or settle them."""
     from hamguard_milter.feedback import reporters
 
     site = open_site()
     if show is not None:
         _show(site.store, show)
-    elif ham or spam or trust:
+    elif trust and discard:
+        raise HamguardError("Give --trust or --discard, not both.")
+    elif ham or spam or trust or discard:
+        if discard:
+            say(f"Deleted {discard}'s held labels on {reporters.discard(site.store, discard)} messages.")
         if trust:
             say(f"Counting {trust}'s labels on {reporters.trust(site.store, trust)} more messages.")
         if ham or spam:
@@ -131,6 +141,17 @@ def _confirm(recorder: "Recorder", ham: list[str], spam: list[str]) -> None:
     say(f"Confirmed {len(recorder.record(reports))} labels.")
 
 
+def _say_held(store: "Store", only: str | None = None) -> None:
+    from hamguard_milter.feedback.reporters import held_in_words
+    from hamguard_store.queries import labels
+
+    with store.reading() as db:
+        counts = labels.held_counts(db)
+    for reporter, count in counts.items():
+        if only in (None, reporter):
+            say(held_in_words(reporter, count))
+
+
 def _show(store: "Store", key: int) -> None:
     from hamguard_milter.feedback.review import stored_message
 
@@ -139,9 +160,9 @@ def _show(store: "Store", key: int) -> None:
 
 
 def _list_waiting(store: "Store", limit: int, as_json: bool) -> None:
-    from hamguard_milter.feedback.review import QUEUES, waiting
+    from hamguard_milter.feedback.review import QUEUES, held, waiting
 
-    rows = [row for queue in QUEUES for row in waiting(store, queue, limit)]
+    rows = [row for queue in QUEUES for row in waiting(store, queue, limit)] + held(store, limit)
     if as_json:
         say_json(rows)
     elif rows:
@@ -153,5 +174,6 @@ def _list_waiting(store: "Store", limit: int, as_json: bool) -> None:
             ],
         )
         say("Read one with --show SAMPLE, and settle it with --ham SAMPLE or --spam SAMPLE.")
+        _say_held(store)
     else:
         say("Nothing waits for review.")

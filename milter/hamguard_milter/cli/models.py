@@ -99,7 +99,7 @@ def rollback() -> None:
 
 
 def describe(version: "ModelVersion", as_json: bool) -> None:
-    from hamguard_milter.figures.rates import percent
+    from hamguard_milter.figures.rates import bound_in_words, percent
 
     report, calibration = version.report, version.report["calibration"]
     if as_json:
@@ -121,7 +121,7 @@ def describe(version: "ModelVersion", as_json: bool) -> None:
     say()
     say(report["validation"])
     say()
-    bound = f"{percent(calibration['bound'])}, with 95% confidence, from {calibration['ham']:,} ham"
+    bound = bound_in_words(calibration["bound"], calibration["ham"], calibration.get("not_shown", ""))
     condition = ", on a node that has the encoder" if report.get("encoder") else ""
     rows = [
         ("Winner", f"{report['winner']}, trained on {report['ham']:,} ham and {report['spam']:,} spam"),

@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING
 from hamguard_milter.cli.terminal import AsJson, open_site, say, say_json, say_table, when
 
 if TYPE_CHECKING:
-    from hamguard_milter.admin.status import RetrainRun
+    from hamguard_milter.admin.status.summary import RetrainRun
     from hamguard_milter.figures.rates import Rate
 
 
 def status(as_json: AsJson = False) -> None:
     """Show the live model, the budget, whether it is being held, and what needs attention."""
-    from hamguard_milter.admin.status import OBSERVED_DAYS, read_status
-    from hamguard_milter.figures.rates import percent
+    from hamguard_milter.admin.status.summary import read_status
+    from hamguard_milter.figures.rates import bound_in_words, percent
+    from hamguard_milter.retrain.observed import OBSERVED_DAYS
 
     found = read_status(open_site())
     if as_json:
@@ -28,12 +29,10 @@ def status(as_json: AsJson = False) -> None:
     ]
     if calibration := found.calibration:
         rows += [
-            (
-                "Supported bound",
-                f"{percent(calibration.bound)}, with 95% confidence, from {calibration.ham:,} ham",
-            ),
+            ("Supported bound", bound_in_words(calibration.bound, calibration.ham, calibration.not_shown)),
             ("Expected catch rate", percent(calibration.catch_rate)),
             (f"Observed false positives, {OBSERVED_DAYS} days", _rate(found.false_positives)),
+            (f"Rescued from Junk, {OBSERVED_DAYS} days", f"{found.rescued:,}"),
             (f"Observed catch rate, {OBSERVED_DAYS} days", _rate(found.caught)),
         ]
     rows.append(("Last retrain", _run(found.last_retrain)))
@@ -48,7 +47,7 @@ def status(as_json: AsJson = False) -> None:
 
 
 def _rate(rate: "Rate | None") -> str:
-    return str(rate or "unknown until the audit sample or synced mail is labelled")
+    return str(rate or "unknown until some of the audit sample is answered")
 
 
 def _run(run: "RetrainRun | None") -> str:

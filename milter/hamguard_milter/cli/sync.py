@@ -130,4 +130,4 @@ def _describe(results: "list[Synced]", keep_hours: float) -> None:
         say(f"Read mail waits {keep_hours:g} hours (sync.keep_hours) to count as kept.")
     for synced in results:
         if synced.outcomes[Outcome.HELD]:
-            say(f"{synced.account} is over the cap, so their labels are held. See hamguard review --trust.")
+            say(f"Labels from {synced.account} are held, as many contradict the filter. See hamguard review.")

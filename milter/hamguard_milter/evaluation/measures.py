@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from hamguard_learner.labels import Label
 from hamguard_learner.model.ranking import auc_error, missed_at
 from hamguard_milter.evaluation.run import Run, Scored
-from hamguard_milter.figures.rates import Rate, percent, rate
+from hamguard_milter.figures.rates import Rate, conclusion, percent, rate
 
 COMPARED_AT = 0.005, 0.01
 """False-positive rates that are reported whatever the budget, so that runs can be compared."""
@@ -25,14 +25,12 @@ class Measures:
     untrained: int
     """Judged messages that were delivered because there was no model yet."""
     unreadable: int
+    not_shown: str = ""
+    """Why there is no bound, if there is none."""
 
     @property
     def conclusion(self) -> str:
-        if self.false_positives.low > self.max_fpr:
-            return "The budget was broken."
-        if self.false_positives.rate > self.max_fpr:
-            return "False positives were above the budget, by no more than chance explains."
-        return "False positives were within the budget."
+        return conclusion(self.false_positives, self.max_fpr)
 
 
 def measure(run: Run) -> Measures:
@@ -49,6 +47,7 @@ def measure(run: Run) -> Measures:
         missed=missed,
         untrained=sum(message.verdict.model is None for message in judged),
         unreadable=run.unreadable,
+        not_shown=run.calibration.not_shown,
     )
 
 
@@ -66,7 +65,7 @@ def in_words(measures: Measures) -> list[tuple[str, str]]:
     bound = f"{percent(measures.bound)}, with 95% confidence"
     rows = [
         ("Budget", f"{percent(measures.max_fpr)} of good mail"),
-        ("False-positive bound", bound if measures.bound < 1 else "none: too few ham were labelled fairly"),
+        ("False-positive bound", bound if measures.bound < 1 else f"not shown: {measures.not_shown}"),
         ("False positives", str(measures.false_positives)),
         ("Missed spam", str(measures.missed)),
         ("1-AUC", percent(measures.auc_error)),

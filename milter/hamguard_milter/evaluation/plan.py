@@ -25,12 +25,16 @@ class Feedback:
     noise: float = 0.0
     """The chance that a label is wrong, an imported one too."""
     seed: int = 0
+    rescue: float | None = None
+    """The chance that junked good mail is rescued. If given, nobody labels the spam in Junk."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.delay <= MAX_DELAY:
             raise HamguardError(f"--delay is a number of messages from 0 to {MAX_DELAY:,}, not {self.delay}.")
         if not 0 <= self.share <= 1:
             raise HamguardError(f"--share is a rate from 0 to 1, such as 0.2 for 20%; not {self.share}.")
+        if self.rescue is not None and not 0 <= self.rescue <= 1:
+            raise HamguardError(f"--rescue is a rate from 0 to 1, such as 0.3 for 30%; not {self.rescue}.")
         if not 0 <= self.noise <= 0.5:
             raise HamguardError(f"--noise is a rate from 0 to 0.5, such as 0.03 for 3%; not {self.noise}.")
 
@@ -58,10 +62,18 @@ class Plan:
         size = len(labels)
         if not replay and (feedback.delay or feedback.share < 1 or feedback.corrections_only):
             raise HamguardError("--delay, --share and --corrections-only need --replay.")
+        if not replay and feedback.rescue is not None:
+            raise HamguardError("--rescue needs --replay.")
         require_both(labels, MIN_LABELS + 1, "The index has", "Add more mail.")
         if train is None:
             # Nobody corrects good mail that an untrained filter delivers, so that start needs an import.
-            train = size * 2 // 3 if not replay else size // 3 if feedback.corrections_only else 0
+            train = (
+                size * 2 // 3
+                if not replay
+                else size // 3
+                if feedback.corrections_only or feedback.rescue is not None
+                else 0
+            )
         if not 0 <= train < size:
             raise HamguardError(f"--train must leave some of the index's {size:,} messages; it is {train:,}.")
         if judge_from is None:
@@ -87,6 +99,8 @@ class Plan:
             audit = " and the audit sample" if feedback.corrections_only else ""
             when = f"{feedback.delay:,} messages later" if feedback.delay else "at once"
             parts.append(f"{share} {what}{audit} labelled {when}")
+        if feedback.rescue is not None:
+            parts.append(f"but of Junk only {feedback.rescue * 100:g}% of the good mail")
         if feedback.noise:
             parts.append(f"{feedback.noise * 100:g}% of labels wrong")
         return ", ".join([*parts, f"judged from message {self.judge_from:,}"])

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from hamguard_learner.errors import HamguardError
 from hamguard_learner.labels import Label
 from hamguard_learner.mail.mailboxes import Entry, Index
-from hamguard_learner.model.calibration import Calibration
 from hamguard_learner.model.example import MIN_LABELS
+from hamguard_learner.model.threshold.calibration import Calibration
 from hamguard_milter.evaluation.plan import Plan, require_both
 from hamguard_milter.evaluation.sandbox import Retrain, Sandbox
 from hamguard_milter.evaluation.users import Users

@@ -54,7 +54,7 @@ class Sandbox:
         home = Home(folder)
         url = URL.create("sqlite", database=str(home.database))
         self.store = Store(url, durable=False, clock=lambda: START + self.elapsed * GAP)
-        site = Site(home, settings, self.store, LiveFolder(home.live))
+        self.site = site = Site(home, settings, self.store, LiveFolder(home.live))
         self._settings, self._options, self._encoder = settings, site.options, encoder
         self._recorder = replace(site.recorder, encoder=encoder)
         self.elapsed = 0
@@ -90,7 +90,7 @@ class Sandbox:
 
     def report(self, reports: Sequence[Report]) -> None:
         self._recorder.record(reports, self.live)
-        self._publish()
+        self.publish()
 
     def due(self) -> str | None:
         """The cause of the retrain that the schedule would start now."""
@@ -101,14 +101,14 @@ class Sandbox:
         version = retrain(self.store, self._settings.retrain, self._options, self._encoder, cause)
         self.retrains.append(Retrain(self.elapsed, cause, version))
         expire(self.store, self._settings.store)
-        self._publish()
+        self.publish()
 
     def examples(self) -> list[Example]:
         with self.store.reading() as db:
             revised = read_examples(db, state.read(db).label_revision, self.pipeline.extractor.version)
             return [example for _, example in revised]
 
-    def _publish(self) -> None:
+    def publish(self) -> None:
         with self.store.reading() as db:
             self.live = self._publisher.snapshot(db, self._publisher.revision(db))
 

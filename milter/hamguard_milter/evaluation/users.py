@@ -19,6 +19,7 @@ class Users:
         # Two generators, so that one seed picks the same wrong labels whatever the other options are.
         self._erring = random.Random(f"noise {feedback.seed}")
         self._bothering = random.Random(f"share {feedback.seed}")
+        self._rescuing = random.Random(f"rescue {feedback.seed}")
         self._waiting: deque[tuple[int, Report]] = deque()
 
     def belief(self, truth: Label) -> Label:
@@ -30,6 +31,8 @@ class Users:
         label, user, at = self.belief(truth), f"user-{position % USERS}", position + self._feedback.delay
         corrections_only = self._feedback.corrections_only
         bothers = self._bothering.random() < self._feedback.share
+        if verdict.label == "spam" and self._feedback.rescue is not None:
+            bothers = label == "ham" and self._rescuing.random() < self._feedback.rescue
         if bothers and not corrections_only:
             self._waiting.append((at, Report(verdict.id, label, user, Channel.SYNC)))
         elif bothers and label != verdict.label:

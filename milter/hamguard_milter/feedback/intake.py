@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 from hamguard_learner.errors import HamguardError, NotFound
 from hamguard_learner.features.vector import Features
 from hamguard_learner.mail.message import Mail
+from hamguard_learner.model.judgement import Judgement
 from hamguard_milter.envelope import mailboxes
 from hamguard_milter.live.examples import to_stored
 from hamguard_store.queries import samples, verdicts
@@ -21,13 +22,15 @@ class Submitted:
     message: bytes
     mail: Mail
     features: Features
-    judged_spam: bool | None
-    """The live model's verdict before the label is learned."""
+    judgement: Judgement | None
+    """Of the live model, before the label is learned."""
     arrived_at: datetime | None
+    hideable: bool
+    """It has been through the filter, though its verdict is not in the log."""
 
 
 def sample_of_message(db: Connection, submitted: Submitted, now: datetime) -> Sample:
-    message, mail = submitted.message, submitted.mail
+    message, mail, judgement = submitted.message, submitted.mail, submitted.judgement
     if sample := samples.by_digest(db, mail.digest):
         samples.supply_message(db, sample.id, message)
         return sample
@@ -47,7 +50,9 @@ def sample_of_message(db: Connection, submitted: Submitted, now: datetime) -> Sa
         sender=mail.sender,
         authenticated=mail.authenticated,
         subject=mail.subject,
-        judged_spam=submitted.judged_spam,
+        judged_spam=judgement and judgement.spam,
+        raw_score=judgement and judgement.raw,
+        hideable=submitted.hideable,
     )
 
 
@@ -79,6 +84,8 @@ def _from_verdict(db: Connection, verdict: LoggedVerdict, message: bytes | None,
         judged_spam=verdict.spam,
         raw_score=verdict.raw_score,
         model=verdict.model,
+        hideable=verdict.spam is not None and not verdict.shadow,
+        overruled=bool(verdict.spam) and verdict.reason == "reported",
     )
 
 

@@ -9,7 +9,8 @@ from sqlalchemy import Connection
 
 from hamguard_learner.errors import HamguardError, NotFound
 from hamguard_learner.labels import Label
-from hamguard_milter.feedback import contacts
+from hamguard_learner.mail.old_filter import unwrapped
+from hamguard_milter.feedback import audit, batches, contacts
 from hamguard_milter.feedback.consensus import ADMINISTRATORS, FAIR, UNCAPPED, Channel, consensus
 from hamguard_milter.feedback.intake import Submitted, sample_of_message, sample_of_verdict
 from hamguard_milter.live.encoder import InstalledEncoder
@@ -45,7 +46,7 @@ class Outcome(StrEnum):
     OUTVOTED = "outvoted"
     """Stored, but other people's labels decide."""
     HELD = "held"
-    """Stored, but not counted: the reporter is over the cap."""
+    """Stored, but not counted: the reporter is over the cap, or the label is part of an implausible batch."""
 
 
 @dataclass(frozen=True)
@@ -63,13 +64,15 @@ class Recorder:
         """
         live = live or self.folder.current()
         read = [_read(report, live, self.options, self.encoder) for report in reports]
-        outcomes = []
         with self.store.writing() as db:
-            trained = state.lock(db).live_model is not None
-            for report, about in zip(reports, read, strict=True):
-                now = self.store.now()
-                outcomes.append(_label(db, _sample(db, about, now), report, trained, self.reporter_cap, now))
-        return outcomes
+            trained, now = state.lock(db).live_model is not None, self.store.now
+            recorded = [
+                _label(db, _sample(db, about, now()), report, disagrees, trained, self.reporter_cap, now())
+                for report, (about, disagrees) in zip(reports, read, strict=True)
+            ]
+            held = batches.hold_implausible(db, [event for event, _ in recorded if event], trained)
+            settle(db, held, now())
+        return [Outcome.HELD if event and event.sample in held else outcome for event, outcome in recorded]
 
     def baseline(self) -> Snapshot:
         """The filter as it is now. An import judges all its mail by this, which makes a fair test."""
@@ -89,20 +92,33 @@ def reporter_name(name: str) -> str:
 
 def _read(
     report: Report, live: Snapshot | None, options: Options, encoder: InstalledEncoder
-) -> Submitted | str | int:
-    """What a report is about, with a message parsed. This is slow, so it comes before the transaction."""
+) -> tuple[Submitted | str | int, bool]:
+    """What a report is about, and whether the filter firmly disagrees. This is slow, so it comes first."""
     if not isinstance(message := report.about, bytes):
-        return message
+        return message, False
     if not message.strip():
         raise HamguardError("The reported message is empty.")
-    mail, features = options.extractor(feature_version(live)).read(message)
-    if not (live and live.model and live.scorer):
-        return Submitted(message, mail, features, None, report.arrived_at)
-    judgement = live.scorer.judge(features, mail.digest)
-    if judgement.doubtful and (meaning := encoder.read(features.opening)):
+    extractor = options.extractor(feature_version(live))
+    mail, features = extractor.read(message)
+    # Mail that we judged is learned as we saw it. Anyone can dress spam up as another filter's report.
+    if not mail.judged and (original := unwrapped(message)) is not message:
+        message, (mail, features) = original, extractor.read(original)
+    judgement = live.scorer.judge(features, mail.digest) if live and live.scorer else None
+    if (
+        live
+        and live.scorer
+        and judgement
+        and judgement.doubtful
+        and (meaning := encoder.read(features.opening))
+    ):
         features = replace(features, meaning=meaning)
         judgement = live.scorer.judge(features, mail.digest)
-    return Submitted(message, mail, features, judgement.spam, report.arrived_at)
+    by_model = judgement if live and live.model else None
+    hideable = mail.filtered or (
+        report.channel is Channel.SYNC and by_model is not None and not options.shadow
+    )
+    submitted = Submitted(message, mail, features, by_model, report.arrived_at, hideable)
+    return submitted, judgement is not None and batches.disagrees(report.label, judgement)
 
 
 def _sample(db: Connection, about: Submitted | str | int, now: datetime) -> Sample:
@@ -116,11 +132,16 @@ def _sample(db: Connection, about: Submitted | str | int, now: datetime) -> Samp
     raise NotFound(f"There is no sample {about!a}.")
 
 
-def _label(db: Connection, sample: Sample, report: Report, trained: bool, cap: int, now: datetime) -> Outcome:
+def _label(
+    db: Connection, sample: Sample, report: Report, disagrees: bool, trained: bool, cap: int, now: datetime
+) -> tuple[LabelEvent | None, Outcome]:
     reporter, channel = reporter_name(report.reporter), report.channel
     events = labels.of_sample(db, sample.id)
-    if _is_repeat(report, [event for event in events if event.reporter == reporter], sample):
-        return Outcome.REPEATED
+    own = [event for event in events if event.reporter == reporter]
+    if _is_repeat(report, own, sample):
+        return None, Outcome.HELD if own and own[-1].held else Outcome.REPEATED
+    if answers_audit := channel is Channel.REVIEW and audit.is_uniform(sample):
+        samples.change(db, sample.id, hideable=False)
     event = labels.add(
         db,
         sample.id,
@@ -129,31 +150,29 @@ def _label(db: Connection, sample: Sample, report: Report, trained: bool, cap: i
         channel,
         report.label,
         # If neither a model nor the starter judged the message, reporting it cannot depend on a verdict.
-        fair=(not trained and sample.judged_spam is None) or _is_fair(report, sample),
+        fair=(not trained and sample.judged_spam is None) or answers_audit or _is_fair(report),
         reported=trained,
-        correction=channel not in UNCAPPED and _contradicts(report.label, sample),
+        correction=disagrees if channel in UNCAPPED else _contradicts(report.label, sample),
     )
     events.append(event)
     if channel not in UNCAPPED and _hold_if_over_cap(db, reporter, cap, now):
-        return Outcome.HELD
+        return event, Outcome.HELD
     contacts.follow_report(db, sample, reporter, report.label, now)
     label = _settle(db, sample, events, now)
     if label != sample.label:
-        return Outcome.CHANGED if sample.label else Outcome.NEW
-    return Outcome.REPEATED if report.label in (label, None) else Outcome.OUTVOTED
+        return event, Outcome.CHANGED if sample.label else Outcome.NEW
+    return event, Outcome.REPEATED if report.label in (label, None) else Outcome.OUTVOTED
 
 
-def _is_fair(report: Report, sample: Sample) -> bool:
-    if report.channel is Channel.SYNC:
-        # Few people read Junk, so the spam that a sync labels is mostly spam that we missed: not fair.
-        return report.label == "ham"
-    return report.channel in FAIR or (report.channel is Channel.REVIEW and sample.audit)
+def _is_fair(report: Report) -> bool:
+    # Few people read Junk, so the spam that a sync labels is mostly spam that we missed: not fair.
+    return report.label == "ham" if report.channel is Channel.SYNC else report.channel in FAIR
 
 
 def _is_repeat(report: Report, earlier: Sequence[LabelEvent], sample: Sample) -> bool:
     if not earlier:
         return report.label is None
-    overturned = report.channel in ADMINISTRATORS and report.label != sample.label
+    overturned = report.channel in ADMINISTRATORS and report.label != sample.label and not earlier[-1].held
     return (earlier[-1].label, earlier[-1].channel) == (report.label, report.channel) and not overturned
 
 
@@ -165,7 +184,7 @@ def _contradicts(label: Label | None, sample: Sample) -> bool:
 def _hold_if_over_cap(db: Connection, reporter: str, cap: int, now: datetime) -> bool:
     """Past the cap, all of a reporter's recent labels wait for an administrator, the earlier ones too."""
     since = now - CAP_PERIOD
-    if labels.corrections(db, reporter, since) <= cap:
+    if labels.corrections(db, reporter, since, UNCAPPED) <= cap:
         return False
     settle(db, labels.hold(db, reporter, since), now)
     return True

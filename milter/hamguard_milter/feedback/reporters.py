@@ -25,6 +25,15 @@ def trust(store: Store, reporter: str) -> int:
     return len(released)
 
 
+def discard(store: Store, reporter: str) -> int:
+    """Delete the labels that were held back from a reporter, and no others. Returns on how many messages."""
+    with store.writing() as db:
+        state.lock(db)
+        discarded = labels.remove_held(db, reporter_name(reporter))
+        settle(db, discarded, store.now())
+    return len(discarded)
+
+
 def forget(store: Store, name: str, *, erase_mail: bool = False) -> Forgotten:
     """Withdraw a reporter's labels, and ask for a model that never saw them."""
     if not name.strip():
@@ -42,3 +51,10 @@ def forget(store: Store, name: str, *, erase_mail: bool = False) -> Forgotten:
         if trained and (forgotten.labels or forgotten.samples):
             state.change(db, retrain_request="labels withdrawn")
     return forgotten
+
+
+def held_in_words(reporter: str, count: int) -> str:
+    return (
+        f"Labels from {reporter!a} on {count:,} messages are held and not learned, as so many contradict the "
+        "filter. Look at them with hamguard review, then use its --trust or --discard."
+    )

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Literal
 
 from hamguard_learner.errors import NotFound
 from hamguard_learner.labels import Label
 from hamguard_store.database import Store
-from hamguard_store.queries import samples
+from hamguard_store.queries import labels, samples
 from hamguard_store.records import Queue
 
 QUEUES: tuple[Queue, ...] = "suspect", "disputed", "audit"
@@ -14,7 +15,7 @@ QUEUES: tuple[Queue, ...] = "suspect", "disputed", "audit"
 
 @dataclass(frozen=True)
 class Waiting:
-    queue: Queue
+    queue: Queue | Literal["held"]
     sample: int
     arrived_at: datetime
     sender: str
@@ -37,6 +38,18 @@ def waiting(store: Store, queue: Queue, limit: int, offset: int = 0) -> list[Wai
             *((None, None) if queue == "audit" else (row.label, row.suspicion)),
         )
         for row in rows
+    ]
+
+
+def held(store: Store, limit: int) -> list[Waiting]:
+    """The newest labels that are not counted until their reporter is trusted."""
+    with store.reading() as db:
+        events = labels.latest_held(db, limit)
+        found = samples.by_ids(db, [event.sample for event in events])
+    return [
+        Waiting("held", row.id, row.arrived_at, row.sender, row.subject, event.label, None)
+        for event in events
+        if (row := found.get(event.sample))
     ]
 
 

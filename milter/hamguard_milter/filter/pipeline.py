@@ -7,7 +7,7 @@ from functools import partial
 
 from hamguard_learner.features.extractor import Extractor
 from hamguard_learner.features.origin import Origin
-from hamguard_learner.features.signals import Signal, Signals, fired
+from hamguard_learner.features.signals import Signal, fired
 from hamguard_learner.features.vector import Features
 from hamguard_learner.labels import label_for
 from hamguard_learner.mail.message import Mail
@@ -71,7 +71,7 @@ class Pipeline:
             detail = "Mail from an authenticated user is not filtered."
             return Classified(Verdict(new_id(), Action.DELIVER, Reason.OUTGOING, detail=detail), mail)
 
-        features = replace(features, signals={**features.signals, **await self._signals(mail, envelope)})
+        features = await self._with_signals(mail, features, envelope)
         if self.snapshot is None:
             verdict = unscored("No model could be loaded; run hamguard doctor.", self.options)
             return Classified(verdict, mail, features)
@@ -93,17 +93,17 @@ class Pipeline:
         """For a caller that has no event loop."""
         return asyncio.run(self.classify(message, envelope))
 
-    async def _signals(self, mail: Mail, envelope: Envelope) -> Signals:
+    async def _with_signals(self, mail: Mail, features: Features, envelope: Envelope) -> Features:
         """What the checks find, and what the site knows of the sender."""
-        signals = dict(await run_checks(self.checks, mail, envelope))
+        signals = {**features.signals, **await run_checks(self.checks, mail, envelope)}
+        verified = bool(signals.get(Signal.AUTHENTICATED))
+        features = replace(features, sender=features.sender._replace(verified=verified))
         if len(self.senders.contacts):
             signals[Signal.COLLEAGUE_NAME] = float(self.senders.borrows_a_name(mail))
         if self.snapshot and self.snapshot.scorer:
-            verified = bool(signals.get(Signal.AUTHENTICATED))
-            signals |= self.snapshot.scorer.history(
-                sources_of(mail.sender, verified, envelope.client_address)
-            )
-        return signals
+            sources = sources_of(mail.sender, verified, envelope.client_address)
+            signals |= self.snapshot.scorer.history(sources, features, mail.digest)
+        return replace(features, signals=signals)
 
     async def _score(
         self, scorer: Scorer | StarterScorer | None, mail: Mail, features: Features
@@ -142,6 +142,9 @@ def _by_model(judgement: Judgement | None, snapshot: Snapshot, may_reject: bool)
     elif judgement.stage == STARTER:
         reason, tests = Reason.STARTER, ["HG_STARTER"]
         detail = f"The starter judged it {label_for(judgement.spam)}. {snapshot.lacking}"
+    elif judgement.unfamiliar:
+        reason, tests = Reason.MODEL, ["HG_UNFAMILIAR"]
+        detail = "It resembles no labelled mail, and the starter takes it for good, so it is not junked."
     else:
         reason, tests = Reason.MODEL, ["HG_" + judgement.stage.upper().replace(" ", "_")]
         tests += ["HG_STARTER"] if judgement.starter else []

@@ -1,6 +1,7 @@
 """Writing verdicts to the store in batches, off the mail's path."""
 
 import logging
+import math
 import random
 import threading
 from collections import deque
@@ -12,7 +13,7 @@ from typing import Self
 from hamguard_milter.envelope import Envelope, mailboxes
 from hamguard_milter.feedback import audit, contacts
 from hamguard_milter.filter.pipeline import Classified
-from hamguard_milter.filter.verdict import Reason
+from hamguard_milter.filter.verdict import Reason, Verdict
 from hamguard_milter.live.examples import to_stored
 from hamguard_store import StoreError
 from hamguard_store.database import Store
@@ -33,8 +34,7 @@ class LogEntry:
     at: datetime
     envelope: Envelope
     classified: Classified
-    audited: bytes | None
-    """The message, if it was drawn for audit."""
+    audited: audit.Drawn | None
 
     @classmethod
     def of(
@@ -46,7 +46,7 @@ class LogEntry:
         audit_rate: float,
         chance: random.Random,
     ) -> Self:
-        drawn = audit.draw(message, audit_rate, chance)
+        drawn = audit.draw(message, _doubt(classified.verdict), audit_rate, chance)
         return cls(at, envelope, classified, drawn if classified.features else None)
 
 
@@ -111,6 +111,11 @@ class VerdictLog:
             self._failing = False
             if len(batch) < BATCH and not self._closing.is_set():
                 return
+
+
+def _doubt(verdict: Verdict) -> float:
+    """The score that the audit goes by. A report puts a whole mailing just over the threshold."""
+    return math.inf if verdict.reason is Reason.REPORTED and verdict.label == "spam" else verdict.score
 
 
 def _row(entry: LogEntry) -> NewVerdict:

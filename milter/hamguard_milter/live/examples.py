@@ -7,12 +7,13 @@ from sqlalchemy import Connection
 from hamguard_learner.features.extractor import Extractor
 from hamguard_learner.features.meaning import Meaning
 from hamguard_learner.features.origin import Origin
+from hamguard_learner.features.sender import Sender
 from hamguard_learner.features.vector import SKETCH_BYTES, Features
 from hamguard_learner.model.cascade.history import sources_of
 from hamguard_learner.model.example import Example
 from hamguard_learner.model.memory import CAPACITY
 from hamguard_store.queries import samples
-from hamguard_store.records import Sample, StoredFeatures
+from hamguard_store.records import ReportedSample, Sample, StoredFeatures
 
 
 def to_stored(features: Features) -> StoredFeatures:
@@ -42,15 +43,18 @@ def example_of(
     return Example(
         key=sample.id,
         digest=sample.digest,
-        features=features,
+        features=replace(features, sender=Sender.of(sample.sender, sample.authenticated)),
         spam=sample.label == "spam",
         time=sample.arrived_at.timestamp(),
         delay=(known_at - sample.arrived_at).total_seconds(),
         # Only scores on the features that mail is served with may set the threshold.
         fair=sample.fair and features.version == feature_version,
+        hideable=sample.hideable,
         confirmed=sample.confirmed,
         reported=sample.reported,
-        served_score=sample.raw_score if sample.model == model_id else None,
+        served_score=sample.raw_score if sample.verdict_id and sample.model == model_id else None,
+        overruled=sample.overruled,
+        first_score=sample.raw_score,
         sources=sources_of(sample.sender, sample.authenticated, sample.client_address),
     )
 
@@ -59,12 +63,17 @@ def reports_to_remember(
     db: Connection, until: int, *, every_label: bool = False
 ) -> dict[int, Example | None]:
     """The latest by sample, with only enough to recognise them. None for one that was withdrawn."""
-    return {
-        each.id: Example(each.id, each.digest, Features.sketch_only(each.head), each.label == "spam", time=0)
-        if each.label and each.digest and each.head
-        else None
-        for each in samples.latest_reports(db, until, CAPACITY, SKETCH_BYTES, every_label=every_label)
-    }
+    latest = samples.latest_reports(db, until, CAPACITY, SKETCH_BYTES, every_label=every_label)
+    return {report.id: _recognisable(report) for report in latest}
+
+
+def _recognisable(report: ReportedSample) -> Example | None:
+    if not (report.label and report.digest and report.head):
+        return None
+    features = Features.sketch_only(report.head, Sender.of(report.sender, report.authenticated))
+    return Example(
+        report.id, report.digest, features, report.label == "spam", 0, first_score=report.raw_score
+    )
 
 
 def _meaning(stored: StoredFeatures) -> Meaning | None:

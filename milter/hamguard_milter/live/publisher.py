@@ -9,10 +9,10 @@ import numpy as np
 from sqlalchemy import Connection
 
 from hamguard_learner.errors import HamguardError
-from hamguard_learner.model.calibration import Calibration
 from hamguard_learner.model.example import MIN_LABELS
 from hamguard_learner.model.memory import Memory
 from hamguard_learner.model.starter import shipped
+from hamguard_learner.model.threshold.calibration import Calibration
 from hamguard_learner.model.trained import Model
 from hamguard_milter.live.examples import reports_to_remember
 from hamguard_milter.live.folder import LiveFolder

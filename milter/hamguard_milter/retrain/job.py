@@ -25,9 +25,11 @@ from hamguard_milter.retrain.labels import (
     choose_feature_version,
     encode,
     read_examples,
+    recent_traffic,
     update_features,
 )
 from hamguard_milter.retrain.lease import Lease
+from hamguard_milter.retrain.observed import hidden_share
 from hamguard_milter.retrain.versions import RETRAIN_LEASE, ModelVersion, find_version, is_from_later_release
 from hamguard_store import StoreError
 from hamguard_store.database import Store
@@ -134,6 +136,7 @@ def _train(
             examples.append(example)
             if revision > trained_until:
                 fresh.add(example.key)
+        hidden, traffic = hidden_share(db), recent_traffic(db)
 
     def read_meanings(keys: list[int]) -> dict[int, Meaning]:
         return encode(store, options.extractor(version), encoder, progress, keys) if encoder else {}
@@ -148,6 +151,8 @@ def _train(
             read_meanings=read_meanings,
             live=live,
             fresh=fresh,
+            hidden=hidden,
+            traffic=traffic,
             jobs=jobs,
             progress=progress,
         )

@@ -1,4 +1,4 @@
-"""The labels that a retrain learns from, and the feature version in which it learns them."""
+"""What a retrain reads: the labels, in the feature version that suits them, and recent traffic."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,16 +8,19 @@ from sqlalchemy import Connection
 from hamguard_learner.features.encoder import Encoder
 from hamguard_learner.features.extractor import Extractor
 from hamguard_learner.features.meaning import Meaning
+from hamguard_learner.features.sender import Sender
 from hamguard_learner.features.versions import FEATURE_VERSION
 from hamguard_learner.labels import LABELS, Label
 from hamguard_learner.model.example import Example
+from hamguard_learner.training.traffic import Delivered
 from hamguard_learner.training.validation import Progress
 from hamguard_milter.live.examples import example_of, features_of, from_stored, to_stored
 from hamguard_store.database import Store
-from hamguard_store.queries import samples
+from hamguard_store.queries import samples, verdicts
 
 BATCH = 200
 """Samples updated in one transaction, so that reports and the verdict log never wait long."""
+TRAFFIC = 1000
 ENOUGH_LABELS = 2000
 """Half of a class is enough, and so are this many labels: about the ham that the default budget needs."""
 
@@ -85,3 +88,16 @@ def read_examples(
             stored = replace(stored, meaning=None)
         if stored and (example := example_of(sample, from_stored(stored), feature_version, live_model)):
             yield sample.revision, example
+
+
+def recent_traffic(db: Connection) -> list[Delivered]:
+    """The latest mail that has no label."""
+    return [
+        Delivered(
+            replace(from_stored(stored), sender=Sender.of(verdict.sender, verdict.authenticated)),
+            verdict.digest,
+            verdict.spam,
+        )
+        for verdict, stored in verdicts.latest(db, TRAFFIC)
+        if verdict.label is None
+    ]

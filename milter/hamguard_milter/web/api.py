@@ -10,7 +10,7 @@ from hamguard_learner.errors import HamguardError
 from hamguard_learner.labels import Label
 from hamguard_milter.admin import budget, sender_rules
 from hamguard_milter.admin.search import was_recipient
-from hamguard_milter.admin.status import Status, read_status
+from hamguard_milter.admin.status.summary import Status, read_status
 from hamguard_milter.envelope import Envelope, mailbox
 from hamguard_milter.feedback.consensus import Channel
 from hamguard_milter.feedback.record import Outcome, Recorder, Report, reporter_name

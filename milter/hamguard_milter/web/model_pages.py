@@ -8,7 +8,7 @@ from markupsafe import Markup
 from hamguard_learner.errors import HamguardError
 from hamguard_learner.model.example import MIN_LABELS
 from hamguard_milter.admin import budget as budgets
-from hamguard_milter.admin.status import read_status
+from hamguard_milter.admin.status.summary import read_status
 from hamguard_milter.figures.charts import roc_chart
 from hamguard_milter.retrain import versions
 from hamguard_milter.web.access import OUR_FORM, SIGNED_IN, ThisSite, ThisStore

@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from hamguard_learner.errors import HamguardError
-from hamguard_milter.admin.status import Status, read_status
+from hamguard_milter.admin.status.summary import Status, read_status
 from hamguard_milter.filter.counters import BUCKETS, MESSAGES, VERDICTS, Counters
 from hamguard_milter.site import Site
 from hamguard_milter.web.access import ThisSite

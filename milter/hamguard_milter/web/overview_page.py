@@ -7,8 +7,8 @@ from markupsafe import Markup
 
 from hamguard_learner.model.budget import ham_needed
 from hamguard_learner.model.example import MIN_LABELS
-from hamguard_milter.admin.overview import Day, read_days
-from hamguard_milter.admin.status import read_status
+from hamguard_milter.admin.status.days import Day, read_days
+from hamguard_milter.admin.status.summary import read_status
 from hamguard_milter.figures.charts import Series, time_chart
 from hamguard_milter.figures.rates import Rate, percent
 from hamguard_milter.web.access import SIGNED_IN, ThisSite

@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from hamguard_learner.labels import JUNK_SCORE
-from hamguard_milter.figures.rates import percent
+from hamguard_milter.figures.rates import bound_in_words, percent
 from hamguard_milter.filter.headers import printed_score
 
 # Control characters, lone surrogates, and the overrides that make text read backwards.
@@ -40,7 +40,7 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.filters |= {"percent": percent, "when": _when, "score": printed_score, "number": "{:,}".format}
-_templates.globals["junk_score"] = JUNK_SCORE
+_templates.globals |= {"junk_score": JUNK_SCORE, "bound_in_words": bound_in_words}
 
 
 def page(request: Request, template: str, status_code: int = 200, **values: object) -> HTMLResponse:

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Form, Query, Request, Response
 from hamguard_learner.labels import Label
 from hamguard_milter.admin.message_text import readable
 from hamguard_milter.admin.search import find_sample
-from hamguard_milter.admin.status import read_status
+from hamguard_milter.admin.status.summary import read_status
 from hamguard_milter.feedback import reporters
 from hamguard_milter.feedback.consensus import Channel
 from hamguard_milter.feedback.record import Report
@@ -62,10 +62,14 @@ def label_sample(
 
 @router.post("/reporter", dependencies=OUR_FORM)
 def settle_reporter(
-    store: ThisStore, name: Annotated[str, Form()], choice: Annotated[Literal["trust", "forget"], Form()]
+    store: ThisStore,
+    name: Annotated[str, Form()],
+    choice: Annotated[Literal["trust", "discard", "forget"], Form()],
 ) -> Response:
     if choice == "trust":
         reporters.trust(store, name)
+    elif choice == "discard":
+        reporters.discard(store, name)
     else:
         reporters.forget(store, name)
     return go_to("/review", done=choice)

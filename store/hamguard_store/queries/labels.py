@@ -1,5 +1,6 @@
 """Label events: who said what of a sample, when, and through which channel."""
 
+from collections.abc import Collection
 from datetime import datetime
 
 from sqlalchemy import Connection, bindparam, delete, distinct, func, insert, select, update
@@ -35,9 +36,9 @@ def add(
     return LabelEvent(*db.execute(_ADD, event).one())
 
 
-def corrections(db: Connection, reporter: str, since: datetime) -> int:
+def corrections(db: Connection, reporter: str, since: datetime, except_through: Collection[str]) -> int:
     """On how many messages a reporter has overruled the filter."""
-    query = select(func.count(distinct(labels.c.sample)))
+    query = select(func.count(distinct(labels.c.sample))).where(labels.c.channel.not_in(except_through))
     query = query.where(labels.c.reporter == reporter, labels.c.correction, labels.c.at >= since)
     return db.execute(query).scalar_one()
 
@@ -46,6 +47,26 @@ def hold(db: Connection, reporter: str, since: datetime) -> set[int]:
     """Stop counting a reporter's recent labels. Returns the samples affected."""
     statement = update(labels).where(labels.c.reporter == reporter, labels.c.at >= since, ~labels.c.held)
     return set(db.scalars(statement.values(held=True).returning(labels.c.sample)))
+
+
+def latest_like(db: Connection, event: LabelEvent, since: datetime, limit: int) -> list[LabelEvent]:
+    """With the same reporter, channel and label, oldest first."""
+    alike = (labels.c[name] == getattr(event, name) for name in ("reporter", "channel", "label"))
+    recent = labels.c.id > event.id - 10 * limit  # So that a long history is not searched.
+    query = select(*_EVENT).where(*alike, recent, labels.c.at >= since).order_by(labels.c.id.desc())
+    return every(LabelEvent, db.execute(query.limit(limit)))[::-1]
+
+
+def hold_these(db: Connection, events: Collection[int]) -> set[int]:
+    """Returns the samples affected."""
+    statement = update(labels).where(labels.c.id.in_(events), ~labels.c.held)
+    return set(db.scalars(statement.values(held=True).returning(labels.c.sample)))
+
+
+def remove_held(db: Connection, reporter: str) -> set[int]:
+    """Returns the samples affected."""
+    statement = delete(labels).where(labels.c.reporter == reporter, labels.c.held)
+    return set(db.scalars(statement.returning(labels.c.sample)))
 
 
 def release(db: Connection, reporter: str) -> set[int]:
@@ -57,6 +78,11 @@ def release(db: Connection, reporter: str) -> set[int]:
 def remove(db: Connection, reporter: str) -> set[int]:
     """Delete all that a reporter said. Returns the samples affected."""
     return set(db.scalars(delete(labels).where(labels.c.reporter == reporter).returning(labels.c.sample)))
+
+
+def latest_held(db: Connection, limit: int) -> list[LabelEvent]:
+    query = select(*_EVENT).where(labels.c.held).order_by(labels.c.id.desc())
+    return every(LabelEvent, db.execute(query.limit(limit)))
 
 
 def held_counts(db: Connection) -> dict[str, int]:

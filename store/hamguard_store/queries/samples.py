@@ -110,12 +110,22 @@ def latest_reports(
 ) -> list[ReportedSample]:
     """The last labels up to a revision that were given while a model was live, or at all; oldest first.
 
+    Good mail from a verified sender is among them whenever it was labelled, so that imitations are known.
     Only the start of their features is read, because a model swap waits for this query.
     """
     head = func.substr(sample_contents.c.features, 1, head_bytes, type_=LargeBinary)
-    query = select(samples.c.id, samples.c.digest, samples.c.label, head)
+    query = select(
+        samples.c.id,
+        samples.c.digest,
+        samples.c.label,
+        samples.c.sender,
+        samples.c.authenticated,
+        samples.c.raw_score,
+        head,
+    )
+    wanted = samples.c.reported | ((samples.c.label == "ham") & samples.c.authenticated)
     query = query.outerjoin_from(samples, sample_contents).where(
-        samples.c.label.is_not(None) if every_label else samples.c.reported, samples.c.revision <= until
+        samples.c.label.is_not(None) if every_label else wanted, samples.c.revision <= until
     )
     return every(ReportedSample, db.execute(query.order_by(samples.c.revision.desc()).limit(limit)))[::-1]
 

@@ -94,3 +94,9 @@ def features(db: Connection, verdict: LoggedVerdict) -> StoredFeatures | None:
 def recipients_of(db: Connection, digest: str) -> set[str]:
     """Everyone that a message was sent to, in any of its deliveries."""
     return set(db.scalars(select(deliveries.c.recipient).join(verdicts).where(verdicts.c.digest == digest)))
+
+
+def latest(db: Connection, limit: int) -> list[tuple[LoggedVerdict, StoredFeatures]]:
+    """Those of the newest verdicts that have their features."""
+    newest = load(db, LOGGED.order_by(verdicts.c.seq.desc()).limit(limit))
+    return [(verdict, stored) for verdict in newest if (stored := features(db, verdict))]

@@ -12,7 +12,7 @@ MEMORY = Memory().extended(mixed(200)).extended([REPORT])
 
 
 def recall(reports, message):
-    return reports.recall(message.features, message.digest)
+    return reports.recall(message.features, message.digest).report
 
 
 @settings(derandomize=True, deadline=None)

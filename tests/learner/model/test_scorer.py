@@ -8,10 +8,10 @@ import pytest
 from hamguard_learner.model import trained as model_module
 from hamguard_learner.model.adapting import Adapting
 from hamguard_learner.model.archive import CorruptArchive
-from hamguard_learner.model.calibration import Scores, held_out
 from hamguard_learner.model.cascade.stages import Cascade
 from hamguard_learner.model.scorer import Layer, Scorer
 from hamguard_learner.model.stages import RiskArea, TwoStage
+from hamguard_learner.model.threshold.held_out import Scores, held_out
 from hamguard_learner.model.trained import Model
 from hamguard_learner.training.candidates import CANDIDATES
 from hamguard_learner.training.prequential import fit_rows

@@ -5,7 +5,7 @@ from sqlalchemy import func, select
 
 from hamguard_learner.errors import HamguardError
 from hamguard_milter.admin.expiry import expire
-from hamguard_milter.admin.status import read_status
+from hamguard_milter.admin.status.summary import read_status
 from hamguard_milter.feedback.consensus import Channel
 from hamguard_milter.feedback.record import Outcome
 from hamguard_milter.feedback.reporters import forget, trust

@@ -6,7 +6,7 @@ import time
 import pytest
 from sqlalchemy import select
 
-from hamguard_milter.admin.status import read_status
+from hamguard_milter.admin.status.summary import read_status
 from hamguard_milter.feedback import spool
 from hamguard_store import StoreError, tables
 from hamguard_store.queries import samples

@@ -3,7 +3,7 @@
 import pytest
 
 from hamguard_milter.admin.explain import explain_verdict
-from hamguard_milter.admin.status import read_status
+from hamguard_milter.admin.status.summary import read_status
 from hamguard_milter.feedback.record import Report
 from hamguard_milter.filter.verdict import Action, Reason
 from tests.mail import make_message

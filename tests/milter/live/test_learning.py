@@ -2,8 +2,7 @@
 
 import pytest
 
-from hamguard_milter.admin.budget import set_budget
-from hamguard_milter.admin.status import read_status
+from hamguard_milter.admin.status.summary import read_status
 from hamguard_milter.feedback.consensus import Channel
 from hamguard_milter.feedback.record import Report
 from hamguard_milter.feedback.reporters import forget
@@ -97,34 +96,20 @@ def test_corrections_do_not_count_as_a_fair_sample_but_the_audit_does(open_site)
     calibrated = read_status(site).calibration.ham
     deliver(site, HAM)
     report(site, HAM, "ham")
-    assert read_status(site).false_positives is None
     assert read_status(site).calibration.ham == calibrated
 
     (drawn,) = waiting(site.store, "audit", 10)
     assert drawn.label is None
     report(site, drawn.sample, "ham", "admin", Channel.REVIEW)
-    status = read_status(site)
-    assert (status.false_positives.count, status.false_positives.of) == (0, 1)
-    assert status.calibration.ham == calibrated + 1
-
-
-def test_status_warns_when_the_observed_rate_is_clearly_over_budget(site):
-    learn(site, range(1000, 1020), ["ham"])
-    assert "budget_broken" not in {concern.code for concern in read_status(site).warnings}
-    site.recorder.record(
-        [Report(make_message("spam", n), "ham", BOB, Channel.SYNC) for n in range(1000, 1005)]
-    )
-    status = read_status(site)
-    assert (status.false_positives.count, status.false_positives.of) == (5, 25)
-    assert "budget_broken" in {concern.code for concern in status.warnings}
-    set_budget(site.store, 0.001, site.settings.policy)
-    assert "budget_broken" not in {concern.code for concern in read_status(site).warnings}
+    assert read_status(site).calibration.ham == calibrated + 1
 
 
 def test_status_warns_of_rising_errors(site):
     assert "drift" not in {concern.code for concern in read_status(site).warnings}
-    site.recorder.record([Report(make_message("ham", n), "spam") for n in range(1000, 1040)])
-    assert "drift" in {concern.code for concern in read_status(site).warnings}
+    site.recorder.record([Report(make_message("ham", n), "spam") for n in range(1000, 1029)])
+    status = read_status(site)
+    assert "drift" in {concern.code for concern in status.warnings}
+    assert (status.calibration.bound, status.calibration.not_shown) == (1, "errors have risen since training")
 
 
 def test_wrong_labels_are_listed_for_review_and_not_deleted(site):

@@ -9,8 +9,9 @@ from sqlalchemy import update
 from hamguard_learner.errors import HamguardError
 from hamguard_milter.admin.budget import set_budget
 from hamguard_milter.admin.expiry import expire
-from hamguard_milter.admin.status import read_status
+from hamguard_milter.admin.status.summary import read_status
 from hamguard_milter.feedback.record import Report
+from hamguard_milter.feedback.reporters import trust
 from hamguard_milter.retrain.job import retrain_unless_done
 from hamguard_milter.retrain.lease import Lease
 from hamguard_milter.retrain.schedule import retrain_due
@@ -45,6 +46,7 @@ def test_one_class_alone_trains_nothing_and_says_so(site):
 
 def test_a_model_spoiled_by_wrong_labels_is_stored_but_not_promoted(trained, site):
     site.recorder.record([Report(make_message("ham", n), "spam") for n in range(1000, 1600)])
+    assert trust(site.store, "admin") == 600
     assert not retrain(site, "command").live
     assert [(version.id, version.state) for version in list_versions(site.store)] == [
         (2, "not promoted"),
@@ -115,7 +117,10 @@ def test_a_retrain_waits_for_one_under_way_and_the_schedule_gives_way(trained, s
             assert waiting.wait(60)
             assert len(list_versions(site.store)) == 1
         assert second.result().id == 2
-    assert retrain_unless_done(site.store, site.settings.retrain, site.options, "schedule", 1) is None
+    assert (
+        retrain_unless_done(site.store, site.settings.retrain, site.options, site.encoder, "schedule", 1)
+        is None
+    )
 
 
 def test_a_retrain_that_lost_its_lease_saves_nothing(trained, site):

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from hamguard_learner.errors import HamguardError
-from hamguard_milter.admin.status import read_status
+from hamguard_milter.admin.status.summary import read_status
 from hamguard_milter.admin.tokens import create_token, revoke_tokens
 from hamguard_milter.web import message_pages, model_pages, overview_page, review_pages, rule_pages, throttle
 from hamguard_milter.web.access import COOKIE

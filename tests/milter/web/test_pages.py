@@ -4,8 +4,8 @@ from datetime import timedelta
 import pytest
 
 from hamguard_milter.admin.budget import preview_budgets
-from hamguard_milter.admin.overview import read_days
-from hamguard_milter.admin.status import read_status
+from hamguard_milter.admin.status.days import read_days
+from hamguard_milter.admin.status.summary import read_status
 from hamguard_milter.feedback.consensus import Channel
 from hamguard_milter.feedback.record import Report
 from tests.mail import make_message
@@ -67,13 +67,13 @@ def test_a_dispute_shows_who_said_what(trained, site, console):
     assert re.search("spam eve by move.*ham bob by move", console.read("/review", queue="disputed", place=7))
 
 
-@pytest.mark.parametrize(("choice", "spam"), [("trust", 152), ("forget", 150)])
+@pytest.mark.parametrize(("choice", "spam"), [("trust", 152), ("discard", 150), ("forget", 150)])
 def test_a_reporter_over_the_cap_is_trusted_or_forgotten(trained, open_site, choice, spam):
     site = open_site(feedback={"reporter_cap": 1})
     site.recorder.record([Report(make_message("ham", n), "spam", "eve", Channel.MOVE) for n in (900, 901)])
     console = Visitor(site).logged_in()
-    assert "eve is over the cap" in console.read("/review")
-    assert "over the cap" not in words(console.submit("/review/reporter", name="eve", choice=choice))
+    assert "Labels from eve on 2 messages are held" in console.read("/review")
+    assert "are held" not in words(console.submit("/review/reporter", name="eve", choice=choice))
     assert read_status(site).labels["spam"] == spam
 
 

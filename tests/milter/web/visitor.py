@@ -6,6 +6,7 @@ from fastapi.testclient import TestClient
 
 from hamguard_milter.admin.tokens import create_token
 from hamguard_milter.envelope import Envelope
+from hamguard_milter.feedback.audit import Drawn
 from hamguard_milter.filter.counters import Counters
 from hamguard_milter.filter.verdict_log import LogEntry, write
 from hamguard_milter.web.application import create_app
@@ -42,7 +43,7 @@ def deliver(site, message, recipients=("bob@example.com",), audit=False, **envel
     """Judge and log a message as a worker would. Returns the verdict's id."""
     envelope = Envelope("smtp", recipients=recipients, **envelope)
     classified = site.pipeline().classify_now(message, envelope)
-    entry = LogEntry(site.store.now(), envelope, classified, message if audit else None)
+    entry = LogEntry(site.store.now(), envelope, classified, Drawn(message, 1) if audit else None)
     write(site.store, [entry], site.settings.feedback.audit_per_day)
     return classified.verdict.id
 

@@ -1,6 +1,5 @@
 """How the mail of each verified sender, domain and network has been labelled at this site."""
 
-import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Self
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hamguard_learner.features.origin import public_network
+from hamguard_learner.features.sender import name_hash
 from hamguard_learner.features.signals import Signal, Signals
 from hamguard_learner.mail.domains import registered_domain
 
@@ -25,7 +25,7 @@ def sources_of(sender: str, verified: bool, client_address: str) -> Sources:
     if verified:
         domain = registered_domain(sender.rpartition("@")[2])
         named |= {Signal.SENDER_HISTORY: sender, Signal.DOMAIN_HISTORY: domain}
-    return {signal: _hash(name) for signal, name in named.items() if name}
+    return {signal: name_hash(name) for signal, name in named.items() if name}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -55,7 +55,3 @@ def history_signals(sources: Sources, *histories: History) -> Signals:
         ham, spam = map(sum, zip(*(history.count(key) for history in histories), strict=True))
         signals[signal] = round((spam - ham) / (spam + ham + _CAUTION), 3)
     return signals
-
-
-def _hash(name: str) -> int:
-    return int.from_bytes(hashlib.blake2b(ascii(name).encode(), digest_size=8).digest(), signed=True)

@@ -23,6 +23,7 @@ PRIORS: Inputs = {
     Signal.SENDER_HISTORY: 2.0,
     Signal.DOMAIN_HISTORY: 1.0,
     Signal.NETWORK_HISTORY: 1.0,
+    Signal.IMITATION: 2.0,
     Signal.COLLEAGUE_NAME: 2.0,
     Signal.NAME_HAS_ADDRESS: 1.0,
     Signal.REPLY_TO_ELSEWHERE: 0.25,

@@ -4,7 +4,6 @@ Each step is saved as it goes, so a pass that is cut short is taken up by the ne
 """
 
 import hashlib
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -29,7 +28,6 @@ BATCH = 500
 REMEMBERED = timedelta(days=30)
 """How long a message that has gone, perhaps to Trash, is still known if it comes back."""
 
-_UNJUDGED = re.compile(rb"reason=(?:untrained|unscored)")
 _SYNCS = {Channel.MAILBOX, Channel.SYNC}
 
 
@@ -201,10 +199,8 @@ class Survey:
 
 def _first_sight(copy: Copy, head: Head, header: bytes, fingerprint: str, now: datetime) -> History:
     mail = read_mail(header + b"\n\n")
-    ours = headers.first(headers.find_fields(b"\n" + header, (b"x-hamguard",)), b"x-hamguard")
-    judged = bool(ours) and not _UNJUDGED.search(ours)
     # rival_spam is read from X-Spam-Flag and its kin, which in delivered mail may be our own.
-    history = History(fingerprint, head.size, bool(mail.rival_spam), judged, copy.marks.junk)
+    history = History(fingerprint, head.size, bool(mail.rival_spam), mail.judged, copy.marks.junk)
     # When it was read is not recorded, so its earliest date is taken. Copying a mailbox resets `stored_at`.
     dated = now if mail.date is None else datetime.fromtimestamp(mail.date, UTC)
     return observe(history, copy.marks, min(head.stored_at, dated, now))

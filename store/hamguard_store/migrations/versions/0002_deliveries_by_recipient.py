@@ -1,4 +1,4 @@
-"""A row for each recipient of a verdict and of a sample, and columns for signals and meaning."""
+"""A row for each recipient of a verdict or a sample, signals and meaning, and how a label came to be seen."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -69,6 +69,13 @@ def upgrade() -> None:
     for table in "verdict_features", "sample_contents":
         op.add_column(table, sa.Column("signals", sa.JSON, nullable=False, server_default="{}"))
         op.add_column(table, sa.Column("meaning", sa.LargeBinary))
+    op.add_column("samples", sa.Column("audit_odds", sa.Double, nullable=False, server_default="1"))
+    for name in "hideable", "overruled":
+        op.add_column("samples", sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false()))
+    op.execute(
+        "UPDATE samples SET hideable = TRUE"
+        " WHERE verdict_id IS NOT NULL AND judged_spam IS NOT NULL AND NOT (audit AND confirmed)"
+    )
     # Not in batch mode: that drops and recreates the table, which would delete every row that refers to it.
     op.drop_column("verdicts", "recipients")
     op.drop_column("samples", "recipients")

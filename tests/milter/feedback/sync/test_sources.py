@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from hamguard_milter.admin.status import read_status
+from hamguard_milter.admin.status.summary import read_status
 from hamguard_milter.config import Sync
 from hamguard_milter.feedback.reporters import forget
 from hamguard_milter.feedback.sync.folders import Role, role_by_name

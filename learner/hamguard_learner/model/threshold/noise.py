@@ -16,6 +16,10 @@ from hamguard_learner.model.example import MIN_LABELS
 
 MAX_NOISE = 0.15
 """The largest share of a class that may be put down to wrong labels. Past it, the model is to blame."""
+_MIN_CARELESSNESS = 0.005
+"""Fewer wrong spam labels than this share of the ham are as likely to be hard spam."""
+_LOPSIDED = 2.5
+"""How many times more often spam may seem mislabelled than ham does, and still be put down to chance."""
 _EVIDENCE = 5.0
 """The gain in log-likelihood at which a floor is believed: about one clean set in a thousand reaches it."""
 _BINS = 128
@@ -55,6 +59,20 @@ def wrong_label_probabilities(scores: Floats, spam: Flags, *, proven: bool = Tru
         or noisy.log_likelihood - _fit(edges, counts, ham_floor=0).log_likelihood > _EVIDENCE
     )
     return np.where(spam, 0, noisy.wrong[0, bins]) if believed else none
+
+
+def careless_ham_probabilities(scores: Floats, spam: Flags) -> Floats:
+    """As `wrong_label_probabilities`, but all 0 unless the other class has its share of wrong labels too.
+
+    By scores alone, ham that looks just like spam cannot be told from spam that is labelled ham. Careless
+    labelling gives itself away by also putting obvious ham among the spam, which hard ham does not.
+    """
+    wrong = wrong_label_probabilities(scores, spam)
+    if not wrong.any():
+        return wrong
+    carelessness = wrong_label_probabilities(-scores, ~spam).sum() / np.count_nonzero(~spam)
+    needed = max(_MIN_CARELESSNESS, wrong.sum() / np.count_nonzero(spam) / _LOPSIDED)
+    return wrong if carelessness >= needed else np.zeros(len(scores))
 
 
 def _gathers_among_spam(ham: Floats, spam: Floats) -> bool:

@@ -3,7 +3,8 @@ import pytest
 from scipy import stats
 
 from hamguard_learner.model.budget import fpr_bound, np_threshold
-from hamguard_learner.model.calibration import HELD_OUT, calibrate
+from hamguard_learner.model.threshold.calibration import calibrate
+from hamguard_learner.model.threshold.held_out import HELD_OUT
 
 HAM, SPAM = stats.norm(-6, 2.2), stats.norm(6, 2.2)
 
@@ -14,7 +15,7 @@ def scored(seed, ham=2000, spam=1000, flipped=0.0):
     truth = rng.permutation(ham + spam) < spam
     rows["score"] = np.where(truth, SPAM.rvs(len(rows), rng), HAM.rvs(len(rows), rng))
     rows["spam"] = truth ^ (rng.random(len(rows)) < flipped)
-    rows["fair"] = True
+    rows["key"], rows["fair"] = np.arange(len(rows)) + seed * 10**6, True
     return rows
 
 

@@ -1,25 +1,26 @@
-"""Is it working? The budget, what the data supports, what has been observed, and what to do about it."""
+"""The budget, what the data supports, what has been observed, and what to do about it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from hamguard_learner.features.versions import FEATURE_VERSION
-from hamguard_learner.labels import Label
 from hamguard_learner.model.budget import ham_needed
-from hamguard_learner.model.calibration import Calibration
-from hamguard_milter.admin.meaning import EncoderUse, encoder_use
+from hamguard_learner.model.threshold.calibration import HIDDEN_HAM, Calibration
+from hamguard_milter.admin.status import assumptions
+from hamguard_milter.admin.status.concern import Concern
+from hamguard_milter.admin.status.meaning import EncoderUse, encoder_use
+from hamguard_milter.feedback.reporters import held_in_words
 from hamguard_milter.feedback.spool import Spool
 from hamguard_milter.feedback.sync.staleness import stale_sources
-from hamguard_milter.figures.rates import Rate, percent, rate
+from hamguard_milter.figures.rates import Rate, caught, false_positives, fewest_false_positives, percent
 from hamguard_milter.live.snapshot import Snapshot, feature_version
+from hamguard_milter.retrain.observed import OBSERVED_DAYS, Observed, observe
 from hamguard_milter.retrain.schedule import next_retrain
 from hamguard_milter.retrain.versions import RETRAIN_LEASE, is_from_later_release
 from hamguard_milter.site import Site
-from hamguard_store.queries import labels, model_versions, outcomes, retrains, samples, state
+from hamguard_store.queries import labels, model_versions, retrains, samples, state
 from hamguard_store.records import LoggedRetrain, StoredModel
-
-OBSERVED_DAYS = 30
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,6 @@ class RetrainRun:
 
 
 @dataclass(frozen=True)
-class Concern:
-    code: str
-    message: str
-
-
-@dataclass(frozen=True)
 class Status:
     model: int | None
     """The model that is being served."""
@@ -53,13 +48,15 @@ class Status:
     calibration: Calibration | None
     false_positives: Rate | None
     caught: Rate | None
+    rescued: int
+    """Junked messages that somebody has labelled good. It is known even when the rates are not."""
     shadow: bool
     last_retrain: RetrainRun | None
     next_retrain: datetime | None
     retrain_requested: bool
     review: dict[str, int]
     held: dict[str, int]
-    """Reporters over their cap, and on how many messages their labels are held."""
+    """By reporter, on how many messages their labels are held."""
     warnings: tuple[Concern, ...] = ()
 
 
@@ -69,11 +66,12 @@ def read_status(site: Site) -> Status:
     with site.store.reading() as db:
         current, last = state.read(db), retrains.latest(db)
         version, promoted = (model_versions.by_id(db, each) for each in (live.model_id, live.promoted))
-        since = site.store.now() - timedelta(OBSERVED_DAYS)
-        observed = outcomes.totals(db, since)
+        now = site.store.now()
+        since = now - timedelta(OBSERVED_DAYS)
+        observed = observe(db, since, now)
         # Mail that was judged under a looser budget cannot have broken this one.
         under_budget = (
-            outcomes.totals(db, max(since, current.tightened_at)) if current.tightened_at else observed
+            observe(db, max(since, current.tightened_at), now) if current.tightened_at else observed
         )
         status = Status(
             model=live.model_id,
@@ -83,8 +81,9 @@ def read_status(site: Site) -> Status:
             labels=samples.label_counts(db),
             max_fpr=current.budget(site.options.max_fpr),
             calibration=(live.layer.calibration if use.in_use else live.layer.bare) if live.layer else None,
-            false_positives=_junked(observed, "ham"),
-            caught=_junked(observed, "spam"),
+            false_positives=false_positives(observed),
+            caught=caught(observed),
+            rescued=observed.junked.known("ham"),
             shadow=site.settings.policy.shadow,
             last_retrain=_run(last, retrains.is_leased(db, RETRAIN_LEASE, site.store.now()))
             if last
@@ -94,19 +93,26 @@ def read_status(site: Site) -> Status:
             review=samples.queue_lengths(db),
             held=labels.held_counts(db),
         )
+        about_labels: list[Concern] = []
+        if live.model and version:
+            about_labels += assumptions.few_recipients(db)
+            about_labels += assumptions.unfamiliar_mail(db, version.id, live.model)
+            about_labels += assumptions.leaking_feature(
+                db, version.report, site.options.extractor(feature_version(live))
+            )
+        newest = model_versions.by_id(db, last.model) if last else None
     concerns = (
         *_version_concerns(live, promoted),
+        *_approval_concerns(newest),
         *_model_concerns(status, live, site.options.reject_fpr),
         *([Concern("encoder", use.note)] if use.needs_attention else []),
-        *_feedback_concerns(status, _junked(under_budget, "ham")),
+        *_feedback_concerns(status, under_budget),
+        *about_labels,
     )
+    if status.calibration and (why := next(filter(None, (each.voids_bound for each in concerns)), "")):
+        status = replace(status, calibration=replace(status.calibration, bound=1.0, not_shown=why))
     stale = (Concern("stale_sync", sentence) for sentence in stale_sources(site.store, site.settings.sync))
     return replace(status, warnings=(*concerns, *spool_concerns(site.spool), *stale))
-
-
-def _junked(totals: dict[tuple[Label, bool], int], label: Label) -> Rate | None:
-    junked = totals.get((label, True), 0)
-    return rate(junked, junked + totals.get((label, False), 0))
 
 
 def _run(row: LoggedRetrain, leased: bool) -> RetrainRun:
@@ -139,6 +145,12 @@ def _version_concerns(live: Snapshot, promoted: StoredModel | None) -> Iterator[
         )
 
 
+def _approval_concerns(newest: StoredModel | None) -> Iterator[Concern]:
+    if newest and newest.report.get("awaits_approval") and not newest.promoted_at:
+        advice = f"Label more good mail, or approve it with hamguard models promote {newest.id}."
+        yield Concern("awaits_approval", f"Model {newest.id} is not live. {newest.reason} {advice}")
+
+
 def _model_concerns(status: Status, live: Snapshot, reject_fpr: float | None) -> Iterator[Concern]:
     if status.last_retrain and status.last_retrain.error:
         yield Concern("retrain_failed", f"The last retrain failed: {status.last_retrain.error}")
@@ -149,16 +161,15 @@ def _model_concerns(status: Status, live: Snapshot, reject_fpr: float | None) ->
         yield Concern("untrained", f"{meanwhile} {live.lacking}")
         return
     if live.drifting:
-        yield Concern("drift", "Errors have risen since this model was trained. It needs a retrain.")
+        yield Concern(
+            "drift",
+            "Errors have risen since this model was trained. It needs a retrain.",
+            "errors have risen since training",
+        )
     elif status.last_retrain and status.last_retrain.cause == "drift":
         yield Concern("drift", "Rising errors started a retrain. Label the audit sample to check on it.")
     if calibration.bound > status.max_fpr:
-        yield Concern(
-            "too_few_ham",
-            f"{calibration.ham:,} ham held out support a bound of {percent(calibration.bound)}; "
-            f"the budget of {percent(status.max_fpr)} needs {ham_needed(status.max_fpr):,} held out. "
-            "Import more good mail.",
-        )
+        yield _why_no_bound(calibration)
     if reject_fpr and live.layer.reject_threshold is None:
         needed = ham_needed(reject_fpr)
         yield Concern("not_rejecting", f"Nothing is rejected until {needed:,} ham support policy.reject_fpr.")
@@ -182,16 +193,44 @@ def spool_concerns(spool: Spool) -> Iterator[Concern]:
         )
 
 
-def _feedback_concerns(status: Status, observed: Rate | None) -> Iterator[Concern]:
-    if observed and observed.low > status.max_fpr:
+def _why_no_bound(calibration: Calibration) -> Concern:
+    """For a bound that is above the budget."""
+    bound, budget = percent(calibration.bound), percent(calibration.max_fpr)
+    if calibration.not_shown == HIDDEN_HAM:
+        return Concern(
+            "hidden_ham", f"No bound is shown, as {HIDDEN_HAM}. Until then the threshold is cautious."
+        )
+    if calibration.discounted:
+        return Concern(
+            "suspect_labels",
+            f"{calibration.discounted:,} messages that are labelled ham look like spam. The threshold "
+            f"takes them for wrong labels, but the bound of {bound} counts them. Run hamguard review.",
+        )
+    needed, draws = ham_needed(calibration.max_fpr), calibration.mailings or calibration.ham
+    if draws >= needed and not calibration.not_shown:
+        return Concern(
+            "reports_junk_ham",
+            f"Spam reports have junked near copies that were good, so the bound is {bound} and not {budget}. "
+            "Find who reported them with the console's search.",
+        )
+    mailings = f" in {draws:,} mailings" if draws < calibration.ham else ""
+    shown = "no bound" if calibration.not_shown else f"a bound of {bound}"
+    return Concern(
+        "too_few_ham",
+        f"{calibration.ham:,} ham held out{mailings} support {shown}; the budget of {budget} needs "
+        f"{needed:,} held out. Import more good mail.",
+    )
+
+
+def _feedback_concerns(status: Status, observed: Observed) -> Iterator[Concern]:
+    junked = false_positives(observed) or fewest_false_positives(observed)
+    if junked and junked.low > status.max_fpr:
+        count = "about " if junked.estimated else "at least " if observed.junked.unlabelled else ""
         yield Concern(
             "budget_broken",
-            f"The budget is broken: {observed.count:,} of {observed.of:,} good messages were junked. "
+            f"The budget is broken: {count}{junked.count:,} of {junked.of:,} good messages were junked. "
             "Check their labels with hamguard review, then retrain.",
+            voids_bound="more good mail was junked than it allows",
         )
-    for reporter, count in status.held.items():
-        yield Concern(
-            "reporter_held",
-            f"{reporter!a} is over the cap, and {count:,} of their labels are held. "
-            "Use hamguard review --trust, or hamguard forget.",
-        )
+    for reporter, held in status.held.items():
+        yield Concern("reporter_held", held_in_words(reporter, held))

@@ -1,0 +1,59 @@
+"""What another filter did to a message. A model that learned those marks would catch only marked spam."""
+
+import re
+from dataclasses import replace
+
+from hamguard_learner.mail import headers
+from hamguard_learner.mail.message import Parsed
+from hamguard_learner.mail.mime import read_parts
+
+_MAX_WRAPPERS = 3
+_WORDS = (
+    r"spam|junk|bulk|phish|fraud|scam|virus|suspect|suspicious|werbung|verdacht|pourriel|ind[eé]sira"
+    r"|indesiderat|no\sdeseado|ongewenst|skräppost|roskaposti|спам|垃圾|迷惑|스팸"
+)
+_TAG = re.compile(
+    rf"""(?:
+        \s*+(?:
+            [\[{{(<]++ (?=[^\]}})>]{{0,30}}?(?:{_WORDS})) [^\]}})>]{{1,60}}+ [\]}})>]++  # [SPAM], {{Spam?}}
+            | (?P<stars>[*+=#-]{{2,}}+) [^*+=#]{{1,40}}? (?P=stars)  # any word in ***stars***
+            | [*+=#-]++ \s?(?:{_WORDS}) [^*+=#]{{0,20}}? [*+=#-]++
+            | (?:(?:possible|probable|potential|suspected)\s)? (?:spam|junk) [\w.-]{{0,12}}+ \s?:
+        ):?
+        (?:\s*+[\[(]\s?(?:score[=:\s]*+)?\d{{1,3}}+[.,]\d++[^\])]{{0,10}}+[\])])?  # a score
+    ){{1,4}}\s*+""",
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+def untagged(parsed: Parsed) -> Parsed:
+    """Without a mark such as ***SPAM*** before its subject. Its identity stays."""
+    tag = _TAG.match(parsed.decoded.subject)
+    if not tag:
+        return parsed
+    subject = parsed.decoded.subject[tag.end() :]
+    written = headers.first(parsed.fields, b"subject")
+    # A filter puts its tag before any encoded words, or else encodes the whole subject anew.
+    rest = written.removeprefix(tag[0].rstrip().encode())
+    fields = parsed.fields | {
+        b"subject": [rest.lstrip() if rest != written else subject.encode(errors="replace")]
+    }
+    decoded = headers.decode(fields, (b"subject", b"from", b"to", b"cc"))
+    return replace(
+        parsed, mail=replace(parsed.mail, subject=subject[:300].strip()), fields=fields, decoded=decoded
+    )
+
+
+def unwrapped(raw: bytes) -> bytes:
+    """The message that SpamAssassin attached to its report (`report_safe`), or else the message itself."""
+    for _ in range(_MAX_WRAPPERS):
+        if b"x-spam-type=original" not in raw:
+            break
+        parts = read_parts(headers.split_message(headers.canonical(raw)), enter_messages=False)
+        originals = [
+            part for part in parts if b"x-spam-type=original" in headers.first(part.fields, b"content-type")
+        ]
+        if len(originals) != 1 or not originals[0].container or not originals[0].body.strip():
+            break
+        raw = originals[0].content()
+    return raw

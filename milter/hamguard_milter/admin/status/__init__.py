@@ -1,0 +1,1 @@
+"""Is it working? What `hamguard status` and the console's overview say."""

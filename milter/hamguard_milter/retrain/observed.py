@@ -1,0 +1,88 @@
+"""How the filter has really done, from its verdicts and the labels that they were given later.
+
+People label what they see, and few look in Junk. So labels give only the least number of mistakes, and the
+rest is estimated from the audit sample.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Self
+
+import numpy as np
+from sqlalchemy import Connection
+
+from hamguard_learner.labels import Label
+from hamguard_learner.model.threshold.sampling import Estimate, weighted_share
+from hamguard_store.queries import outcomes
+from hamguard_store.records import VerdictGroup
+
+OBSERVED_DAYS = 30
+
+
+@dataclass(frozen=True)
+class Judged:
+    """The messages that got one verdict."""
+
+    total: int
+    labelled: Sequence[VerdictGroup]
+
+    @property
+    def unlabelled(self) -> int:
+        return self.total - sum(group.count for group in self.labelled)
+
+    def known(self, label: Label) -> int:
+        return sum(group.count for group in self.labelled if group.label == label)
+
+    def estimate(self, label: Label) -> Estimate | None:
+        """How many truly have this label. None if some have no label, and none was audited."""
+        least = self.known(label)
+        if not self.unlabelled:
+            return Estimate(least, least, least)
+        answers = [group for group in self.labelled if group.audited for _ in range(group.count)]
+        if not answers:
+            return None
+        odds, hits = np.array([(each.audit_odds, each.label == label) for each in answers]).T
+        counts = self.total * np.array(weighted_share(odds, hits > 0))
+        return Estimate(*counts.clip(least, least + self.unlabelled).tolist())
+
+
+@dataclass(frozen=True)
+class Observed:
+    delivered: Judged
+    junked: Judged
+
+    @classmethod
+    def of(cls, ham: int, spam: int, labelled: Sequence[VerdictGroup]) -> Self:
+        """`ham` and `spam` count verdicts."""
+        return cls(
+            Judged(ham, [group for group in labelled if not group.spam]),
+            Judged(spam, [group for group in labelled if group.spam]),
+        )
+
+    @property
+    def delivered_ham(self) -> float:
+        """With no audit, delivered mail is taken for good unless it was reported."""
+        estimate = self.delivered.estimate("ham")
+        return estimate.point if estimate else self.delivered.total - self.delivered.known("spam")
+
+
+def observe(db: Connection, start: datetime, end: datetime) -> Observed:
+    """The end is included."""
+    end += timedelta(microseconds=1)
+    return Observed.of(*outcomes.volume(db, start, end)[1:], outcomes.labelled(db, start, end))
+
+
+def hidden_share(db: Connection) -> float:
+    """The most good mail, as a share, that may have been junked and never labelled; 1 if it is not known.
+
+    The period ends with the newest label that this bears on, as later mail may yet get its labels.
+    """
+    if (end := outcomes.newest_hideable_ham(db)) is None:
+        return 1.0
+    observed = observe(db, end - timedelta(OBSERVED_DAYS), end)
+    junked, known = observed.junked, observed.junked.known("ham")
+    estimate = junked.estimate("ham")
+    hidden = estimate.high - known if estimate else junked.unlabelled
+    ham = observed.delivered_ham + known + hidden
+    return hidden / ham if ham else 1.0
