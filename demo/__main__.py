@@ -13,12 +13,13 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from textwrap import fill
 from urllib.request import ProxyHandler, Request, build_opener
 
 from demo.corpus import fetch
 from hamguard_learner.mail.mailboxes import Entry, read_index
 from hamguard_learner.mail.message import read_mail
-from hamguard_learner.model.budget import interval
+from hamguard_milter.figures.rates import Rate, conclusion, percent, rate
 
 HOME = Path(".demo").absolute()
 HAMGUARD = Path(sys.executable).with_name("hamguard")
@@ -26,6 +27,7 @@ ENVIRONMENT = {
     **{name: value for name, value in os.environ.items() if not name.startswith("HAMGUARD_")},
     "HAMGUARD_HOME": str(HOME),
 }
+BUDGET = 0.005
 USER = "you@example.com"
 FOLDERS = {"Inbox": HOME / "mail" / USER / "new", "Junk": HOME / "mail" / USER / ".Junk" / "new"}
 
@@ -43,7 +45,7 @@ def main() -> None:
 
     step("Learn 4,046 messages of the SpamAssassin public corpus, and train with a budget of 0.5%")
     hamguard("learn", "--index", corpus / "train.index")
-    hamguard("retrain", "--max-fpr", "0.005")
+    hamguard("retrain", "--max-fpr", BUDGET)
     token = hamguard("token", "create", "demo", stdout=subprocess.PIPE).strip()
 
     with relay() as (smtp, http):
@@ -65,7 +67,7 @@ def main() -> None:
 
         step(f"Send the other {len(mail) - half:,}")
         send(smtp, mail[half:])
-    print_folders(truth)
+    junked = print_folders(truth)
     models = Counter(re.search(rb"X-Hamguard:.*model=(\w+)", raw)[1].decode() for *_, raw in delivered(truth))
     print(
         "Scored by",
@@ -74,6 +76,9 @@ def main() -> None:
     )
     if models.total() != len(mail):
         sys.exit(f"Sent {len(mail):,} messages but found {models.total():,}.")
+
+    step("Did the budget hold?")
+    print(fill(explain(junked), 100))
 
     step(f"Done in {time.monotonic() - began:.0f} s. To open the console on this data, run")
     print(f"  HAMGUARD_HOME={os.path.relpath(HOME)} {os.path.relpath(HAMGUARD)} serve --http 127.0.0.1:8025")
@@ -130,14 +135,27 @@ def delivered(truth: dict[str, str]) -> Iterator[tuple[str, str, bytes]]:
             yield folder, truth[read_mail(raw).digest], raw
 
 
-def print_folders(truth: dict[str, str]) -> None:
+def print_folders(truth: dict[str, str]) -> Rate:
+    """Returns the rate at which ham was junked."""
     counts = Counter((label, folder) for folder, label, _ in delivered(truth))
     print(f"{'':12}{'Inbox':>7}{'Junk':>7}")
+    junked = {}
     for label, outcome in ("ham", "lost to Junk"), ("spam", "caught"):
         inbox, junk = counts[label, "Inbox"], counts[label, "Junk"]
-        low, high = interval(junk, inbox + junk)
-        rate = f"{junk / (inbox + junk):.2%} {outcome} (95% interval {low:.2%} to {high:.2%})"
-        print(f"{'Truly ' + label:12}{inbox:7,}{junk:7,}   {rate}")
+        junked[label] = rate(junk, inbox + junk)
+        print(f"{'Truly ' + label:12}{inbox:7,}{junk:7,}   {junked[label].rate:.2%} {outcome}")
+    return junked["ham"]
+
+
+def explain(junked: Rate) -> str:
+    most = next(count for count in range(junked.of) if rate(count + 1, junked.of).low > BUDGET)
+    return (
+        f"{conclusion(junked, BUDGET)} {junked.count} of {junked.of:,} good messages went to Junk, which is "
+        f"{percent(junked.rate)}. The budget is a long-run rate. A filter that junks exactly "
+        f"{percent(BUDGET)} would lose about {BUDGET * junked.of:.0f} of these, and luck alone can make "
+        f"that as many as {most}; more would show that the budget is broken. On your own mail, "
+        "`hamguard status` makes the same test."
+    )
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ _UNFAMILIAR = 0.05
 _KNOWN_FROM = 3
 """A feature is half known once this many of the site's ham have it."""
 _RESEMBLING = SKETCH_SIZE // 4
-_MOST_SPARED = 0.1
+_MOST_SPARED = 0.15
 """Of the site's held-out spam. It matters where the starter takes much of that for good mail."""
 _MAX_SPAM = 5000
 

@@ -26,7 +26,7 @@ _PASSAGE_ALLOWANCE = 0.5
 """As in a cascade, but smaller: from 0 up, it junked no more of the sources that were left out."""
 OUTGROWN = 1000
 """With this many labels of each class, the starter has a say only on unfamiliar mail."""
-THRESHOLD = 2.0
+THRESHOLD = 2.5
 """For the sum of a site's score and the starter's whole opinion: a little past the starter's own."""
 _GAIN, _FIRMEST = 2.0, -7.0
 """A model of one mailbox takes much unfamiliar mail for spam, so the starter's score counts double, down to

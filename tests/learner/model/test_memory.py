@@ -1,8 +1,10 @@
 from dataclasses import replace
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hamguard_learner.features.sender import Sender
 from hamguard_learner.model import memory
 from hamguard_learner.model.memory import Memory
 from tests.learner.labelled import example, mixed, near_copy
@@ -42,3 +44,23 @@ def test_only_the_latest_reports_are_kept(monkeypatch):
     assert [recall(kept, report) for report in reports] == [None] * 40 + [
         (r.key, r.spam) for r in reports[40:]
     ]
+
+
+def sent_by(domain, verified, key, spam=False):
+    copy = near_copy(REPORT, key, differing=2, spam=spam)
+    return replace(copy, features=replace(copy.features, sender=Sender.of(f"a@{domain}", verified)))
+
+
+def test_a_spam_report_reaches_unverified_copies_and_its_own_sender_but_no_other_verified_one():
+    reports = Memory().extended([sent_by("phish.test", True, 1, spam=True)])
+    assert recall(reports, sent_by("phish.test", True, 2)) == (1, True)
+    assert recall(reports, sent_by("bank.example", False, 3)) == (1, True)
+    assert recall(reports, sent_by("bank.example", True, 4)) is None
+
+
+@pytest.mark.parametrize(("domain", "verified"), [("bank.example", False), ("phish.test", True)])
+def test_a_copy_of_verified_good_mail_from_elsewhere_is_an_imitation_and_is_not_rescued(domain, verified):
+    reports, copy = Memory().extended([sent_by("bank.example", True, 1)]), sent_by(domain, verified, 2)
+    assert reports.recall(copy.features, copy.digest) == (None, None, True)
+    genuine = sent_by("mail.bank.example", True, 3)
+    assert reports.recall(genuine.features, genuine.digest) == ((1, False), None, False)

@@ -29,6 +29,14 @@ def test_partial_feedback_is_a_fair_sample_that_the_seed_picks():
     assert {report.channel for report in first} == {Channel.SYNC}
 
 
+def test_only_the_given_share_of_junked_good_mail_is_rescued():
+    assert len(reports_on_delivered("ham", 50, rescue=0.0).reports(50)) == 50
+    users = Users(Feedback(rescue=0.3))
+    for n in range(1000):
+        users.receive(n, "ham", Verdict(str(n), Action.JUNK, Reason.MODEL, 9.0), audited=False)
+    assert len(users.reports(1000)) == pytest.approx(300, abs=50)
+
+
 def test_only_mistakes_are_corrected():
     assert reports_on_delivered("ham", 5, corrections_only=True).reports(5) == []
     corrections = reports_on_delivered("spam", 5, corrections_only=True).reports(5)

@@ -94,3 +94,53 @@ def test_one_stray_ham_in_a_few_hundred_does_not_set_the_threshold_and_the_bound
     calibration, first_release = (calibrate(rows, 0.005, first_format=old) for old in (False, True))
     assert calibration.threshold < stray <= first_release.threshold
     assert (calibration.bound, first_release.bound) == (fpr_bound(1, 200), fpr_bound(0, 200))
+
+
+def with_hard_ham(score):
+    return 0.99 * HAM.cdf(score) + 0.01 * SPAM.cdf(score)
+
+
+@pytest.mark.parametrize("cdf", [stats.t(3, -6, 1.6).cdf, with_hard_ham], ids=["heavy tail", "hard ham"])
+def test_clean_labels_with_a_heavy_tail_keep_the_budget_and_the_bound(cdf):
+    rates, bounds = [], []
+    for seed in range(100):
+        rows, shares = scored(seed), np.random.default_rng(seed).random(2000)
+        grid = np.linspace(-60, 60, 2401)
+        rows["score"][~rows["spam"]] = np.interp(shares, cdf(grid), grid)
+        calibration = calibrate(rows, 0.005)
+        rates.append(1 - cdf(calibration.threshold))
+        bounds.append(calibration.bound)
+    assert np.mean(np.array(rates) <= 0.005) >= 0.9
+    assert np.mean(np.array(rates) > bounds) <= 0.05
+
+
+def test_the_bound_counts_the_ham_that_the_threshold_discounts():
+    rows = scored(2, flipped=0.03)
+    calibration, ham = calibrate(rows, 0.005), rows["score"][~rows["spam"]]
+    assert calibration.bound == fpr_bound(int(np.sum(ham > calibration.threshold)), len(ham)) > 0.01
+
+
+def test_a_mailing_is_one_draw():
+    rows = scored(0)
+    rows["mailing"] = 1 + np.arange(len(rows)) % 100
+    calibration = calibrate(rows, 0.005)
+    assert (calibration.ham, calibration.mailings) == (2000, 100)
+    assert calibration.bound >= fpr_bound(0, 100)
+
+
+def test_ham_that_was_labelled_only_because_it_was_delivered_cannot_lower_the_threshold():
+    imported = scored(0)
+    before = calibrate(imported, 0.005)
+    synced = scored(1, ham=5000, spam=0)
+    synced = synced[synced["score"] < before.threshold - 1]
+    synced["hideable"] = True
+    rows = np.concatenate([imported, synced])
+    assert calibrate(rows, 0.005).threshold == before.threshold
+    assert calibrate(rows, 0.005, hidden=0).threshold < before.threshold
+    assert calibrate(np.concatenate([imported[imported["spam"]], synced]), 0.005).bound == 1
+
+
+def test_ham_that_a_report_junked_counts_against_the_bound_whatever_its_score():
+    rows = scored(0)
+    rows["overruled"][np.flatnonzero(~rows["spam"])[:40]] = True
+    assert calibrate(rows, 0.005).bound >= fpr_bound(40, 2000)
