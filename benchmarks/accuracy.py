@@ -79,7 +79,9 @@ TRIALS = {
     ),
     "replay": Trial("Replay by date", {AUC_ERROR: 0.00047, JUNKED: 12, MISSED: 0.06}, replay=True),
     "default-budget": Trial("Shuffled, default budget", max_fpr=Policy().max_fpr),
-    "default-budget-replay": Trial("Replay, default budget", replay=True, max_fpr=Policy().max_fpr),
+    "default-budget-replay": Trial(
+        "Replay, default budget", {JUNKED: 6, MISSED: 0.12}, replay=True, max_fpr=Policy().max_fpr
+    ),
     "corrections": Trial("Replay, corrections only", replay=True, feedback=Feedback(corrections_only=True)),
     "labels-50": Trial("50 labels", labels=50, seeds=10),
     "labels-200": Trial("200 labels", {JUNKED: 11, MISSED: 0.18}, labels=200, seeds=10, on_average=True),

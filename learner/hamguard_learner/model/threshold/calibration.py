@@ -10,7 +10,7 @@ from hamguard_learner.arrays import Floats
 from hamguard_learner.model import starter
 from hamguard_learner.model.budget import allowed_errors, fpr_bound
 from hamguard_learner.model.example import MIN_LABELS
-from hamguard_learner.model.threshold.estimate import estimate
+from hamguard_learner.model.threshold.estimate import estimate, steadied
 from hamguard_learner.model.threshold.held_out import HeldOut, window
 from hamguard_learner.model.threshold.noise import careless_ham_probabilities
 
@@ -153,6 +153,9 @@ def _limit_of_draws(
     top, rank = np.clip(np.searchsorted(np.cumsum(1 - wrong), [0.5, errors + 0.5]), overruled, None).tolist()
     top, rank = min(top, len(ham) - 1), min(rank, len(ham) - 1)
     score = float(ham[rank])
+    if wrong.any() and allowed >= 0 and errors >= overruled:
+        score = steadied(score, ham[overruled:], 1 - wrong[overruled:], errors - overruled)
+        rank = overruled + int(np.sum(ham[overruled:] > score))
     threshold = score if allowed >= 0 else max(score, estimate(ham[top:], spam, max_fpr, first_format))
     return _Limit(
         score, threshold, fpr_bound(max(rank, overruled), len(ham)), round(wrong[:rank].sum()), len(ham)

@@ -1,4 +1,4 @@
-"""A threshold for ham that is too few to show that the budget holds. It only aims at the budget."""
+"""Thresholds that only aim at the budget: for ham that is too few to show it, or partly mislabelled."""
 
 import math
 
@@ -28,3 +28,15 @@ def estimate(ham: Floats, spam: Floats, max_fpr: float, first_format: bool = Fal
         if first_format:  # Such a model keeps its verdicts, which came from the tail alone.
             threshold = ham[0] - slope * math.log((len(ham) + 1) * max_fpr)
     return float(min(threshold, np.median(spam)) if len(spam) else threshold)
+
+
+def steadied(score: float, ham: Floats, genuine: Floats, errors: int) -> float:
+    """`score` has that many errors above it, counting each ham by the chance that it is `genuine`.
+
+    A few wrong labels move it far, so it is averaged with a fit to the ham further down, which has next to
+    none and so keeps no allowance back: it aims at twice the errors. Its say falls as they grow in number.
+    """
+    count = errors + 0.5
+    near, far = np.interp([4 * count, 12 * count], np.cumsum(genuine), ham)
+    fitted = near + (near - far) * math.log(2) / math.log(3)
+    return float(score + (fitted - score) / max(errors, 2))
