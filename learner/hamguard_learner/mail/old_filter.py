@@ -24,19 +24,33 @@ _TAG = re.compile(
     ){{1,4}}\s*+""",
     re.IGNORECASE | re.VERBOSE,
 )
+_PLAIN_TAG = re.compile(
+    r"""(?P<kept>(?:(?:re|fwd?|aw|wg):\s*+|\[[^\]]{1,30}+\]\s*+){0,3}?)  # Re: and [EXTERNAL] may come first
+    (?:
+        [\[{(*_/?!]++ (?:(?:possible|probable|suspected)\s)?
+        (?:spam|junk|uce|quar|marketing|mass\smail|disarmed|pmx:\#++) [\]})*_/?]++
+        | \A (?:(?-i:SPAM)\s(?:-\s)? | spam\sdetected:)
+    )\s*+""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 def untagged(parsed: Parsed) -> Parsed:
     """Without a mark such as ***SPAM*** before its subject. Its identity stays."""
-    tag = _TAG.match(parsed.decoded.subject)
+    tag = _TAG.match(parsed.decoded.subject) or _PLAIN_TAG.match(parsed.decoded.subject)
     if not tag:
         return parsed
-    subject = parsed.decoded.subject[tag.end() :]
+    kept = tag.groupdict().get("kept", "")
+    subject = kept + parsed.decoded.subject[tag.end() :]
     written = headers.first(parsed.fields, b"subject")
     # A filter puts its tag before any encoded words, or else encodes the whole subject anew.
-    rest = written.removeprefix(tag[0].rstrip().encode())
+    rest = written.removeprefix(tag[0].rstrip().encode(errors="replace"))
     fields = parsed.fields | {
-        b"subject": [rest.lstrip() if rest != written else subject.encode(errors="replace")]
+        b"subject": [
+            kept.encode(errors="replace") + rest.lstrip()
+            if rest != written
+            else subject.encode(errors="replace")
+        ]
     }
     decoded = headers.decode(fields, (b"subject", b"from", b"to", b"cc"))
     return replace(

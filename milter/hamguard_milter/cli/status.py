@@ -32,7 +32,7 @@ def status(as_json: AsJson = False) -> None:
             ("Supported bound", bound_in_words(calibration.bound, calibration.ham, calibration.not_shown)),
             ("Expected catch rate", percent(calibration.catch_rate)),
             (f"Observed false positives, {OBSERVED_DAYS} days", _rate(found.false_positives)),
-            (f"Rescued from Junk, {OBSERVED_DAYS} days", f"{found.rescued:,}"),
+            (f"Good mail found in Junk, {OBSERVED_DAYS} days", f"{found.rescued:,}"),
             (f"Observed catch rate, {OBSERVED_DAYS} days", _rate(found.caught)),
         ]
     rows.append(("Last retrain", _run(found.last_retrain)))

@@ -40,8 +40,8 @@ def hold_implausible(db: Connection, events: Sequence[LabelEvent], trained: bool
     for batch in batches.values():
         if any(event.correction for event in batch):
             recent = labels.latest_like(db, batch[-1], batch[-1].at - _PERIOD, len(batch) + _LOOK_BACK)
-            run = _contradicted_run(recent, share)
-            held |= labels.hold_these(db, [event.id for event in run])
+            if run := _contradicted_run(recent, share):
+                held |= labels.hold_these(db, [event.id for event in (*run, *_edges(run, batch))])
     return held
 
 
@@ -58,3 +58,9 @@ def _contradicted_run(events: Sequence[LabelEvent], share: float) -> Sequence[La
         best = max(best, (excess, start, position + 1))
     run = events[best[1] : best[2]]
     return run if sum(event.correction for event in run) >= _FEWEST else ()
+
+
+def _edges(run: Sequence[LabelEvent], batch: Sequence[LabelEvent]) -> list[LabelEvent]:
+    """The labels next to a run may be from the same folder, on mail that the filter happened to miss."""
+    before = [event for event in batch if event.id < run[0].id]
+    return before[-_FEWEST:] + [event for event in batch if event.id > run[-1].id][:_FEWEST]

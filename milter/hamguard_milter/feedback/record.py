@@ -140,6 +140,9 @@ def _label(
     own = [event for event in events if event.reporter == reporter]
     if _is_repeat(report, own, sample):
         return None, Outcome.HELD if own and own[-1].held else Outcome.REPEATED
+    if channel is Channel.IMPORT and any(event.held for event in own):
+        labels.remove_held(db, reporter, sample.id)
+        events = labels.of_sample(db, sample.id)
     if answers_audit := channel is Channel.REVIEW and audit.is_uniform(sample):
         samples.change(db, sample.id, hideable=False)
     event = labels.add(

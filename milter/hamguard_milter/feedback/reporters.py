@@ -56,5 +56,6 @@ def forget(store: Store, name: str, *, erase_mail: bool = False) -> Forgotten:
 def held_in_words(reporter: str, count: int) -> str:
     return (
         f"Labels from {reporter!a} on {count:,} messages are held and not learned, as so many contradict the "
-        "filter. Look at them with hamguard review, then use its --trust or --discard."
+        "filter. Any earlier labels on them still count. Look at them with hamguard review. If they are "
+        "right, as with a new kind of mail or a correction, use its --trust; if not, its --discard."
     )

@@ -63,9 +63,11 @@ def hold_these(db: Connection, events: Collection[int]) -> set[int]:
     return set(db.scalars(statement.values(held=True).returning(labels.c.sample)))
 
 
-def remove_held(db: Connection, reporter: str) -> set[int]:
-    """Returns the samples affected."""
+def remove_held(db: Connection, reporter: str, sample: int | None = None) -> set[int]:
+    """On one sample, or on all. Returns the samples affected."""
     statement = delete(labels).where(labels.c.reporter == reporter, labels.c.held)
+    if sample is not None:
+        statement = statement.where(labels.c.sample == sample)
     return set(db.scalars(statement.returning(labels.c.sample)))
 
 

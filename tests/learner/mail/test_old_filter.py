@@ -18,6 +18,14 @@ def test_a_tag_before_the_subject_changes_no_feature(tag):
     assert indices(with_subject(f"{tag} A note")) == indices(NOTE)
 
 
+@pytest.mark.parametrize(
+    "tag", ["[SPAM]", "***SPAM***", "_SPAM_", "[PMX:####]", "[!!Mass Mail]", "{Disarmed}"]
+)
+@pytest.mark.parametrize("prefix", ["", "[EXTERNAL] ", "Re: [team] "])
+def test_a_tag_after_another_prefix_goes_and_the_prefix_stays(prefix, tag):
+    assert indices(with_subject(f"{prefix}{tag} A note")) == indices(with_subject(f"{prefix}A note"))
+
+
 @pytest.mark.parametrize("start", ["[team]", "Re:", "Spam filters:"])
 def test_other_beginnings_are_kept(start):
     assert indices(with_subject(f"{start} A note")) != indices(NOTE)

@@ -5,6 +5,7 @@ import pytest
 from hamguard_milter.admin.budget import set_budget
 from hamguard_milter.admin.status.summary import read_status
 from hamguard_milter.feedback.consensus import Channel
+from hamguard_milter.figures.rates import percent
 from tests.mail import make_message
 from tests.milter.acts import deliver, learn, report
 
@@ -33,7 +34,7 @@ def test_rescues_are_counted_against_all_delivered_mail_and_not_the_part_that_is
 def test_a_broken_budget_withdraws_the_bound_until_the_budget_changes(site):
     rescue(site, delivered=20, rescued=5)
     assert "budget_broken" in warnings(site)
-    assert read_status(site).calibration.not_shown == "more good mail was junked than it allows"
+    assert read_status(site).calibration.not_shown == "more good mail was junked than the budget allows"
     set_budget(site.store, 0.001, site.settings.policy)
     assert "budget_broken" not in warnings(site)
 
@@ -68,3 +69,11 @@ def test_labels_for_few_of_the_recipients_withdraw_the_bound(site):
     for person, verdict in zip(people[:6], verdicts, strict=False):
         report(site, verdict.id, "ham", person, Channel.SYNC)
     assert "few_recipients" not in warnings(site)
+
+
+def test_no_warning_quotes_a_bound_that_is_withdrawn_and_the_reason_comes_first(site):
+    bound = percent(read_status(site).calibration.bound)
+    rescue(site, delivered=20, rescued=5)
+    status = read_status(site)
+    assert status.warnings[0].code == "budget_broken"
+    assert not any(bound in concern.message for concern in status.warnings)

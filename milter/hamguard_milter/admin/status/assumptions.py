@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 from hamguard_learner.features.extractor import Extractor
 from hamguard_learner.features.origin import Origin
 from hamguard_learner.model.budget import interval
+from hamguard_learner.model.threshold.calibration import Calibration
 from hamguard_learner.model.threshold.held_out import window
 from hamguard_learner.model.trained import Model
 from hamguard_milter.admin.status.concern import Concern
@@ -18,8 +19,27 @@ from hamguard_store.queries import outcomes, samples
 RECENT = 1000
 """How many of the latest verdicts are looked at."""
 _MIN_MESSAGES, _MIN_RECIPIENTS, _MIN_COVERED = 100, 5, 0.5
+_PLAINLY_GOOD, _LOW_CATCH_RATE = -4.0, 0.2
 _USUAL_GAP, _MAX_GAP = 0.1, 0.3
 """The share of mail that scores above nearly all labelled ham and below nearly all labelled spam."""
+
+
+def mixed_up(model: Model, calibration: Calibration | None) -> Iterator[Concern]:
+    """Before there is a model, only the starter can contradict a wrong folder, and it misses much spam."""
+    ham, spam = model.blend.typical
+    if ham > max(spam, _PLAINLY_GOOD):
+        yield Concern(
+            "mixed_up",
+            "To the starter, the labelled ham looks more like spam than the labelled spam does. If the "
+            "folders were swapped, import them again the right way round.",
+            voids_bound="the labels look swapped",
+        )
+    elif calibration and calibration.spam and calibration.catch_rate < _LOW_CATCH_RATE:
+        yield Concern(
+            "mixed_up",
+            f"The expected catch rate is only {percent(calibration.catch_rate)}, as some labelled ham looks "
+            "just like spam. Check for spam among it with hamguard review; if it is good, raise the budget.",
+        )
 
 
 def few_recipients(db: Connection) -> Iterator[Concern]:

@@ -95,6 +95,7 @@ def read_status(site: Site) -> Status:
         )
         about_labels: list[Concern] = []
         if live.model and version:
+            about_labels += assumptions.mixed_up(live.model, status.calibration)
             about_labels += assumptions.few_recipients(db)
             about_labels += assumptions.unfamiliar_mail(db, version.id, live.model)
             about_labels += assumptions.leaking_feature(
@@ -112,7 +113,8 @@ def read_status(site: Site) -> Status:
     if status.calibration and (why := next(filter(None, (each.voids_bound for each in concerns)), "")):
         status = replace(status, calibration=replace(status.calibration, bound=1.0, not_shown=why))
     stale = (Concern("stale_sync", sentence) for sentence in stale_sources(site.store, site.settings.sync))
-    return replace(status, warnings=(*concerns, *spool_concerns(site.spool), *stale))
+    gravest_first = sorted(concerns, key=lambda concern: not concern.voids_bound)
+    return replace(status, warnings=(*gravest_first, *spool_concerns(site.spool), *stale))
 
 
 def _run(row: LoggedRetrain, leased: bool) -> RetrainRun:
@@ -194,8 +196,8 @@ def spool_concerns(spool: Spool) -> Iterator[Concern]:
 
 
 def _why_no_bound(calibration: Calibration) -> Concern:
-    """For a bound that is above the budget."""
-    bound, budget = percent(calibration.bound), percent(calibration.max_fpr)
+    """For a bound that is above the budget. It is not quoted, as another concern may withdraw it."""
+    budget = percent(calibration.max_fpr)
     if calibration.not_shown == HIDDEN_HAM:
         return Concern(
             "hidden_ham", f"No bound is shown, as {HIDDEN_HAM}. Until then the threshold is cautious."
@@ -204,21 +206,20 @@ def _why_no_bound(calibration: Calibration) -> Concern:
         return Concern(
             "suspect_labels",
             f"{calibration.discounted:,} messages that are labelled ham look like spam. The threshold "
-            f"takes them for wrong labels, but the bound of {bound} counts them. Run hamguard review.",
+            f"takes them for wrong labels, but the bound counts them. Run hamguard review.",
         )
     needed, draws = ham_needed(calibration.max_fpr), calibration.mailings or calibration.ham
     if draws >= needed and not calibration.not_shown:
         return Concern(
             "reports_junk_ham",
-            f"Spam reports have junked near copies that were good, so the bound is {bound} and not {budget}. "
+            f"Spam reports have junked near copies that were good, so the bound is above {budget}. "
             "Find who reported them with the console's search.",
         )
     mailings = f" in {draws:,} mailings" if draws < calibration.ham else ""
-    shown = "no bound" if calibration.not_shown else f"a bound of {bound}"
     return Concern(
         "too_few_ham",
-        f"{calibration.ham:,} ham held out{mailings} support {shown}; the budget of {budget} needs "
-        f"{needed:,} held out. Import more good mail.",
+        f"{calibration.ham:,} ham held out{mailings} cannot show that the budget of {budget} holds. That "
+        f"needs {needed:,}, labelled whatever their verdict. Import more good mail.",
     )
 
 
@@ -230,7 +231,7 @@ def _feedback_concerns(status: Status, observed: Observed) -> Iterator[Concern]:
             "budget_broken",
             f"The budget is broken: {count}{junked.count:,} of {junked.of:,} good messages were junked. "
             "Check their labels with hamguard review, then retrain.",
-            voids_bound="more good mail was junked than it allows",
+            voids_bound="more good mail was junked than the budget allows",
         )
     for reporter, held in status.held.items():
         yield Concern("reporter_held", held_in_words(reporter, held))
