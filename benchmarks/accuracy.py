@@ -61,6 +61,8 @@ class Trial:
     seeds: int = 1
     on_average: bool = False
     encoder: bool = True
+    starter: bool = False
+    """It has seen the training part, so only the shuffled test part is fair to it."""
     disguise: Callable[[bytes, str], bytes] | None = None
     """What is done to each test spam, given some good text."""
 
@@ -69,10 +71,13 @@ def _pad(message: bytes, text: str) -> bytes:
     return padded(message, text[:2200], text[2200:])
 
 
+SHUFFLED = {AUC_ERROR: 0.0003, MISSED_AT: 0.019, JUNKED: 11, MISSED: 0.025}
 TRIALS = {
-    "shuffled": Trial("Shuffled", {AUC_ERROR: 0.0003, MISSED_AT: 0.019, JUNKED: 11, MISSED: 0.025}),
+    "shuffled": Trial("Shuffled", SHUFFLED),
+    "starter": Trial("Shuffled, starter on", SHUFFLED, starter=True),
     "no-encoder": Trial("Shuffled, no encoder", {JUNKED: 11}, encoder=False),
     "padded": Trial("Shuffled, spam padded", {MISSED: 0.4}, disguise=_pad),
+    "starter-padded": Trial("Shuffled, starter on, spam padded", {MISSED: 0.4}, starter=True, disguise=_pad),
     "look-alikes": Trial("Shuffled, spam in look-alikes", disguise=lambda message, _: in_lookalikes(message)),
     "noise": Trial(
         "3% of labels flipped", {JUNKED: 11, MISSED: 0.05}, feedback=Feedback(noise=0.03), seeds=5
@@ -118,7 +123,7 @@ def measured(trial: Trial, corpus: Corpus, seed: int) -> Measures:
         judge_from=corpus.judge_from if trial.replay else None,
     )
     # Built without validation, which would read HAMGUARD_* variables and so depart from the defaults.
-    settings = Settings.model_construct(model=Model(starter=False))  # The starter has seen the corpus.
+    settings = Settings.model_construct(model=Model(starter=trial.starter))
     encoder = corpus.encoder if trial.encoder else None
     with open_sandbox(settings, trial.max_fpr, encoder) as sandbox, TemporaryDirectory() as folder:
         if trial.disguise:

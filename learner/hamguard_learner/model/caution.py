@@ -22,8 +22,8 @@ from hamguard_learner.model.starter import THRESHOLD, Blend, Starter
 Sketches = NDArray[np.uint32]
 
 # Tuned on sites drawn from single sources, judging the tuning quarters of docs/starter.md.
-_UNFAMILIAR = 0.05
-"""About 95% of a site's own ham has less novelty."""
+_UNFAMILIAR = 0.4
+"""The least of the starter's good opinion, from 0 to 7, that must rest on what is new to the site."""
 _KNOWN_FROM = 3
 """A feature is half known once this many of the site's ham have it."""
 _RESEMBLING = SKETCH_SIZE // 4
@@ -51,9 +51,11 @@ class Caution:
         """`ham_counts` is how many of the site's ham had each feature; `later` is spam reported since."""
         if blend.starter is None or features.signals.get(Signal.SENDER_HISTORY, 0) > 0:
             return False
-        if not blend.opinion(features) < min(self.limit - raw, 0):
-            return False
-        if novelty(features, blend.starter, ham_counts) <= _UNFAMILIAR:
+        opinion = blend.opinion(features)
+        if (
+            raw + opinion >= self.limit
+            or -opinion * novelty(features, blend.starter, ham_counts) < _UNFAMILIAR
+        ):
             return False
         # Phishing copies real notices, so it is no fault of a verified sender to resemble it.
         return features.sender.verified or not any(

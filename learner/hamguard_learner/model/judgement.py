@@ -14,6 +14,7 @@ _MIN_SPAN = 2.0
 """The least raw distance from the threshold to a typical message, which keeps scores in a sane range."""
 _OVERRIDE = 1.0
 """How far past the threshold a report puts the raw score of a message that the model disagrees on."""
+_SPARED = 0.2
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,10 +62,11 @@ class Scale:
         """The raw score, moved across the threshold if the report says otherwise."""
         if report is None or report[1] == (raw > self.threshold):
             return raw
-        return self.just_past(report[1])
+        return self.threshold + (_OVERRIDE if report[1] else -_OVERRIDE)
 
-    def just_past(self, spam: bool) -> float:
-        return self.threshold + (_OVERRIDE if spam else -_OVERRIDE)
+    def spared(self, raw: float) -> float:
+        """A score above the threshold, moved to just under it. Such scores keep their order."""
+        return self.threshold - _SPARED / (1 + raw - self.threshold)
 
     def shown(self, raw: float) -> float:
         score = JUNK_SCORE + (raw - self.threshold) * self.slope(raw)

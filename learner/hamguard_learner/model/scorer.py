@@ -147,7 +147,7 @@ class Scorer:
         reject = limit is not None and decision.raw > limit and served > scale.threshold and not overridden
         return Judgement(
             served - share,
-            scale.shown(scale.just_past(spam=False) if unfamiliar else served),
+            scale.shown(scale.spared(served) if unfamiliar else served),
             decision.stage,
             overridden,
             reject and not unfamiliar,
