@@ -28,4 +28,4 @@ def test_an_unknown_row_is_refused_with_the_names_of_the_rows(monkeypatch, capsy
     monkeypatch.setattr(sys, "argv", ["accuracy", "shufled"])
     with pytest.raises(SystemExit):
         accuracy.main()
-    assert "no row 'shufled'; choose from shuffled, no-encoder" in capsys.readouterr().err
+    assert "no row 'shufled'; choose from shuffled, starter" in capsys.readouterr().err
