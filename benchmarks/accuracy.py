@@ -11,7 +11,7 @@ from statistics import mean
 from tempfile import TemporaryDirectory
 
 from benchmarks.disguises import in_lookalikes, padded
-from benchmarks.measuring import encoder_folder
+from benchmarks.measuring import chosen, encoder_folder
 from demo.corpus import CorpusError, fetch
 from hamguard_learner.mail.mailboxes import Index, read_index
 from hamguard_learner.mail.message import parse
@@ -97,9 +97,7 @@ TRIALS = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.accuracy", description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"{', '.join(TRIALS)}; all by default")
-    names = parser.parse_args().rows or list(TRIALS)
-    if unknown := [name for name in names if name not in TRIALS]:
-        parser.error(f"there is no row {unknown[0]!r}; choose from {', '.join(TRIALS)}")
+    names = chosen(parser, "row", parser.parse_args().rows, TRIALS)
     folder = fetch()
     corpus = Corpus(
         read_index(folder / "shuffled.index"), read_index(folder / "by-date.index"), encoder=encoder_folder()

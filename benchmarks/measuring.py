@@ -1,10 +1,11 @@
 """What the speed benchmarks share: the mail, the meters, and the table that they print. Linux only."""
 
+import argparse
 import os
 import re
 import subprocess
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -36,6 +37,13 @@ class Labelled(NamedTuple):
 
     def sent(self) -> bytes:
         return as_sent(self.path.read_bytes())
+
+
+def chosen(parser: argparse.ArgumentParser, kind: str, names: list[str], known: Collection[str]) -> list[str]:
+    """The names on the command line, or all that are known. An unknown one ends the program."""
+    if unknown := [name for name in names if name not in known]:
+        parser.error(f"there is no {kind} {unknown[0]!r}; choose from {', '.join(known)}")
+    return names or list(known)
 
 
 def corpus(index: str) -> list[Labelled]:

@@ -23,6 +23,7 @@ from benchmarks.measuring import (
     BUDGET,
     MB,
     Figure,
+    chosen,
     corpus,
     encoder_folder,
     print_figures,
@@ -55,9 +56,7 @@ def main() -> None:
     parser.add_argument("--train", type=int, metavar="N", help="train on the first N messages only")
     parser.add_argument("--test", type=int, metavar="N", help="measure on the first N messages only")
     options = parser.parse_args()
-    names = options.filters or list(FILTERS)
-    if unknown := [name for name in names if name not in FILTERS]:
-        parser.error(f"there is no filter {unknown[0]!r}; choose from {', '.join(FILTERS)}")
+    names = chosen(parser, "filter", options.filters, FILTERS)
     if any(count is not None and count < FEWEST for count in (options.train, options.test)):
         parser.error(f"--train and --test take {FEWEST} or more")
     programs = ["unshare", "ip", "time", *(program for name in names for program in FILTERS[name][1])]

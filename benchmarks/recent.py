@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks.filters import Judged, Mail
-from benchmarks.measuring import BUDGET, encoder_folder, index_file, listed, print_table
+from benchmarks.measuring import BUDGET, chosen, encoder_folder, index_file, listed, print_table
 from benchmarks.peers import leave_the_network, measure
 from benchmarks.starter import LEFT_OUT, junks, sources
 from hamguard_learner.mail.mailboxes import read_index
@@ -35,11 +35,10 @@ def main() -> None:
     parser.add_argument("data", type=Path, metavar="DATA_DIR")
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(parts)}; both by default")
     options = parser.parse_args()
-    if unknown := set(options.parts) - parts.keys():
-        parser.error(f"there is no part {unknown.pop()!r}; choose from {', '.join(parts)}")
+    names = chosen(parser, "part", options.parts, parts)
     encoder_folder()
     leave_the_network()
-    for name in options.parts or parts:
+    for name in names:
         parts[name](options.data)
         print()
 

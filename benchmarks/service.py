@@ -23,6 +23,7 @@ from benchmarks.measuring import (
     Figure,
     Finished,
     Labelled,
+    chosen,
     corpus,
     cpu_seconds,
     install,
@@ -253,9 +254,7 @@ def figures(names: Sequence[str]) -> Iterator[Figure]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.service", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; all by default")
-    names = list(dict.fromkeys(parser.parse_args().parts or PARTS))
-    if unknown := [name for name in names if name not in PARTS]:
-        parser.error(f"there is no part {unknown[0]!r}; choose from {', '.join(PARTS)}")
+    names = list(dict.fromkeys(chosen(parser, "part", parser.parse_args().parts, PARTS)))
     print_figures(figures(names))
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import fmean, median
 from unittest.mock import patch
 
-from benchmarks.measuring import BUDGET, corpus, encoder_folder, listed, print_table
+from benchmarks.measuring import BUDGET, chosen, corpus, encoder_folder, listed, print_table
 from benchmarks.recent import evenly, untuned
 from benchmarks.scenarios import made_up, situations
 from benchmarks.scenarios.made_up import Mail, of_label
@@ -159,9 +159,8 @@ def main() -> None:
     parser.add_argument("data", type=Path, metavar="DATA_DIR")
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"{', '.join(scenarios)}; all by default")
     options = parser.parse_args()
-    if unknown := set(options.rows) - scenarios.keys():
-        parser.error(f"there is no row {unknown.pop()!r}; choose from {', '.join(scenarios)}")
-    rows = (row for name in options.rows or scenarios for row in scenarios[name](options.data))
+    names = chosen(parser, "row", options.rows, scenarios)
+    rows = (row for name in names for row in scenarios[name](options.data))
     # In place of the shipped starter, which has seen every list.
     with patch.object(Starter, "from_bytes", lambda _: unseen_starter(options.data)):
         print_table(["What happens", "Result"], rows)

@@ -103,16 +103,12 @@ def _read(
     # Mail that we judged is learned as we saw it. Anyone can dress spam up as another filter's report.
     if not mail.judged and (original := unwrapped(message)) is not message:
         message, (mail, features) = original, extractor.read(original)
-    judgement = live.scorer.judge(features, mail.digest) if live and live.scorer else None
-    if (
-        live
-        and live.scorer
-        and judgement
-        and judgement.doubtful
-        and (meaning := encoder.read(features.opening))
-    ):
-        features = replace(features, meaning=meaning)
+    judgement = None
+    if live and live.scorer:
         judgement = live.scorer.judge(features, mail.digest)
+        if judgement.doubtful and (meaning := encoder.read(features.opening)):
+            features = replace(features, meaning=meaning)
+            judgement = live.scorer.judge(features, mail.digest)
     by_model = judgement if live and live.model else None
     hideable = mail.filtered or (
         report.channel is Channel.SYNC and by_model is not None and not options.shadow

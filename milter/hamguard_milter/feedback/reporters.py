@@ -1,6 +1,9 @@
 """What an administrator can do about one person: trust them, withdraw their labels, erase their mail."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+
+from sqlalchemy import Connection
 
 from hamguard_learner.errors import HamguardError
 from hamguard_milter.envelope import mailbox
@@ -18,20 +21,12 @@ class Forgotten:
 
 def trust(store: Store, reporter: str) -> int:
     """Count the labels that were held back from a reporter. Returns on how many messages."""
-    with store.writing() as db:
-        state.lock(db)
-        released = labels.release(db, reporter_name(reporter))
-        settle(db, released, store.now())
-    return len(released)
+    return _end_hold(store, reporter, labels.release)
 
 
 def discard(store: Store, reporter: str) -> int:
     """Delete the labels that were held back from a reporter, and no others. Returns on how many messages."""
-    with store.writing() as db:
-        state.lock(db)
-        discarded = labels.remove_held(db, reporter_name(reporter))
-        settle(db, discarded, store.now())
-    return len(discarded)
+    return _end_hold(store, reporter, labels.remove_held)
 
 
 def forget(store: Store, name: str, *, erase_mail: bool = False) -> Forgotten:
@@ -59,3 +54,11 @@ def held_in_words(reporter: str, count: int) -> str:
         "filter. Any earlier labels on them still count. Look at them with hamguard review. If they are "
         "right, as with a new kind of mail or a correction, use its --trust; if not, its --discard."
     )
+
+
+def _end_hold(store: Store, reporter: str, change: Callable[[Connection, str], set[int]]) -> int:
+    with store.writing() as db:
+        state.lock(db)
+        affected = change(db, reporter_name(reporter))
+        settle(db, affected, store.now())
+    return len(affected)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from hamguard_learner.model.budget import interval
+from hamguard_learner.model.threshold.calibration import NO_FAIR_HAM
 from hamguard_learner.model.threshold.sampling import Estimate
 from hamguard_milter.retrain.observed import Observed
 
@@ -61,7 +62,7 @@ def conclusion(junked: Rate, max_fpr: float) -> str:
 
 def bound_in_words(bound: float, ham: int, not_shown: str = "") -> str:
     if bound >= 1:
-        return f"not shown: {not_shown or 'too few good messages were labelled whatever their verdict'}"
+        return f"not shown: {not_shown or NO_FAIR_HAM}"
     return f"{percent(bound)}, with 95% confidence, from {ham:,} ham"
 
 
