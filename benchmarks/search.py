@@ -46,12 +46,13 @@ def make_row(n: int, at: datetime) -> NewVerdict:
     sender, spam = f"sender{rng.randrange(100)}@{domain}", rng.random() < 0.3
     action = "junk" if spam else "deliver"
     return NewVerdict(
-        **dict.fromkeys(("client_address", "helo", "detail"), ""),
+        **dict.fromkeys(("client_address", "helo", "detail", "login"), ""),
         **dict.fromkeys(("raw_score", "rival_spam")),
         way_in="smtp",
         reason="model",
         authenticated=False,
         shadow=False,
+        ruled=False,
         model=1,
         spam=spam,
         action=action,
@@ -90,7 +91,7 @@ def fill(site: Site, count: int) -> None:
 def measure(site: Site) -> bool:
     """Print each page's times, and say whether every search met the target."""
     create_token(site.store, "benchmark", "admin")
-    client = TestClient(create_app(site, Counters(1)), client=("127.0.0.1", 1))
+    client = TestClient(create_app(lambda: site, Counters(1)), client=("127.0.0.1", 1))
     client.cookies[COOKIE] = open_session(site.store, list_tokens(site.store)[0])
     oldest = make_row(0, site.store.now())
     queries = {name: getattr(oldest, name) for name in ("id", "queue_id", "message_id", "sender")}

@@ -5,6 +5,7 @@ COPY pyproject.toml README.md LICENSE ./
 COPY learner learner
 COPY store store
 COPY milter milter
+COPY deploy deploy
 RUN python -m venv /opt/hamguard && /opt/hamguard/bin/pip install --no-cache-dir ".[postgresql]"
 
 FROM python:3.11-slim-bookworm

@@ -18,12 +18,19 @@ groups:
           description: Mail is scored with the last model, but reports are refused. Run hamguard doctor.
 
       - alert: HamguardBudgetBroken
-        expr: max by (job) (hamguard_warning{code="budget_broken"})
+        expr: max by (job) (hamguard_warning{code=~"(domain_)?budget_broken"})
         for: 15m
         labels: {severity: critical}
         annotations:
           summary: More good mail is junked than the budget allows, beyond chance
           description: Check the labels under Review in the console, then retrain or roll back.
+
+      - alert: HamguardAccountSendsSpam
+        expr: max by (job) (hamguard_warning{code="outgoing_spam"})
+        labels: {severity: critical}
+        annotations:
+          summary: An account seems to be sending spam
+          description: hamguard status names it. Check its mail, and change its password.
 
       - alert: HamguardMailUnscored
         expr: sum by (instance) (increase(hamguard_verdicts_total{reason="unscored"}[10m])) > 0
@@ -55,7 +62,7 @@ groups:
           description: Check the machine's load, or raise listen.workers.
 
       - alert: HamguardNeedsAttention
-        expr: max by (job, code) (hamguard_warning{code!="budget_broken"})
+        expr: max by (job, code) (hamguard_warning{code!~"(domain_)?budget_broken|outgoing_spam"})
         for: 1h
         labels: {severity: warning}
         annotations:

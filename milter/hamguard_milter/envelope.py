@@ -1,7 +1,12 @@
 """What the mail server says about a message, and the form in which its addresses are compared."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import re
+from collections.abc import Awaitable, Callable, Collection, Iterable
+from dataclasses import dataclass, field
+
+from hamguard_learner.mail.domains import ascii_domain
+
+_DOMAIN = re.compile(r"(?=.{,253}$)(?:[a-z0-9_-]{1,63}\.)+(?![0-9]+$)[a-z0-9_-]{1,63}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +23,20 @@ class Envelope:
     queue_id: str = ""
     may_reject: bool = False
     """Whether the sender is still connected, so that a refusal makes no backscatter."""
+    movable: Callable[[Collection[str]], Awaitable[Collection[str]]] | None = field(
+        default=None, compare=False
+    )
+    """Where all recipients share one copy: which of these can have theirs sent to Junk all the same."""
+
+    @property
+    def may_split(self) -> bool:
+        """Whether each recipient can be given a copy with its own header."""
+        return self.way_in in ("smtp", "submission")
+
+    @property
+    def from_mail_server(self) -> bool:
+        """If so, an empty sender is that of a bounce, and not an unknown one."""
+        return self.may_split or self.way_in == "milter"
 
 
 def mailbox(address: str) -> str:
@@ -29,3 +48,22 @@ def mailbox(address: str) -> str:
 def mailboxes(addresses: Iterable[str]) -> list[str]:
     """Each address's mailbox, once and in order."""
     return list(filter(None, dict.fromkeys(map(mailbox, addresses))))
+
+
+def in_ascii(address: str) -> str:
+    """An address, or a domain alone, with the domain as DNS has it."""
+    local, at, domain = address.rpartition("@")
+    return local + at + ascii_domain(domain)
+
+
+def domain_of(address: str) -> str:
+    """Empty for a name with no @."""
+    return ascii_domain(address.rpartition("@")[2]) if "@" in address else ""
+
+
+def parse_domain(text: str) -> str:
+    """A domain as somebody typed it, in the form that `domain_of` gives."""
+    domain = ascii_domain(text.strip().removeprefix("@")[:300])
+    if not _DOMAIN.fullmatch(domain):
+        raise ValueError(f"{text[:80]!a} is not a domain, such as example.com")
+    return domain

@@ -59,5 +59,15 @@ class Home:
         return self.path / "mail"
 
     @property
+    def partial(self) -> Path:
+        """Who already has a message that is being retried for others."""
+        return self.path / "partial"
+
+    @property
+    def running(self) -> Path:
+        """The settings that each server is running with."""
+        return self.path / "running"
+
+    @property
     def spool(self) -> Path:
         return self.path / "spool"

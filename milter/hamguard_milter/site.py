@@ -1,12 +1,16 @@
 """An installation, put together from its settings. Commands and processes hand its parts to the rest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 from sqlalchemy import URL
 
+from hamguard_learner.features.signals import CONTENT_OFFENCES, SENDER_OFFENCES
+from hamguard_milter.checks.options import CheckOptions
+from hamguard_milter.checks.runner import Checks
 from hamguard_milter.config import Settings, load_settings
+from hamguard_milter.config.running import find_running
 from hamguard_milter.feedback.record import Recorder
 from hamguard_milter.feedback.spool import Spool
 from hamguard_milter.filter.pipeline import Pipeline
@@ -38,6 +42,16 @@ class Site:
         store = Store(settings.store.url or URL.create("sqlite", database=str(home.database)))
         return cls(home, settings, store, LiveFolder(home.live), "" if settings.store.url else fingerprint)
 
+    @classmethod
+    def as_served(cls, home: Home) -> Self:
+        """With the settings of the server, if one is running, whatever the file says now."""
+        running = find_running(home)
+        return replace(cls.open(home, running.settings), fingerprint="") if running else cls.open(home)
+
+    @cached_property
+    def checks(self) -> Checks:
+        return Checks(self.options.checks)
+
     @cached_property
     def options(self) -> Options:
         return options_of(self.settings)
@@ -46,11 +60,22 @@ class Site:
     def encoder(self) -> InstalledEncoder:
         return InstalledEncoder(self.home.encoder)
 
+    def with_settings(self, settings: Settings) -> Self:
+        """The store stays, and so does the encoder, which is slow to load."""
+        site = replace(self, settings=settings, fingerprint="")
+        vars(site)["encoder"] = self.encoder
+        return site
+
     @property
     def recorder(self) -> Recorder:
         return Recorder(
             self.store, self.live, self.options, self.settings.feedback.reporter_cap, self.encoder
         )
+
+    @property
+    def takes_logins(self) -> bool:
+        """Whether a recipient may be named by a login, as spamd's clients do."""
+        return bool(self.settings.listen.spamd)
 
     @property
     def spool(self) -> Spool:
@@ -59,10 +84,13 @@ class Site:
 
     def pipeline(self) -> Pipeline:
         """With all that the store holds now."""
-        return Pipeline(self.publish(), self.live.senders(), self.options, self.encoder)
+        return Pipeline(self.publish(), self.live.senders(), self.options, self.encoder, self.checks)
 
     def new_publisher(self) -> Publisher:
-        return Publisher(self.store, self.live, self.options, self.fingerprint)
+        """The server scores from what this writes, so an edit that it has not been given must not get in."""
+        running = None if self.has_keeper else find_running(self.home)
+        options = options_of(running.settings) if running else self.options
+        return Publisher(self.store, self.live, options, self.fingerprint if options == self.options else "")
 
     def publish(self) -> Snapshot:
         """For whoever has changed the store, or needs to see it as the servers do."""
@@ -71,7 +99,8 @@ class Site:
 
 
 def options_of(settings: Settings) -> Options:
-    policy, limits = settings.policy, settings.limits
+    policy, limits, checks, domains = settings.policy, settings.limits, settings.checks, settings.domains
+    sanctions = {name.value: getattr(policy, name) for name in (*CONTENT_OFFENCES, *SENDER_OFFENCES)}
     return Options(
         scan_bytes=limits.scan_bytes,
         message_bytes=limits.message_bytes,
@@ -82,4 +111,21 @@ def options_of(settings: Settings) -> Options:
         defer_on_error=policy.on_error == "defer",
         traps=settings.feedback.traps,
         starter=settings.model.starter,
+        shadow_until=policy.shadow_until.isoformat() if policy.shadow_until else "",
+        sanctions={name: sanction for name, sanction in sanctions.items() if sanction != "off"},
+        exempt=policy.exempt,
+        aliases=tuple(map(str, policy.aliases)),
+        domain_budgets={name: each.max_fpr for name, each in domains.items() if each.max_fpr},
+        domain_shadows={name: each.shadow for name, each in domains.items() if each.shadow is not None},
+        score_outgoing=settings.outgoing.score,
+        report_addresses=settings.feedback.spam_addresses + settings.feedback.ham_addresses,
+        checks=CheckOptions(
+            own_domains=policy.own_domains,
+            resolver=checks.resolver or "",
+            ip_lists=checks.ip_lists,
+            domain_lists=checks.domain_lists,
+            trusted_relays=tuple(map(str, checks.trusted_relays)),
+            clamd=checks.clamd or "",
+            seconds=checks.seconds,
+        ),
     )

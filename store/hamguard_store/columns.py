@@ -1,6 +1,8 @@
 """Column types that behave alike on SQLite and PostgreSQL."""
 
+import json
 from datetime import UTC, datetime
+from typing import Any
 
 from sqlalchemy import BigInteger, DateTime, Dialect, Integer, Text, TypeDecorator
 
@@ -29,3 +31,16 @@ class MailText(TypeDecorator[str]):
 
     def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
         return value and value.replace("\0", "?").encode(errors="replace").decode()
+
+
+class SortedJson(TypeDecorator[Any]):
+    """JSON as text that is the same for equal values, so that it can be part of a unique index."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> str:
+        return json.dumps(value, sort_keys=True) if value else "{}"
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> Any:
+        return {} if value == "{}" else json.loads(value)

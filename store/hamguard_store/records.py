@@ -3,15 +3,16 @@
 This module does not import SQLAlchemy, so code on the mail's path can use its types.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from hamguard_learner.labels import Label
 
 RuleKind = Literal["allow", "block"]
-Role = Literal["admin", "feedback"]
+Role = Literal["admin", "feedback", "domain"]
+Conditions = Mapping[str, Sequence[str]]
 Queue = Literal["audit", "suspect", "disputed"]
 
 
@@ -24,6 +25,7 @@ class SiteRevisions:
     label_revision: int
     rule_revision: int
     contact_revision: int
+    contact_removals: int
     max_fpr: float | None
     max_fpr_setting: float | None
 
@@ -53,6 +55,12 @@ class Delivery:
     recipient: str
     action: str
     reason: str
+    spam: bool | None = None
+    """This and the fields below are None if the recipient got the verdict as it stands."""
+    shadow: bool | None = None
+    ruled: bool | None = None
+    score: float | None = None
+    detail: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,10 +87,18 @@ class NewVerdict:
     model: int | None
     shadow: bool
     rival_spam: bool | None
+    ruled: bool
+    login: str
 
     @property
     def recipients(self) -> list[str]:
         return [delivery.recipient for delivery in self.deliveries]
+
+    @property
+    def apart(self) -> tuple[Delivery, ...]:
+        """For the recipients who got another verdict."""
+        same = (self.action, self.detail), (self.action, None)
+        return tuple(each for each in self.deliveries if (each.action, each.detail) not in same)
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,6 +153,27 @@ class ReportedSample:
     """The first bytes of its features."""
 
 
+class Scope(NamedTuple):
+    """Whose mail is counted: one domain's, or that of all but some."""
+
+    domain: str = ""
+    without: tuple[str, ...] = ()
+
+
+WHOLE_SITE = Scope()
+
+
+class Volume(NamedTuple):
+    """Numbers of verdicts."""
+
+    total: int
+    ham: int
+    spam: int
+    """By the model."""
+    ruled: int
+    """Spam by the fixed policy, a rule or the like."""
+
+
 @dataclass(frozen=True, slots=True)
 class VerdictGroup:
     """How many verdicts on labelled messages are alike in these respects."""
@@ -148,6 +185,7 @@ class VerdictGroup:
     """The label is an answer to the audit."""
     audit_odds: float
     count: int
+    ruled: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -204,14 +242,29 @@ class LoggedRetrain:
 
 
 @dataclass(frozen=True, slots=True)
-class Rule:
-    id: int
-    created_at: datetime
+class NewRule:
     kind: RuleKind
     sender: str
-    """An address, or a domain with all below it."""
+    """An address, a domain with all below it, a pattern, or empty for any."""
     recipient: str
-    """Empty for the whole site."""
+    """A user, @ and a domain, or empty for the whole site."""
+    conditions: Conditions
+    """What else must hold of a message."""
+
+
+@dataclass(frozen=True, slots=True)
+class Rule(NewRule):
+    id: int
+    created_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    sender: str
+    verified: bool
+    owner: str
+    label: Label
+    expires_at: datetime
 
 
 @dataclass(frozen=True, slots=True)
@@ -228,6 +281,8 @@ class Token:
     """Its labels are recorded under this. Tokens may share a name, so that one can replace another."""
     role: Role
     created_at: datetime
+    domain: str
+    """The one whose mail it may see, for the role `domain`."""
 
 
 @dataclass(frozen=True, slots=True)

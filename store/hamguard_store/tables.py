@@ -14,9 +14,10 @@ from sqlalchemy import (
     Table,
     Text,
     false,
+    text,
 )
 
-from hamguard_store.columns import MailText, Moment, Serial
+from hamguard_store.columns import MailText, Moment, Serial, SortedJson
 
 metadata = MetaData(
     naming_convention={
@@ -42,7 +43,11 @@ site = Table(
     Column("max_fpr_setting", Double),  # the settings file's budget when max_fpr overrode it
     Column("tightened_at", Moment),  # when max_fpr was last lowered
     Column("retrain_request", Text),
+    Column("contact_removals", BigInteger, nullable=False, server_default="0"),
 )
+
+# SQLite uses a partial index only for a query that has its very condition.
+RULED, SCORED_OUTGOING = text("ruled"), text("login != ''")
 
 verdicts = Table(
     "verdicts",
@@ -71,7 +76,11 @@ verdicts = Table(
     Column("rival_spam", Boolean),  # what another filter's headers said
     # Its search terms. Their index, verdict_search, differs by database and is only in the migration.
     Column("terms", Text, nullable=False),
+    Column("ruled", Boolean, nullable=False, server_default=false()),  # spam by policy, not by the model
+    Column("login", MailText, nullable=False, server_default=""),  # of outgoing mail that was scored
     Index("ix_verdicts_at", "at", "spam"),
+    Index("ix_verdicts_ruled", "at", sqlite_where=RULED, postgresql_where=RULED),
+    Index("ix_verdicts_login", "at", sqlite_where=SCORED_OUTGOING, postgresql_where=SCORED_OUTGOING),
 )
 
 # What was done with a verdict's message for each of its recipients.
@@ -83,6 +92,12 @@ deliveries = Table(
     Column("recipient", MailText, nullable=False, index=True),  # in lower case, without a +extension
     Column("action", Text, nullable=False),
     Column("reason", Text, nullable=False),
+    # These are null if the recipient got the verdict as it stands.
+    Column("spam", Boolean),
+    Column("shadow", Boolean),
+    Column("ruled", Boolean),
+    Column("score", Double),
+    Column("detail", MailText),
     sqlite_with_rowid=False,
 )
 
@@ -215,8 +230,9 @@ rules = Table(
     Column("created_at", Moment, nullable=False),
     Column("kind", Text, nullable=False),
     Column("sender", MailText, nullable=False),
-    Column("recipient", MailText, nullable=False),  # empty for the whole site
-    Index("ix_rules_sender", "sender", "recipient", unique=True),
+    Column("recipient", MailText, nullable=False),  # a user, @ and a domain, or empty for the whole site
+    Column("conditions", SortedJson, nullable=False, server_default="{}"),
+    Index("ix_rules_sender", "sender", "recipient", "conditions", unique=True),
     sqlite_autoincrement=True,
 )
 
@@ -228,6 +244,7 @@ tokens = Table(
     Column("role", Text, nullable=False),
     Column("hash", Text, nullable=False, unique=True),
     Column("created_at", Moment, nullable=False),
+    Column("domain", Text, nullable=False, server_default=""),  # for the role "domain"
     sqlite_autoincrement=True,
 )
 
@@ -247,6 +264,17 @@ contacts = Table(
     Column("owner", MailText, nullable=False, index=True),
     Column("expires_at", Moment, nullable=False),
     Column("revision", BigInteger, nullable=False, index=True),
+)
+
+# Where each user last put a sender's mail.
+choices = Table(
+    "choices",
+    metadata,
+    Column("sender", MailText, primary_key=True),
+    Column("verified", Boolean, primary_key=True),
+    Column("owner", MailText, primary_key=True),
+    Column("label", Text, nullable=False),
+    Column("expires_at", Moment, nullable=False),
 )
 
 # The accounts that folder sync has read, and the trees of Maildirs that hold them.

@@ -26,24 +26,28 @@ class Extractor:
 
     def read(self, raw: bytes, origin: Origin = _NO_ORIGIN) -> tuple[Mail, Features]:
         """Takes any bytes. The features have the message's own signals, and no meaning yet."""
-        as_sent, parsed = self._parse(raw)
+        parsed = self.parse(raw)
+        return parsed.mail, self.features_of(parsed, origin)
+
+    def parse(self, raw: bytes) -> Parsed:
+        return parse(raw, self.authserv_id, self.scan_bytes)
+
+    def features_of(self, parsed: Parsed, origin: Origin) -> Features:
+        parsed = self._as_learned(parsed)
         mail, text = parsed.mail, excerpt(parsed.body.texts, MAX_TEXT)
         indices, passages = recipe_for(self.version)(parsed, origin).hashed()
         copies = sketch(text, f"{mail.sender} {mail.subject}" if text else mail.digest)
         opening = unmixed(f"{plain_letters(visible(mail.subject, set()))}\n{text[:MAX_OPENING]}")
         sender = Sender.of(mail.sender, mail.authenticated)
-        return as_sent, Features(
-            indices, copies, self.version, tricks(parsed), passages, None, opening, sender
-        )
+        return Features(indices, copies, self.version, tricks(parsed), passages, None, opening, sender)
 
     def features(self, raw: bytes, origin: Origin = _NO_ORIGIN) -> Features:
         return self.read(raw, origin)[1]
 
     def names(self, raw: bytes, origin: Origin = _NO_ORIGIN) -> dict[int, str]:
         """A printable phrase for each of the features, by its index."""
-        return recipe_for(self.version)(self._parse(raw)[1], origin).names()
+        return recipe_for(self.version)(self._as_learned(self.parse(raw)), origin).names()
 
-    def _parse(self, raw: bytes) -> tuple[Mail, Parsed]:
-        """The header as it is, and the message as the features see it. Version 1 saw another filter's tag."""
-        parsed = parse(raw, self.authserv_id, self.scan_bytes)
-        return parsed.mail, untagged(parsed) if self.version > 1 else parsed
+    def _as_learned(self, parsed: Parsed) -> Parsed:
+        """Version 1 saw another filter's tag."""
+        return untagged(parsed) if self.version > 1 else parsed

@@ -15,6 +15,22 @@ class Signal(StrEnum):
     DMARC_PASS = "dmarc_pass"
     AUTHENTICATED = "authenticated"
     """The From domain passed DMARC, or DKIM or SPF in alignment."""
+    SPF_FAIL = "spf_fail"
+    DKIM_FAIL = "dkim_fail"
+    DMARC_FAIL = "dmarc_fail"
+    ARC_PASS = "arc_pass"
+    FORWARDED = "forwarded"
+    """It came by way of a mailing list or a forwarder, either of which can make honest mail fail."""
+    NO_REVERSE_DNS = "no_reverse_dns"
+    IP_LISTED = "ip_listed"
+    DOMAIN_LISTED = "domain_listed"
+
+    GTUBE = "gtube"
+    EXECUTABLE = "executable"
+    VIRUS = "virus"
+    DMARC_REJECT = "dmarc_reject"
+    FORGERY = "forgery"
+    LOOKALIKE = "lookalike"
 
     SENDER_HISTORY = "sender_history"
     """From -1, if many of the verified sender's messages are labelled and all as ham, to 1 for spam."""
@@ -33,6 +49,7 @@ class Signal(StrEnum):
 
 
 HISTORIES = Signal.SENDER_HISTORY, Signal.DOMAIN_HISTORY, Signal.NETWORK_HISTORY
+YES_OR_NO = tuple(name for name in Signal if name not in HISTORIES)
 TRICKS = (
     Signal.IMITATION,
     Signal.COLLEAGUE_NAME,
@@ -44,8 +61,13 @@ TRICKS = (
     Signal.RISKY_ATTACHMENT,
 )
 """The signals that speak against a message whatever it says."""
+CONTENT_OFFENCES = Signal.VIRUS, Signal.EXECUTABLE, Signal.GTUBE
+SENDER_OFFENCES = Signal.FORGERY, Signal.DMARC_REJECT, Signal.LOOKALIKE
+"""What the fixed policy acts on. No model learns from these."""
+STORED_WHEN_FIRED = *CONTENT_OFFENCES, *SENDER_OFFENCES, Signal.FORWARDED, Signal.ARC_PASS
+"""For these, being absent means no."""
 
 
 def fired(signals: Signals) -> list[Signal]:
     """The yes-or-no signals that are yes."""
-    return [name for name in Signal if signals.get(name) and name not in HISTORIES]
+    return [name for name in YES_OR_NO if signals.get(name)]

@@ -114,7 +114,7 @@ def _labelled(
 
 
 def _authentication_facts(mail: Mail) -> list[str]:
-    facts = [f"{each.method.upper()} {each.result}" for each in mail.authentication]
+    facts = [f"{each.method.upper()} {each.result}" for each in mail.authentication if each.method != "arc"]
     if mail.authenticated:
         facts += ["authenticated sender", f"authenticated mail from {mail.sender.rpartition('@')[2]}"]
     return facts

@@ -1,32 +1,48 @@
-"""What our own server verified about a message, by its Authentication-Results header."""
+"""What our own server verified about a message, by its Authentication-Results fields."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hamguard_learner.mail.domains import registered_domain
 from hamguard_learner.mail.headers import Fields
 
 _LEXEME = re.compile(r'\\.|[()";=]|\s+|[^\\()";=\s]+', re.DOTALL)
-_SIGNED_DOMAIN = {"dmarc": ("header.from",), "dkim": ("header.d", "header.i"), "spf": ("smtp.mailfrom",)}
+_SIGNED_DOMAIN = {
+    "dmarc": ("header.from",),
+    "dkim": ("header.d", "header.i"),
+    "spf": ("smtp.mailfrom",),
+    "arc": (),
+}
+# No standard says where the policy goes. OpenDMARC and rspamd put it in a comment, others in a property.
+_REJECT_POLICY = re.compile(r'\bdmarc\s*+=\s*+fail[^;]{0,400}?\b(?:p|policy[.\w-]{0,40}+|action)="?o?reject')
 
 
 @dataclass(frozen=True, slots=True)
 class AuthResult:
-    """One SPF, DKIM or DMARC result (RFC 8601)."""
+    """One SPF, DKIM, DMARC or ARC result (RFC 8601)."""
 
     method: str
     result: str
     domain: str
+    reject: bool = False
+    """DMARC failed, and the domain asks that such mail be rejected."""
 
 
 def read_results(fields: Fields, authserv_id: str) -> list[AuthResult]:
-    """The results in the topmost header that bears our id. One further down could be the sender's work."""
+    """The results in every field that bears our id, as each verifier writes its own.
+
+    Of two fields that answer the same question the upper counts, since the lower could be the sender's work.
+    """
+    merged: list[AuthResult] = []
     for value in fields.get(b"authentication-results", ())[:20] if authserv_id else ():
-        server, *clauses = _clauses(value.decode("latin-1").lower())
-        if server[:1] == [authserv_id.lower()] and "=" not in server:
-            return [found for clause in clauses[:20] if (found := _result(clause))]
-    return []
+        above = {(each.method, each.domain if each.method == "dkim" else "") for each in merged}
+        merged += [
+            each
+            for each in _results_in(value.decode("latin-1").lower(), authserv_id.lower())
+            if above.isdisjoint({(each.method, ""), (each.method, each.domain)})
+        ]
+    return merged
 
 
 def is_authenticated(sender: str, results: Sequence[AuthResult]) -> bool:
@@ -39,6 +55,17 @@ def is_authenticated(sender: str, results: Sequence[AuthResult]) -> bool:
         for found in results
         if found.result == "pass"
     )
+
+
+def _results_in(value: str, authserv_id: str) -> list[AuthResult]:
+    server, *clauses = _clauses(value)
+    # OpenDKIM and OpenDMARC can append the queue id (AuthservIDWithJobID).
+    if not server or "=" in server or authserv_id not in (server[0], server[0].rpartition("/")[0]):
+        return []
+    results = [found for clause in clauses[:20] if (found := _result(clause))]
+    if _REJECT_POLICY.search(value):
+        return [replace(each, reject=(each.method, each.result) == ("dmarc", "fail")) for each in results]
+    return results
 
 
 def _result(words: list[str]) -> AuthResult | None:

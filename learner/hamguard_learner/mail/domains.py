@@ -14,6 +14,15 @@ def registered_domain(host: str) -> str:
     return str(_suffixes().privatesuffix(host) or host) if host.count(".") > 1 else host
 
 
+def ascii_domain(host: str) -> str:
+    """A name as DNS has it: in lower case and punycode, and with no final dot."""
+    return _punycode(host.lower().rstrip("."))
+
+
+def is_within(host: str, domain: str) -> bool:
+    return host == domain or host.endswith(f".{domain}")
+
+
 def is_public(host: str) -> bool:
     """Whether the host ends in a real top-level domain, as `report.pdf` does not."""
     return host.lower().rpartition(".")[2] in _top_level_domains()

@@ -43,6 +43,11 @@ def unmixed(text: str) -> str:
     return _WORD.sub(in_one_script, text)
 
 
+def in_latin(text: str) -> str:
+    """With each look-alike as the Latin letter that it resembles."""
+    return text.translate(_TO_LATIN)
+
+
 def _has_mixed_word(text: str) -> bool:
     # The two quick tests spare nearly all mail the slow one.
     return not text.isascii() and bool(_LOOKALIKE.search(text) and _MIXED.search(text))

@@ -20,7 +20,7 @@ _SPARED = 0.2
 @dataclass(frozen=True, slots=True)
 class Judgement:
     raw: float
-    """Without the starter's share, if a site's model judged."""
+    """Without the checks' starting weights, and without the starter's share if a site's model judged."""
     score: float
     """On SpamAssassin's scale: JUNK_SCORE or more exactly when the message is junked."""
     stage: str
@@ -33,6 +33,8 @@ class Judgement:
     """The starter had a say."""
     unfamiliar: bool = False
     """The model would junk it, but it resembles nothing that is labelled."""
+    tipped: bool = False
+    """It is spam only by the checks' starting weights, which the threshold has not been calibrated on."""
 
     @property
     def spam(self) -> bool:

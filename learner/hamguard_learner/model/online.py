@@ -1,6 +1,7 @@
 """From the labels given since a model was trained to the layer that is served with it."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 from river import drift
@@ -73,7 +74,7 @@ class OnlineLearner:
         # A node with the encoder judges plain cases without it, so this threshold must keep both budgets.
         return full, self._model.calibrate(rows, max_fpr, weight, bare=True, at_least=full.threshold)
 
-    def layer(self, max_fpr: float, reject_fpr: float | None = None) -> Layer:
+    def layer(self, max_fpr: float, reject_fpr: float | None = None, others: Iterable[float] = ()) -> Layer:
         if self._reports:
             self._memory, self._reports = self._memory.extended(self._reports), []
         return Layer(
@@ -83,6 +84,7 @@ class OnlineLearner:
             self._reject_threshold(reject_fpr) if reject_fpr else None,
             self._adapting.refinements,
             History.of(self._sources),
+            {budget: self.calibrations(budget) for budget in others},
         )
 
     def _reject_threshold(self, reject_fpr: float) -> float | None:

@@ -1,5 +1,6 @@
 """Judging mail: with a model and what has been learned since it was trained, or else with the starter."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Self
@@ -11,7 +12,7 @@ from hamguard_learner.features.vector import Features
 from hamguard_learner.model.archive import Arrays, Buffer, CorruptArchive, pack, unpack
 from hamguard_learner.model.cascade.exemplars import Exemplars
 from hamguard_learner.model.cascade.history import History, Sources, history_signals
-from hamguard_learner.model.cascade.inputs import MEANING
+from hamguard_learner.model.cascade.inputs import MEANING, check_shares
 from hamguard_learner.model.cascade.stages import Cascade, Refinements
 from hamguard_learner.model.caution import Sketches
 from hamguard_learner.model.classifier import decide
@@ -39,16 +40,22 @@ class Layer:
     reject_threshold: float | None
     refinements: Refinements = field(default_factory=Refinements)
     history: History = field(default_factory=History)
+    other_budgets: Mapping[float, tuple[Calibration, Calibration]] = field(default_factory=dict)
+    """`calibration` and `bare` under each budget that a domain has of its own."""
+
+    def calibrations(self, budget: float | None = None) -> tuple[Calibration, Calibration]:
+        return self.other_budgets.get(budget or 0, (self.calibration, self.bare))
 
     def to_bytes(self) -> bytes:
         full = asdict(self.calibration)
         # The first release reads these three, and refuses a calibration with more than its own fields.
         meta = {"kind": "layer", "calibration": dict(list(full.items())[:7]), "reject": self.reject_threshold}
         second = {"full": full, "bare": asdict(self.bare), "refinements": self.refinements.weights}
+        others = [[budget, *map(asdict, pair)] for budget, pair in self.other_budgets.items()]
         arrays = {"weights": self.weights} | self.memory.to_arrays()
         for prefix, part in ("exemplars.", self.refinements.exemplars), ("history.", self.history):
             arrays |= {prefix + name: array for name, array in asdict(part).items()}
-        return pack(meta | second, arrays)
+        return pack(meta | second | {"others": others}, arrays)
 
     @classmethod
     def from_bytes(cls, buffer: Buffer) -> Self:
@@ -68,19 +75,24 @@ class Layer:
             meta["reject"],
             Refinements(meta.get("refinements", {}), Exemplars(**under("exemplars."))),
             History(**under("history.")),
+            {
+                budget: (Calibration(**full), Calibration(**bare))
+                for budget, full, bare in meta.get("others", ())
+            },
         )
 
 
 class Scorer:
-    def __init__(self, model: Model, layer: Layer, *, use_starter: bool = True) -> None:
+    def __init__(
+        self, model: Model, layer: Layer, *, use_starter: bool = True, budget: float | None = None
+    ) -> None:
         self.model = model
         self.layer = layer
         self._blend = model.blend if use_starter else Blend()
         self.starter_weight = self._blend.weight
         ham, spam = np.add(model.typical_scores, self._blend.weight * np.array(self._blend.typical)).tolist()
-        self._full, self._bare = (
-            Scale(each.threshold, (ham, spam)) for each in (layer.calibration, layer.bare)
-        )
+        self._full, self._bare = (Scale(each.threshold, (ham, spam)) for each in layer.calibrations(budget))
+        self._learned = model.classifier.usual if isinstance(model.classifier, Cascade) else {}
 
     def history(self, sources: Sources, features: Features, digest: str) -> Signals:
         """What the site's labels say of the message's sender, and of its text."""
@@ -95,7 +107,8 @@ class Scorer:
         recalled = self.layer.memory.recall(features, digest)
         decision, report = self._decide(features, recalled), recalled.report
         share, classifier = self._starter_share(features), self.model.classifier
-        additions = {STARTER: share}
+        additions = {STARTER: share} | check_shares(features.signals, self._learned)
+        share = sum(additions.values())
         if isinstance(classifier, Cascade):
             weights = self.layer.refinements.weights or classifier.weights
             additions |= {name: weights[name] * value for name, value in decision.inputs.items()}
@@ -139,14 +152,16 @@ class Scorer:
         self, features: Features, decision: Decision, report: tuple[int, bool] | None
     ) -> Judgement:
         scale, share = self._scale(decision), self._starter_share(features)
-        blended = decision.raw + share
+        checks = sum(check_shares(features.signals, self._learned).values())
+        blended = decision.raw + share + checks
         served, limit = scale.following(report, blended), self.layer.reject_threshold
         overridden = served != blended
         unfamiliar = report is None and served > scale.threshold and self._is_unfamiliar(features, decision)
         # One user's report is never enough to bounce mail.
-        reject = limit is not None and decision.raw > limit and served > scale.threshold and not overridden
+        by_model = served - checks > scale.threshold
+        reject = limit is not None and decision.raw > limit and by_model and not overridden
         return Judgement(
-            served - share,
+            served - share - checks,
             scale.shown(scale.spared(served) if unfamiliar else served),
             decision.stage,
             overridden,
@@ -154,6 +169,7 @@ class Scorer:
             doubtful=bool(decision.inputs),
             starter=self.starter_weight > 0,
             unfamiliar=unfamiliar,
+            tipped=served > scale.threshold and not (by_model or overridden or unfamiliar),
         )
 
     def _neighbours(self, features: Features, decision: Decision) -> list[tuple[int, bool]]:
@@ -181,17 +197,22 @@ class StarterScorer:
         return _imitation(self._memory, features, digest)
 
     def judge(self, features: Features, digest: str) -> Judgement:
-        raw = self._starter.score(features)
-        served = self._SCALE.following(self._memory.recall(features, digest).report, raw)
-        return Judgement(served, self._SCALE.shown(served), STARTER, served != raw, starter=True)
+        own, checks = self._starter.score(features), sum(check_shares(features.signals).values())
+        served = self._SCALE.following(self._memory.recall(features, digest).report, own + checks)
+        reported = served != own + checks
+        tipped = own <= 0 < served and not reported
+        return Judgement(
+            served - checks, self._SCALE.shown(served), STARTER, reported, starter=True, tipped=tipped
+        )
 
     def explain(self, features: Features, digest: str) -> Explanation:
         starter, report = self._starter, self._memory.recall(features, digest).report
-        slope = self._SCALE.slope(starter.score(features))
+        checks = check_shares(features.signals)
+        slope = self._SCALE.slope(starter.score(features) + sum(checks.values()))
         return Explanation(
             self.judge(features, digest),
             strongest_first(features.indices, slope, starter.words.weights),
-            {name: slope * added for name, added in starter.additions(features).items() if added},
+            {name: slope * added for name, added in (starter.additions(features) | checks).items() if added},
             report and report[0],
         )
 

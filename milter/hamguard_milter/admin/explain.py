@@ -22,6 +22,8 @@ from hamguard_milter.live.examples import features_of, from_stored
 from hamguard_milter.live.snapshot import Snapshot
 from hamguard_store.database import Store
 from hamguard_store.queries import samples, verdicts
+from hamguard_store.queries.domains import narrowed
+from hamguard_store.records import Delivery
 
 STRONGEST = 12
 NAMING_SAMPLES = 5000
@@ -36,6 +38,12 @@ _INPUTS = {
     Signal.DKIM_PASS: "the DKIM result",
     Signal.DMARC_PASS: "the DMARC result",
     Signal.AUTHENTICATED: "whether the sender is verified",
+    Signal.SPF_FAIL: "whether it fails SPF",
+    Signal.DKIM_FAIL: "whether a DKIM signature is broken",
+    Signal.DMARC_FAIL: "whether it fails DMARC",
+    Signal.NO_REVERSE_DNS: "whether the client lacks reverse DNS",
+    Signal.IP_LISTED: "whether the client is on a DNS list",
+    Signal.DOMAIN_LISTED: "whether a link's domain is on a DNS list",
     Signal.SENDER_HISTORY: "how this sender's mail was labelled",
     Signal.DOMAIN_HISTORY: "how this domain's mail was labelled",
     Signal.NETWORK_HISTORY: "how this network's mail was labelled",
@@ -83,6 +91,8 @@ class Explained:
     """The sum of the evidence that cannot be put in words, because the message's text is not kept."""
     neighbours: tuple[Relative, ...] = ()
     report: Relative | None = None
+    apart: tuple[Delivery, ...] = ()
+    """The recipients who got another verdict."""
 
 
 def explain_message(store: Store, pipeline: Pipeline, message: bytes, envelope: Envelope) -> Explained:
@@ -96,13 +106,16 @@ def explain_message(store: Store, pipeline: Pipeline, message: bytes, envelope: 
         return _with_evidence(db, explained, pipeline.snapshot, features, mail.digest, names)
 
 
-def explain_verdict(store: Store, pipeline: Pipeline, verdict_id: str) -> Explained:
+def explain_verdict(store: Store, pipeline: Pipeline, verdict_id: str, domain: str = "") -> Explained:
+    """With a domain, as it was for its recipients, and with nothing from any other message."""
     live, extractor = pipeline.snapshot, pipeline.extractor
     with store.reading() as db:
         row = verdicts.by_id(db, verdict_id)
-        if row is None:
+        if not (row := row and narrowed(row, domain)):
             raise NotFound(f"There is no verdict {verdict_id!a}. It may have expired.")
-        explained = Explained(label_for(bool(row.spam)), row.score, row.reason, row.detail, row.model)
+        explained = Explained(
+            label_for(bool(row.spam)), row.score, row.reason, row.detail, row.model, apart=row.apart
+        )
         sample, stored = samples.by_digest(db, row.digest), verdicts.features(db, row)
         if live is None or stored is None:
             return explained
@@ -116,8 +129,12 @@ def explain_verdict(store: Store, pipeline: Pipeline, verdict_id: str) -> Explai
         else:
             # Features are hashes, but labelled mail that shares one can put a name to it.
             names = extractor.names(f"From: {row.sender}\nSubject: {row.subject}\n\n".encode(), origin)
-            names = _names_from_samples(db, live, extractor, features, row.digest) | names
-        return _with_evidence(db, explained, live, features, row.digest, names)
+            names = (
+                names if domain else _names_from_samples(db, live, extractor, features, row.digest) | names
+            )
+        budget = pipeline.options.domain_budgets.get(domain, 0)
+        explained = _with_evidence(db, explained, live, features, row.digest, names, budget)
+    return replace(explained, neighbours=(), report=None) if domain else explained
 
 
 def _names_from_samples(
@@ -145,10 +162,11 @@ def _with_evidence(
     features: Features,
     digest: str,
     names: dict[int, str],
+    budget: float = 0,
 ) -> Explained:
     if live.scorer is None:
         return explained
-    found = live.scorer.explain(features, digest)
+    found = live.domain_scorers.get(budget, live.scorer).explain(features, digest)
     named = [Evidence(names[index], points) for index, points in found.evidence if points and index in names]
     named += [Evidence(_INPUTS[name], points) for name, points in found.additions.items()]
     keys = [key for key, _ in found.neighbours]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from sqlalchemy import Connection
 
@@ -11,6 +12,7 @@ from hamguard_learner.mail.message import read_mail
 from hamguard_milter.envelope import mailbox
 from hamguard_store.database import Store
 from hamguard_store.queries import labels, samples, search, verdicts
+from hamguard_store.queries.domains import narrowed
 from hamguard_store.records import LabelEvent, LoggedVerdict, Sample
 
 PAGE = 50
@@ -34,24 +36,28 @@ class Stored:
     message: bytes | None = None
 
 
-def find_verdicts(store: Store, query: str, verdict: Label | None = None, before: int | None = None) -> Found:
+def find_verdicts(
+    store: Store, query: str, verdict: Label | None = None, before: int | None = None, domain: str = ""
+) -> Found:
+    """With a domain, only its mail, and nothing of any other recipient."""
     if len(query) > QUERY_LENGTH:
         raise HamguardError(f"A search can have up to {QUERY_LENGTH} characters.")
     spam = None if verdict is None else verdict == "spam"
     before = search.LAST if before is None else min(max(before, 0), search.LAST)
+    find = partial(search.find_for_domain, domain=domain) if domain else search.find
     with store.reading() as db:
-        rows = search.find(db, query, spam, before, PAGE + 1)
+        rows = find(db, query, spam, before, PAGE + 1)
         if not rows and "+" in query:
             # Recipients are logged without their +extension, but a Message-ID may need its plus sign.
             plain = " ".join(mailbox(word) if "@" in word else word for word in query.split())
-            rows = search.find(db, plain, spam, before, PAGE + 1)
+            rows = find(db, plain, spam, before, PAGE + 1)
     return Found(rows[:PAGE], rows[PAGE - 1].seq if len(rows) > PAGE else None)
 
 
-def find_verdict(store: Store, verdict_id: str) -> tuple[LoggedVerdict, Stored]:
+def find_verdict(store: Store, verdict_id: str, domain: str = "") -> tuple[LoggedVerdict, Stored]:
     with store.reading() as db:
         verdict = verdicts.by_id(db, verdict_id)
-        if verdict is None:
+        if not (verdict := verdict and narrowed(verdict, domain)):
             raise NotFound(f"There is no verdict {verdict_id[:40]!a}. It may have expired.")
         return verdict, _stored(db, samples.by_digest(db, verdict.digest))
 
@@ -61,11 +67,15 @@ def find_sample(store: Store, key: int) -> Stored:
         return _stored(db, samples.by_id(db, key))
 
 
-def was_recipient(store: Store, user: str, about: bytes | str) -> bool:
-    """Whether the log shows that a message, or the one with this verdict id, was sent to a user."""
+def recipients_of(store: Store, about: bytes | str) -> set[str]:
+    """By the log, whom a message was sent to, or the one with this verdict id."""
     digest = read_mail(about).digest if isinstance(about, bytes) else find_verdict(store, about)[0].digest
     with store.reading() as db:
-        return mailbox(user) in verdicts.recipients_of(db, digest)
+        return verdicts.recipients_of(db, digest)
+
+
+def was_recipient(store: Store, user: str, about: bytes | str) -> bool:
+    return mailbox(user) in recipients_of(store, about)
 
 
 def _stored(db: Connection, sample: Sample | None) -> Stored:

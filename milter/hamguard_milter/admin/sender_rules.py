@@ -1,33 +1,155 @@
 """Allow and block rules, as an administrator lists and changes them."""
 
-import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from ipaddress import ip_network
+from pathlib import Path
+
+from sqlalchemy import Connection
 
 from hamguard_learner.errors import HamguardError, NotFound
-from hamguard_milter.envelope import mailbox
+from hamguard_learner.features.signals import Signal
+from hamguard_learner.mail.domains import is_public
+from hamguard_milter.envelope import domain_of, in_ascii
+from hamguard_milter.live.options import Options
+from hamguard_milter.rules.facts import with_parents
+from hamguard_milter.rules.importing import Skipped, read_rules
+from hamguard_milter.rules.index import RuleIndex
+from hamguard_milter.rules.parsing import parse_owner, parse_rule
+from hamguard_milter.rules.terms import IDENTITIES, VERIFIED, Matcher, in_words
 from hamguard_store.database import Store
-from hamguard_store.queries import senders
-from hamguard_store.records import Rule, RuleKind
+from hamguard_store.queries import rules, verdicts
+from hamguard_store.records import NewRule, Rule, RuleKind
 
-_SENDER = re.compile(r"(?:[^\s@<>*]{1,64}@)?[\w-]{1,63}(?:\.[\w-]{1,63}){1,16}")
-_RECIPIENT = re.compile(r"[^\s@<>*]{1,64}(?:@[\w.-]{1,253})?")
+_VERIFYING = "checks.resolver or policy.authserv_id"
+_FROM_VERIFYING = ("spf", "dkim", "dmarc", "arc", Signal.AUTHENTICATED, Signal.FORWARDED, Signal.FORGERY)
 
 
-def add_rule(store: Store, kind: RuleKind, sender: str, recipient: str = "") -> Rule:
-    sender, recipient = sender.strip().lower().removeprefix("*").removeprefix("@"), mailbox(recipient)
-    if not (_SENDER.fullmatch(sender) and sender.isprintable()):
-        raise HamguardError(f"{sender[:80]!a} is neither an address nor a domain.")
-    if recipient and not (_RECIPIENT.fullmatch(recipient) and recipient.isprintable()):
-        raise HamguardError(f"{recipient[:80]!a} is not a recipient's address.")
+@dataclass(frozen=True)
+class Outcome:
+    """Of an import."""
+
+    rules: list[NewRule]
+    replaced: int
+    """Stored rules that said the opposite."""
+    skipped: list[Skipped]
+
+
+def add_rule(
+    store: Store,
+    kind: RuleKind,
+    sender: str,
+    recipient: str = "",
+    conditions: Mapping[str, Iterable[str]] | None = None,
+    *,
+    logins: bool = False,
+    domain: str = "",
+) -> Rule:
+    """`logins` says that recipients may come without a domain. `domain` confines its administrator."""
+    rule = parse_rule(kind, sender, recipient.strip() or (domain and f"@{domain}"), conditions)
+    if domain and domain_of(rule.recipient) != domain:
+        raise HamguardError(f"You can make rules only for {domain} and the addresses in it.")
     with store.writing() as db:
-        return senders.set_rule(db, kind, sender, recipient, store.now())
+        _check_owner(db, rule.recipient, logins)
+        return rules.add(db, rule, store.now())
 
 
-def remove_rule(store: Store, rule_id: int) -> None:
+def import_rules(
+    store: Store,
+    path: Path,
+    kind: RuleKind | None,
+    match: str,
+    recipient: str,
+    *,
+    logins: bool,
+    dry_run: bool,
+) -> Outcome:
+    """In one transaction. Importing a file again changes nothing."""
+    owner = parse_owner(recipient)
+    with store.reading() as db:
+        _check_owner(db, owner, logins)
+        stored = {in_words(each): each.kind for each in rules.all_rules(db) if each.recipient == owner}
+    found = read_rules(path, kind, match, owner)
+    changed = {key: rule for key, (_, rule) in found.rules.items() if stored.get(key) != rule.kind}
+    if changed and not dry_run:
+        with store.writing() as db:
+            rules.add_all(db, list(changed.values()), store.now())
+    return Outcome([rule for _, rule in found.rules.values()], len(changed.keys() & stored), found.skipped)
+
+
+def remove_rule(store: Store, rule_id: int, domain: str = "") -> None:
     with store.writing() as db:
-        if not senders.remove_rule(db, rule_id):
+        if not rules.remove(db, rule_id, domain):
             raise NotFound(f"There is no rule {rule_id}.")
 
 
-def list_rules(store: Store) -> list[Rule]:
+def list_rules(store: Store, domain: str = "") -> list[Rule]:
     with store.reading() as db:
-        return senders.all_rules(db)
+        return rules.all_rules(db, domain)
+
+
+def newest_rules(store: Store, domain: str, containing: str, limit: int) -> tuple[list[Rule], int]:
+    with store.reading() as db:
+        return rules.newest(db, domain, containing.strip().lower(), limit)
+
+
+def rule_on_sender(index: RuleIndex, sender: str, owner: str) -> Matcher | None:
+    """The owner's rule that decides all authenticated mail from an address."""
+    values = {"sender": with_parents([in_ascii(sender)]), VERIFIED: ["sender"]}
+    return next(iter(index.matching(lambda field: values.get(field, ()), [owner]).get(owner, ())), None)
+
+
+def dead_rules(store: Store, *, logins: bool) -> dict[int, str]:
+    """Why each can never match, of the rules that an earlier release accepted."""
+    dead = {}
+    with store.reading() as db:
+        for rule in rules.all_rules(db):
+            try:
+                if parse_rule(rule.kind, rule.sender, rule.recipient).conditions if rule.sender else None:
+                    raise HamguardError(f"{rule.sender} is stored as a domain. Add the rule again.")
+                _check_owner(db, rule.recipient, logins)
+            except HamguardError as error:
+                dead[rule.id] = str(error)
+    return dead
+
+
+def why_idle(rule: NewRule, options: Options) -> str:
+    """What the settings lack for a rule to match. It is stored all the same, as they may change."""
+    checks, networks = options.checks, list(map(ip_network, rule.conditions.get("network", ())))
+    for relays in map(ip_network, checks.trusted_relays):
+        if any(each[0] in relays and each[-1] in relays for each in networks):
+            return (
+                f"This rule is idle while {relays} is in checks.trusted_relays: rules see the client behind."
+            )
+    lacking = {
+        Signal.IP_LISTED: "" if checks.resolver and checks.ip_lists else "checks.ip_lists",
+        Signal.DOMAIN_LISTED: "" if checks.resolver and checks.domain_lists else "checks.domain_lists",
+        Signal.NO_REVERSE_DNS: "" if checks.resolver else "checks.resolver",
+        Signal.VIRUS: "" if checks.clamd else "checks.clamd",
+        Signal.LOOKALIKE: "" if checks.own_domains else "policy.own_domains",
+        **dict.fromkeys(_FROM_VERIFYING, "" if options.verifies_senders else _VERIFYING),
+    }
+    for signal in rule.conditions.get("signal", ()):
+        if setting := next((each for name, each in lacking.items() if name in signal and each), ""):
+            return f"No mail has that signal, so this rule is idle, until {setting} is set."
+    claims = rule.sender or not rule.conditions.keys().isdisjoint(IDENTITIES)
+    if rule.kind == "allow" and claims and not (networks or options.verifies_senders):
+        return f"No sender counts as authenticated, so this rule is idle, until {_VERIFYING} is set."
+    return ""
+
+
+def _check_owner(db: Connection, owner: str, logins: bool) -> None:
+    """Only spamd's clients and `hamguard filter` can name a recipient by a login."""
+    if not owner or "@" in owner or verdicts.is_recipient(db, owner):
+        return
+    if "." in owner and (
+        is_public(owner) or owner.endswith((".example", ".test", ".local", ".lan")) or not logins
+    ):
+        raise HamguardError(
+            f"{owner!a} is not an address. For all of a domain, use --domain or write @{owner}."
+        )
+    if not logins:
+        raise HamguardError(
+            f"{owner!a} has no domain, and no mail has come for that name. Write the whole address, as in "
+            f"{owner}@example.com."
+        )

@@ -17,16 +17,18 @@ _NAME = re.compile(r"(?!\d+$)\w[\w .@+-]{0,63}")
 _OUR_REPORTERS = {ADMINISTRATOR, Channel.TRAP, Channel.SPAMD}
 
 
-def create_token(store: Store, name: str, role: Role) -> str:
+def create_token(store: Store, name: str, role: Role, domain: str = "") -> str:
     """Returns the secret, which cannot be read again."""
     name, secret = name.strip().lower(), "hg_" + new_secret()
     if not _NAME.fullmatch(name):
         raise HamguardError("A token's name is up to 64 letters, digits, spaces and ._@+-, and not a number.")
+    if bool(domain) != (role == "domain"):
+        raise HamguardError("A domain's token is that of its administrator, and takes no other role.")
     with store.writing() as db:
-        others = {row.role for row in tokens.all_tokens(db) if row.name == name}
-        if others - {role} or (role == "feedback" and name in _OUR_REPORTERS):
-            raise HamguardError(f"The name {name!r} is in use with another role. Choose another.")
-        tokens.add(db, name, role, hashed(secret), store.now())
+        others = {(row.role, row.domain) for row in tokens.all_tokens(db) if row.name == name}
+        if others - {(role, domain)} or (role != "admin" and name in _OUR_REPORTERS):
+            raise HamguardError(f"The name {name!r} is in use with another role or domain. Choose another.")
+        tokens.add(db, name, role, hashed(secret), store.now(), domain)
     return secret
 
 

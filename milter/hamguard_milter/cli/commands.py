@@ -19,6 +19,7 @@ from hamguard_milter.cli import (
     operations,
     score,
     serve,
+    setup,
     status,
     sync,
     tokens,
@@ -44,6 +45,7 @@ def _hamguard(
     """A spam filter that keeps to a false-positive budget. HAMGUARD_HOME names its state folder."""
 
 
+app.command()(setup.setup)
 app.command()(serve.serve)
 app.command("filter")(serve.filter_message)
 app.command()(labels.learn)

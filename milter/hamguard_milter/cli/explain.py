@@ -51,6 +51,9 @@ def _describe(found: "Explained") -> None:
         ("Verdict", f"{found.verdict}, {score}, model {found.model or 'none'}"),
         ("Reason", f"{found.reason}. {found.detail}"),
     ]
+    rows += [
+        (f"For {each.recipient}", f"{each.action}, {each.reason}. {each.detail}") for each in found.apart
+    ]
     if found.stage:
         rows.append(
             (

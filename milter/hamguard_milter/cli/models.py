@@ -22,10 +22,12 @@ def retrain(
 ) -> None:
     """Train on all labels, validate, and promote the result if it is no worse than the live model."""
     from hamguard_milter.admin.budget import set_budget
+    from hamguard_milter.config.running import find_running
 
     site = open_site()
     if max_fpr is not None:
-        set_budget(site.store, max_fpr, site.settings.policy)
+        running = find_running(site.home)
+        set_budget(site.store, max_fpr, (running or site).settings.policy)
     describe(retrain_with_progress(site, "command"), as_json)
 
 

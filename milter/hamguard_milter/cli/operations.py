@@ -1,11 +1,14 @@
 """`hamguard backup`, `restore`, `move`, `doctor` and `config`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from hamguard_milter.cli.terminal import AsJson, complain, open_site, say, say_json, say_table
+
+if TYPE_CHECKING:
+    from hamguard_milter.admin.doctor.finding import Finding
 
 Force = Annotated[bool, typer.Option("--force", help="Replace a store that has labels.")]
 
@@ -61,19 +64,23 @@ def move(
 
 def doctor(as_json: AsJson = False) -> None:
     """Check the settings, the disk, the store, the model and the connections, and say how to fix each."""
-    from hamguard_milter.admin.doctor import examine
+    from hamguard_milter.admin.doctor.examination import examine
 
     findings = []
     for finding in examine():
         findings.append(finding)
         if not as_json:
-            first, *rest = [*finding.message.split("\n"), *([f"Fix: {finding.fix}"] if finding.fix else [])]
-            say(f"{finding.state:8}{finding.check:11}{first}")
-            for line in rest:
-                say(" " * 19 + line.strip())
+            say_finding(finding)
     if as_json:
         say_json(findings)
     raise typer.Exit(int(any(finding.state == "failed" for finding in findings)))
+
+
+def say_finding(finding: "Finding") -> None:
+    first, *rest = [*finding.message.split("\n"), *([f"Fix: {finding.fix}"] if finding.fix else [])]
+    say(f"{finding.state:8}{finding.check:11}{first}")
+    for line in rest:
+        say(" " * 19 + line.strip())
 
 
 def _contents(rows: dict[str, int]) -> str:

@@ -37,6 +37,7 @@ def print_verdicts(paths: list[str], index: Path | None, as_json: bool) -> int:
     """Returns the exit status: 1 if any message could not be read."""
     import asyncio
 
+    from hamguard_milter.checks.runner import Checks
     from hamguard_milter.filter.pipeline import Pipeline
     from hamguard_milter.live.encoder import InstalledEncoder
 
@@ -49,7 +50,9 @@ def print_verdicts(paths: list[str], index: Path | None, as_json: bool) -> int:
         complain(f"The starter is judging. {live.lacking}" if live.starter else live.lacking)
     gc.freeze()  # Spares the collector from walking all that was imported, in each pass and at exit.
     entries = _entries(paths or ([] if index else ["-"]), index, options.message_bytes)
-    pipeline = Pipeline(live, folder.senders(), options, InstalledEncoder(home.encoder))
+    pipeline = Pipeline(
+        live, folder.senders(), options, InstalledEncoder(home.encoder), Checks(options.checks)
+    )
     # Not asyncio.run, which would hold back Ctrl-C until the last message.
     with closing(asyncio.new_event_loop()) as loop:
         return loop.run_until_complete(_print_each(pipeline, entries, as_json))

@@ -1,6 +1,7 @@
 """`hamguard serve` and `hamguard filter`."""
 
 import sys
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -24,18 +25,14 @@ def serve(
     workers: Annotated[int | None, typer.Option(metavar="N", help="Processes that handle mail.")] = None,
 ) -> None:
     """Run the service. When listeners are named, only those; else those in the settings, or SMTP on 10025."""
-    from hamguard_milter.config import load_settings, with_overrides
+    from hamguard_milter.config import with_overrides
     from hamguard_milter.server import supervisor
-    from hamguard_milter.site import Site
 
-    home = Home.from_environment()
     named = {"smtp": smtp, "milter": milter, "spamd": spamd, "http": http}
     listen: dict[str, object] = {"submission": None, **named} if any(named.values()) else {}
     listen |= {} if workers is None else {"workers": workers}
-    settings = with_overrides(
-        load_settings(home), listen=listen, relay={} if relay is None else {"url": relay}
-    )
-    supervisor.serve(Site.open(home, settings))
+    configure = partial(with_overrides, listen=listen, relay={} if relay is None else {"url": relay})
+    supervisor.serve(Home.from_environment(), configure)
 
 
 def filter_message(

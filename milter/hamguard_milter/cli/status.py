@@ -1,32 +1,80 @@
 """`hamguard status`."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
-from hamguard_milter.cli.terminal import AsJson, open_site, say, say_json, say_table, when
+import typer
+
+from hamguard_milter.cli.terminal import AsJson, say, say_json, say_table, when
+from hamguard_milter.home import Home
 
 if TYPE_CHECKING:
-    from hamguard_milter.admin.status.summary import RetrainRun
+    from hamguard_milter.admin.status.domain import DomainStatus
+    from hamguard_milter.admin.status.summary import RetrainRun, Status
     from hamguard_milter.figures.rates import Rate
 
+Rows = list[tuple[str, str]]
 
-def status(as_json: AsJson = False) -> None:
-    """Show the live model, the budget, whether it is being held, and what needs attention."""
+
+def status(
+    domain: Annotated[str, typer.Option(metavar="NAME", help="Only for one hosted domain.")] = "",
+    as_json: AsJson = False,
+) -> None:
+    """Show what the server is running, the budget, whether it is being held, and what needs attention."""
+    from hamguard_milter.admin.status.domain import DomainStatus, read_domain_status
     from hamguard_milter.admin.status.summary import read_status
-    from hamguard_milter.figures.rates import bound_in_words, percent
-    from hamguard_milter.retrain.observed import OBSERVED_DAYS
+    from hamguard_milter.site import Site
 
-    found = read_status(open_site())
+    site = Site.as_served(Home.from_environment())
+    found = read_domain_status(site, domain) if domain else read_status(site)
     if as_json:
         say_json(found)
         return
+    say_table((), _of_domain(found) if isinstance(found, DomainStatus) else _of_site(found))
+    for concern in found.warnings:
+        say(f"Warning: {concern.message}")
+
+
+def _of_site(found: "Status") -> Rows:
+    until = f", until {found.shadow_until}" if found.shadow_until else ""
     rows = [
+        ("Server", "running" if found.serving else "not running; this is what it would start with"),
         ("Model", f"{found.model} ({found.winner})" if found.model else "none"),
         ("Starter", f"weight {found.starter_weight:.2f}" if found.starter_weight else "not in use"),
         ("Encoder", "see the warning" if found.encoder.needs_attention else found.encoder.note),
-        ("Mode", "shadow: verdicts are only recorded" if found.shadow else "filtering"),
+        ("Mode", _mode(found.shadow) + until),
         ("Labels", f"{found.labels['ham']:,} ham, {found.labels['spam']:,} spam"),
-        ("Budget", f"{percent(found.max_fpr)} of good mail"),
+        *_figures(found),
+        ("Last retrain", _run(found.last_retrain)),
     ]
+    if found.next_retrain:
+        rows.append(("Next retrain", f"{when(found.next_retrain)}, if there are new labels"))
+    rows.append(
+        ("Waiting for review", ", ".join(f"{count} {queue}" for queue, count in found.review.items()))
+    )
+    if found.domains:
+        rows.append(("With their own settings", f"{', '.join(found.domains)}; see --domain"))
+    return rows
+
+
+def _of_domain(found: "DomainStatus") -> Rows:
+    from hamguard_milter.retrain.observed import OBSERVED_DAYS
+
+    return [
+        ("Domain", found.domain),
+        ("Mode", _mode(found.shadow)),
+        (
+            f"Messages, {OBSERVED_DAYS} days",
+            f"{found.messages:,}, of which the model judged {found.junked:,} spam",
+        ),
+        *_figures(found),
+    ]
+
+
+def _figures(found: "Status | DomainStatus") -> Rows:
+    from hamguard_milter.figures.rates import bound_in_words, percent
+    from hamguard_milter.retrain.observed import OBSERVED_DAYS
+
+    rows = [("Budget", f"{percent(found.max_fpr)} of good mail")]
     if calibration := found.calibration:
         rows += [
             ("Supported bound", bound_in_words(calibration.bound, calibration.ham, calibration.not_shown)),
@@ -35,15 +83,11 @@ def status(as_json: AsJson = False) -> None:
             (f"Good mail found in Junk, {OBSERVED_DAYS} days", f"{found.rescued:,}"),
             (f"Observed catch rate, {OBSERVED_DAYS} days", _rate(found.caught)),
         ]
-    rows.append(("Last retrain", _run(found.last_retrain)))
-    if found.next_retrain:
-        rows.append(("Next retrain", f"{when(found.next_retrain)}, if there are new labels"))
-    rows.append(
-        ("Waiting for review", ", ".join(f"{count} {queue}" for queue, count in found.review.items()))
-    )
-    say_table((), rows)
-    for concern in found.warnings:
-        say(f"Warning: {concern.message}")
+    return [*rows, (f"Spam by policy and rules, {OBSERVED_DAYS} days", str(found.ruled))]
+
+
+def _mode(shadow: bool) -> str:
+    return "shadow: verdicts are only recorded" if shadow else "filtering"
 
 
 def _rate(rate: "Rate | None") -> str:

@@ -15,11 +15,16 @@ def create(
     role: Annotated[
         Literal["admin", "feedback"], typer.Option(help="A feedback token can only report mail.")
     ] = "admin",
+    domain: Annotated[
+        str, typer.Option(metavar="NAME", help="For the administrator of one domain, who sees only its mail.")
+    ] = "",
 ) -> None:
     """Print a new token. Only its hash is stored, so it cannot be shown again."""
+    from hamguard_milter.admin.status.domain import hosted_domain
     from hamguard_milter.admin.tokens import create_token
 
-    say(create_token(open_site().store, name, role))
+    domain = domain and hosted_domain(domain)
+    say(create_token(open_site().store, name, "domain" if domain and role == "admin" else role, domain))
 
 
 @app.command("list")
@@ -31,7 +36,10 @@ def list_all(as_json: AsJson = False) -> None:
     if as_json:
         say_json(tokens)
     else:
-        rows = [(token.id, token.name, token.role, when(token.created_at)) for token in tokens]
+        rows = [
+            (token.id, token.name, f"{token.role} {token.domain}".strip(), when(token.created_at))
+            for token in tokens
+        ]
         say_table(("Token", "Name", "Role", "Created"), rows)
 
 

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 from sqlalchemy import URL
 
+from hamguard_learner.features.signals import CONTENT_OFFENCES, SENDER_OFFENCES
 from hamguard_learner.mail.mailboxes import Entry
 from hamguard_learner.model.example import Example
 from hamguard_learner.model.starter import shipped
@@ -125,8 +126,11 @@ def open_sandbox(
         max_fpr=settings.policy.max_fpr if max_fpr is None else check_budget(max_fpr),
         authserv_id=settings.policy.authserv_id,
     )
+    # The model is measured, so the fixed policy is off. Nothing is looked up: DNS has changed since.
+    policy = policy.model_copy(update=dict.fromkeys((*CONTENT_OFFENCES, *SENDER_OFFENCES), "off"))
+    local = {"store": config.Store(), "checks": config.Checks(), "domains": {}}
     schedule = settings.retrain.model_copy(update={"automatic": True, "dask": None})
-    own = settings.model_copy(update={"policy": policy, "retrain": schedule, "store": config.Store()})
+    own = settings.model_copy(update={"policy": policy, "retrain": schedule, **local})
     with TemporaryDirectory(prefix="hamguard-evaluate-") as folder:
         sandbox = Sandbox(Path(folder), own, InstalledEncoder(encoder or Home(Path(folder)).encoder))
         with closing(sandbox.store):

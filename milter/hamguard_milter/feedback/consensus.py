@@ -26,6 +26,8 @@ class Channel(StrEnum):
 FAIR = {Channel.IMPORT, Channel.MAILBOX, Channel.SYNC}
 """Channels that label mail whatever its verdict. Through the others, people mostly report mistakes."""
 ADMINISTRATORS = {Channel.IMPORT, Channel.REVIEW}
+USERS = {Channel.SYNC, Channel.MOVE, Channel.API, Channel.SPAMD, Channel.ADDRESS}
+"""Channels through which a user says where they want their own mail."""
 UNCAPPED = {*ADMINISTRATORS, Channel.MAILBOX, Channel.TRAP}
 
 

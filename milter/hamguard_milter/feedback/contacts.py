@@ -1,5 +1,6 @@
 """Remembering whom users write to and rescue, so that mail from them is not junked."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
@@ -9,7 +10,7 @@ from hamguard_learner.mail.domains import registered_domain
 from hamguard_learner.mail.message import Mail
 from hamguard_milter.envelope import Envelope, mailbox
 from hamguard_milter.live.senders import colleague_key, correspondent_key, sent_key
-from hamguard_store.queries import samples, senders
+from hamguard_store.queries import senders, verdicts
 from hamguard_store.records import Contact, Sample
 
 SENT_LIFE = timedelta(days=90)
@@ -31,13 +32,14 @@ def of_outgoing(mail: Mail, envelope: Envelope, now: datetime) -> list[Contact]:
     return [*rows, Contact(sent_key(mail.message_id), user, now + SENT_LIFE)] if mail.message_id else rows
 
 
-def follow_report(db: Connection, sample: Sample, reporter: str, label: Label | None, now: datetime) -> None:
+def follow_report(
+    db: Connection, sample: Sample, users: Sequence[str], label: Label | None, now: datetime
+) -> None:
     """Rescuing an authenticated sender's mail makes them a correspondent; any other report ends that."""
     if not sample.authenticated:
         return
-    users = [mailbox(reporter)] if "@" in reporter else samples.recipients(db, sample.id)
     keys = {correspondent_key(user, sample.sender): user for user in users}
     if label != "ham":
         senders.remove_contacts(db, keys)
-    elif sample.judged_spam and keys:
+    elif keys and (sample.judged_spam or verdicts.was_junked_for(db, sample.digest or "", users)):
         senders.add_contacts(db, [Contact(key, user, now + CORRESPONDENT_LIFE) for key, user in keys.items()])

@@ -10,8 +10,9 @@ from sqlalchemy import Connection
 from hamguard_learner.errors import HamguardError, NotFound
 from hamguard_learner.labels import Label
 from hamguard_learner.mail.old_filter import unwrapped
-from hamguard_milter.feedback import audit, batches, contacts
-from hamguard_milter.feedback.consensus import ADMINISTRATORS, FAIR, UNCAPPED, Channel, consensus
+from hamguard_milter.envelope import domain_of, mailbox
+from hamguard_milter.feedback import audit, batches, choices, contacts
+from hamguard_milter.feedback.consensus import ADMINISTRATORS, FAIR, UNCAPPED, USERS, Channel, consensus
 from hamguard_milter.feedback.intake import Submitted, sample_of_message, sample_of_verdict
 from hamguard_milter.live.encoder import InstalledEncoder
 from hamguard_milter.live.folder import LiveFolder
@@ -19,7 +20,7 @@ from hamguard_milter.live.options import Options
 from hamguard_milter.live.publisher import Publisher
 from hamguard_milter.live.snapshot import Snapshot, feature_version
 from hamguard_store.database import Store
-from hamguard_store.queries import labels, samples, state
+from hamguard_store.queries import labels, samples, state, verdicts
 from hamguard_store.records import LabelEvent, Sample
 
 ADMINISTRATOR = "admin"
@@ -37,6 +38,8 @@ class Report:
     channel: Channel = Channel.IMPORT
     arrived_at: datetime | None = None
     """When the message arrived, if that is known better than its headers say."""
+    domain: str = ""
+    """Of a domain's administrator, who speaks for no recipient outside it."""
 
 
 class Outcome(StrEnum):
@@ -111,7 +114,7 @@ def _read(
             judgement = live.scorer.judge(features, mail.digest)
     by_model = judgement if live and live.model else None
     hideable = mail.filtered or (
-        report.channel is Channel.SYNC and by_model is not None and not options.shadow
+        report.channel is Channel.SYNC and by_model is not None and not options.in_shadow()
     )
     submitted = Submitted(message, mail, features, by_model, report.arrived_at, hideable)
     return submitted, judgement is not None and batches.disagrees(report.label, judgement)
@@ -156,11 +159,29 @@ def _label(
     events.append(event)
     if channel not in UNCAPPED and _hold_if_over_cap(db, reporter, cap, now):
         return event, Outcome.HELD
-    contacts.follow_report(db, sample, reporter, report.label, now)
+    _follow(db, sample, report, reporter, now)
     label = _settle(db, sample, events, now)
     if label != sample.label:
         return event, Outcome.CHANGED if sample.label else Outcome.NEW
     return event, Outcome.REPEATED if report.label in (label, None) else Outcome.OUTVOTED
+
+
+def _follow(db: Connection, sample: Sample, report: Report, reporter: str, now: datetime) -> None:
+    """Change the contacts and the choices of whoever the report speaks for."""
+    if not (sample.authenticated or report.channel in USERS):
+        return
+    if "@" in reporter and not report.domain:
+        recipients = own = [mailbox(reporter)]
+    else:
+        recipients = sorted(
+            {*samples.recipients(db, sample.id), *verdicts.recipients_of(db, sample.digest or "")}
+        )
+        recipients = [each for each in recipients if report.domain in ("", domain_of(each))]
+        own = [each for each in recipients if each.partition("@")[0] == reporter and not report.domain]
+    for user in own if report.channel in USERS and len(own) == 1 else ():
+        choices.note(db, sample, user, report.label, now)
+    for_all = len(recipients) == 1 or report.channel not in USERS or report.channel is Channel.API
+    contacts.follow_report(db, sample, own or (recipients if for_all else []), report.label, now)
 
 
 def _is_fair(report: Report) -> bool:

@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 
 from hamguard_learner.errors import HamguardError
 from hamguard_milter.envelope import mailbox
+from hamguard_milter.feedback import choices
 from hamguard_milter.feedback.record import reporter_name, settle
 from hamguard_store.database import Store
 from hamguard_store.queries import labels, retention, state
@@ -37,6 +38,7 @@ def forget(store: Store, name: str, *, erase_mail: bool = False) -> Forgotten:
         trained = state.lock(db).live_model is not None
         labelled = labels.remove(db, reporter_name(name))
         settle(db, labelled, store.now())
+        choices.forget(db, mailbox(name))
         forgotten = Forgotten(len(labelled))
         if erase_mail:
             theirs_alone = [key for key in labelled if not labels.of_sample(db, key)]

@@ -1,50 +1,57 @@
 """The one way from a message to its verdict: parse, await the checks, score, decide for each recipient."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from hamguard_learner.features.extractor import Extractor
 from hamguard_learner.features.origin import Origin
-from hamguard_learner.features.signals import Signal, fired
+from hamguard_learner.features.signals import Signal, Signals, fired
 from hamguard_learner.features.vector import Features
 from hamguard_learner.labels import label_for
+from hamguard_learner.mail.contents import Contents
 from hamguard_learner.mail.message import Mail
 from hamguard_learner.model.cascade.history import sources_of
 from hamguard_learner.model.judgement import Judgement
 from hamguard_learner.model.scorer import STARTER, Scorer, StarterScorer
-from hamguard_milter.checks.runner import CHECKS, Check, run_checks
-from hamguard_milter.envelope import Envelope
-from hamguard_milter.filter.policy import decide, one_for_all
+from hamguard_milter.checks.findings import Arrival, Findings
+from hamguard_milter.checks.options import CheckOptions
+from hamguard_milter.checks.runner import Checks
+from hamguard_milter.checks.together import Aside, inline
+from hamguard_milter.envelope import Envelope, domain_of
+from hamguard_milter.filter.policy import RULE_SCORE, Policy
+from hamguard_milter.filter.routing import foremost, in_shadow, route
 from hamguard_milter.filter.verdict import Action, Reason, Verdict, new_id
 from hamguard_milter.live.encoder import InstalledEncoder
 from hamguard_milter.live.options import Options
-from hamguard_milter.live.senders import Senders
+from hamguard_milter.live.senders import Senders, sent_key
 from hamguard_milter.live.snapshot import Snapshot, feature_version
+from hamguard_milter.rules.aliases import read_aliases
 
-Parse = Callable[[], tuple[Mail, Features]]
+_NO_LOOKUPS = Checks(CheckOptions())
 
 
 @dataclass(frozen=True, slots=True)
 class Classified:
     verdict: Verdict
-    """What is done with the message, for all of its recipients."""
+    """What the protocol is to do with the message."""
     mail: Mail | None = None
     features: Features | None = None
     """None for outgoing mail. If classifying failed, this and `mail` are both None."""
     judgement: Judgement | None = None
+    """Under the site's budget."""
     by_recipient: Mapping[str, Verdict] = field(default_factory=dict)
-    """The verdict that each recipient's own rules and contacts call for."""
+    """What each recipient gets. Empty if the message was not judged."""
 
     @property
     def authenticated(self) -> bool:
-        return self.features is not None and _is_authenticated(self.features)
+        return self.features is not None and bool(self.features.signals.get(Signal.AUTHENTICATED))
 
-
-async def _parse_inline(parse: Parse) -> tuple[Mail, Features]:
-    return parse()
+    @property
+    def logged(self) -> Verdict:
+        return foremost(self.by_recipient.values()) if self.by_recipient else self.verdict
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,41 +60,28 @@ class Pipeline:
     senders: Senders
     options: Options
     encoder: InstalledEncoder | None = None
-    checks: tuple[Check, ...] = CHECKS
+    checks: Checks = _NO_LOOKUPS
 
     @property
     def extractor(self) -> Extractor:
         return self.options.extractor(feature_version(self.snapshot))
 
-    async def classify(
-        self,
-        message: bytes,
-        envelope: Envelope,
-        run_parser: Callable[[Parse], Awaitable[tuple[Mail, Features]]] = _parse_inline,
-    ) -> Classified:
-        """Only the cost of parsing grows with the message, so `run_parser` may move that elsewhere."""
-        origin = Origin(envelope.client_address, envelope.helo)
-        mail, features = await run_parser(partial(self.extractor.read, message, origin))
+    async def classify(self, message: bytes, envelope: Envelope, aside: Aside = inline) -> Classified:
+        mail, features, contents = await aside(partial(self._read, message, envelope))
         if envelope.login:
-            detail = "Mail from an authenticated user is not filtered."
-            return Classified(Verdict(new_id(), Action.DELIVER, Reason.OUTGOING, detail=detail), mail)
+            return await self._outgoing(mail, features, contents, envelope)
 
-        features = await self._with_signals(mail, features, envelope)
+        sent_here = len(self.senders.contacts) > 0 and self.senders.knows(sent_key(mail.message_id))
+        arrival = Arrival(message, envelope, mail, contents, self.options.checks, sent_here)
+        findings = await self.checks.run(arrival, aside)
+        features = self._with_signals(mail, features, findings.signals, envelope)
         if self.snapshot is None:
             verdict = unscored("No model could be loaded; run hamguard doctor.", self.options)
             return Classified(verdict, mail, features)
 
         features, judgement = await self._score(self.snapshot.scorer, mail, features)
-        by_model = _by_model(judgement, self.snapshot, envelope.may_reject)
-        symbols = (f"HG_{name.upper()}" for name in fired(features.signals))
-        by_model = replace(by_model, tests=(*by_model.tests, *symbols))
-
-        by_recipient = decide(
-            by_model, mail, _is_authenticated(features), envelope.recipients, self.senders, self.options.traps
-        )
-        verdict = one_for_all(by_model, by_recipient.values())
-        if self.options.shadow:
-            verdict = replace(verdict, action=Action.DELIVER, shadow=True)
+        findings = Findings(features.signals, findings.offences, findings.results)
+        verdict, by_recipient = await self._decide(self.snapshot, arrival, findings, features, judgement)
         return Classified(verdict, mail, features, judgement, by_recipient)
 
     def classify_now(self, message: bytes, envelope: Envelope) -> Classified:
@@ -96,9 +90,30 @@ class Pipeline:
         with closing(asyncio.new_event_loop()) as loop:
             return loop.run_until_complete(self.classify(message, envelope))
 
-    async def _with_signals(self, mail: Mail, features: Features, envelope: Envelope) -> Features:
-        """What the checks find, and what the site knows of the sender."""
-        signals = {**features.signals, **await run_checks(self.checks, mail, envelope)}
+    def _read(self, message: bytes, envelope: Envelope) -> tuple[Mail, Features, Contents]:
+        extractor = self.extractor
+        parsed = extractor.parse(message)
+        features = extractor.features_of(parsed, Origin(envelope.client_address, envelope.helo))
+        with_links = bool(self.options.checks.domain_lists) or "link" in self.senders.rules.sizes
+        return parsed.mail, features, Contents.of(message, parsed, with_links=with_links)
+
+    async def _outgoing(
+        self, mail: Mail, features: Features, contents: Contents, envelope: Envelope
+    ) -> Classified:
+        """It always goes out as it came. A score only tells whether an account has started to send spam."""
+        verdict = Verdict(
+            new_id(), Action.DELIVER, Reason.OUTGOING, detail="Mail from a user is not filtered."
+        )
+        is_report = any(each.lower() in self.options.report_addresses for each in envelope.recipients)
+        if is_report or not (self.options.score_outgoing and self.snapshot):
+            return Classified(verdict, mail)
+        _, judgement = await self._score(self.snapshot.scorer, mail, features)
+        score = RULE_SCORE if contents.gtube else judgement.score if judgement else 0.0
+        return Classified(replace(verdict, score=score, model=self.snapshot.model_id), mail, None, judgement)
+
+    def _with_signals(self, mail: Mail, features: Features, checked: Signals, envelope: Envelope) -> Features:
+        """What the checks found, and what the site knows of the sender."""
+        signals = {**features.signals, **checked}
         verified = bool(signals.get(Signal.AUTHENTICATED))
         features = replace(features, sender=features.sender._replace(verified=verified))
         if len(self.senders.contacts):
@@ -118,22 +133,47 @@ class Pipeline:
             judgement = scorer.judge(features, mail.digest) if features.meaning else judgement
         return features, judgement
 
+    async def _decide(
+        self,
+        snapshot: Snapshot,
+        arrival: Arrival,
+        findings: Findings,
+        features: Features,
+        judgement: Judgement | None,
+    ) -> tuple[Verdict, Mapping[str, Verdict]]:
+        options, envelope, aliases = self.options, arrival.envelope, read_aliases(self.options.aliases)
+        symbols = tuple(f"HG_{name.upper()}" for name in fired(features.signals))
+        as_verdict = partial(_by_model, new_id(), symbols, snapshot, envelope.may_reject)
+        by_model = as_verdict(judgement)
+        by_budget: dict[float, Verdict] = {}
+        policy, wanted = Policy(arrival, findings, self.senders, options, aliases), {}
+        for recipient in envelope.recipients or ("",):
+            domain = domain_of(recipient)
+            budget = options.domain_budgets.get(domain, 0)
+            if budget in snapshot.domain_scorers and budget not in by_budget:
+                by_budget[budget] = as_verdict(
+                    snapshot.domain_scorers[budget].judge(features, arrival.mail.digest)
+                )
+            verdict = policy.decide(recipient, by_budget.get(budget, by_model))
+            wanted[recipient] = in_shadow(verdict) if options.in_shadow(domain) else verdict
+        forwarded = [
+            each for each in wanted if aliases.targets and aliases.leaves(each, options.checks.own_domains)
+        ]
+        return await route(wanted, by_model, envelope, forwarded)
+
 
 def unscored(detail: str, options: Options) -> Verdict:
-    action = Action.DEFER if options.defer_on_error and not options.shadow else Action.DELIVER
-    return Verdict(
-        new_id(), action, Reason.UNSCORED, tests=("HG_UNSCORED",), detail=detail, shadow=options.shadow
-    )
+    shadow = options.in_shadow()
+    action = Action.DEFER if options.defer_on_error and not shadow else Action.DELIVER
+    return Verdict(new_id(), action, Reason.UNSCORED, tests=("HG_UNSCORED",), detail=detail, shadow=shadow)
 
 
-def _is_authenticated(features: Features) -> bool:
-    return bool(features.signals.get(Signal.AUTHENTICATED))
-
-
-def _by_model(judgement: Judgement | None, snapshot: Snapshot, may_reject: bool) -> Verdict:
+def _by_model(
+    key: str, symbols: tuple[str, ...], snapshot: Snapshot, may_reject: bool, judgement: Judgement | None
+) -> Verdict:
     if judgement is None:
         return Verdict(
-            new_id(), Action.DELIVER, Reason.UNTRAINED, tests=("HG_UNTRAINED",), detail=snapshot.lacking
+            key, Action.DELIVER, Reason.UNTRAINED, tests=("HG_UNTRAINED", *symbols), detail=snapshot.lacking
         )
     action = Action.DELIVER
     if judgement.spam:
@@ -152,4 +192,6 @@ def _by_model(judgement: Judgement | None, snapshot: Snapshot, may_reject: bool)
         reason, tests = Reason.MODEL, ["HG_" + judgement.stage.upper().replace(" ", "_")]
         tests += ["HG_STARTER"] if judgement.starter else []
         detail = f"The model ({judgement.stage}) scored it {side} the junk threshold."
-    return Verdict(new_id(), action, reason, judgement.score, snapshot.model_id, tuple(tests), detail)
+    if judgement.tipped:
+        reason, detail = Reason.CHECKS, "It scored below the junk threshold, and failed checks took it over."
+    return Verdict(key, action, reason, judgement.score, snapshot.model_id, (*tests, *symbols), detail)

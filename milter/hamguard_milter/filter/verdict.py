@@ -2,7 +2,8 @@
 
 import os
 import time
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Protocol
 
@@ -31,6 +32,14 @@ class Reason(StrEnum):
     TRAP = "trap"
     UNTRAINED = "untrained"
     UNSCORED = "unscored"
+    POLICY = "policy"
+    CHECKS = "checks"
+    EXEMPT = "exempt"
+    CHOICE = "choice"
+    RECIPIENT = "recipient"
+
+
+_NOT_THE_MODEL = {Reason.BLOCKED, Reason.TRAP, Reason.POLICY, Reason.CHECKS, Reason.CHOICE, Reason.RECIPIENT}
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,10 +56,20 @@ class Verdict:
     """The reason as one ASCII sentence."""
     shadow: bool = False
     """The judgement is only recorded: the action is DELIVER, whatever the score."""
+    apart: Mapping[str, "Verdict"] = field(default_factory=dict, compare=False)
+    """The envelope's recipients who get another verdict than this one."""
 
     @property
     def label(self) -> Label:
         return label_for(self.score >= JUNK_SCORE)
+
+    @property
+    def ruled(self) -> bool:
+        """It is spam on other grounds than the model's, so the budget does not cover it."""
+        return self.score >= JUNK_SCORE and self.reason in _NOT_THE_MODEL
+
+    def for_recipient(self, recipient: str) -> "Verdict":
+        return self.apart.get(recipient, self)
 
 
 def new_id() -> str:

@@ -5,12 +5,12 @@ import math
 import random
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
 
-from hamguard_milter.envelope import Envelope, mailboxes
+from hamguard_milter.envelope import Envelope, mailbox, mailboxes
 from hamguard_milter.feedback import audit, contacts
 from hamguard_milter.filter.pipeline import Classified
 from hamguard_milter.filter.verdict import Reason, Verdict
@@ -46,7 +46,7 @@ class LogEntry:
         audit_rate: float,
         chance: random.Random,
     ) -> Self:
-        drawn = audit.draw(message, _doubt(classified.verdict), audit_rate, chance)
+        drawn = audit.draw(message, _doubt(classified.logged), audit_rate, chance)
         return cls(at, envelope, classified, drawn if classified.features else None)
 
 
@@ -71,7 +71,7 @@ def write(store: Store, entries: Sequence[LogEntry], audits_per_day: int) -> Non
 class VerdictLog:
     """A queue and the thread that empties it. Mail never waits for the store."""
 
-    def __init__(self, store: Store, audits_per_day: int) -> None:
+    def __init__(self, store: Store, audits_per_day: Callable[[], int]) -> None:
         self._store = store
         self._audits_per_day = audits_per_day
         self._waiting: deque[LogEntry] = deque()
@@ -99,7 +99,7 @@ class VerdictLog:
     def _flush(self) -> None:
         while batch := [self._waiting.popleft() for _ in range(min(BATCH, len(self._waiting)))]:
             try:
-                write(self._store, batch, self._audits_per_day)
+                write(self._store, batch, self._audits_per_day())
             except StoreError as error:
                 self._waiting.extendleft(reversed(batch))
                 if not self._failing:
@@ -119,9 +119,13 @@ def _doubt(verdict: Verdict) -> float:
 
 
 def _row(entry: LogEntry) -> NewVerdict:
-    envelope, verdict = entry.envelope, entry.classified.verdict
+    envelope, verdict = entry.envelope, entry.classified.logged
     mail, judgement = entry.classified.mail, entry.classified.judgement
     recipients = mailboxes(envelope.recipients or (mail.recipients if mail else ()))
+    own = {
+        mailbox(each): given for each, given in entry.classified.by_recipient.items() if given is not verdict
+    }
+    scored_outgoing = verdict.reason is Reason.OUTGOING and (judgement is not None or verdict.label == "spam")
     return NewVerdict(
         id=verdict.id,
         at=entry.at,
@@ -130,7 +134,7 @@ def _row(entry: LogEntry) -> NewVerdict:
         client_address=envelope.client_address,
         helo=envelope.helo,
         envelope_sender=envelope.sender.lower(),
-        deliveries=tuple(Delivery(each, verdict.action, verdict.reason) for each in recipients),
+        deliveries=tuple(_delivery(each, own.get(each, verdict), verdict) for each in recipients),
         digest=mail.digest if mail else "",
         sender=mail.sender if mail else "",
         subject=mail.subject if mail else "",
@@ -140,9 +144,23 @@ def _row(entry: LogEntry) -> NewVerdict:
         action=verdict.action,
         reason=verdict.reason,
         detail=verdict.detail,
-        spam=None if verdict.reason in _NOT_JUDGED else verdict.label == "spam",
+        spam=_is_spam(verdict),
         score=verdict.score,
-        raw_score=judgement.raw if judgement else None,
+        raw_score=judgement.raw if judgement and not envelope.login else None,
         model=verdict.model,
         shadow=verdict.shadow,
+        ruled=verdict.ruled,
+        login=envelope.login.lower() if scored_outgoing else "",
     )
+
+
+def _delivery(recipient: str, own: Verdict, logged: Verdict) -> Delivery:
+    if own is logged or own == logged:
+        return Delivery(recipient, own.action, own.reason)
+    return Delivery(
+        recipient, own.action, own.reason, bool(_is_spam(own)), own.shadow, own.ruled, own.score, own.detail
+    )
+
+
+def _is_spam(verdict: Verdict) -> bool | None:
+    return None if verdict.reason in _NOT_JUDGED else verdict.label == "spam"

@@ -11,9 +11,11 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hamguard_learner.errors import HamguardError
 from hamguard_learner.model.archive import pack, unpack
@@ -26,6 +28,8 @@ from hamguard_milter.live.revision import Revision, Stamp
 from hamguard_milter.live.senders import Senders
 from hamguard_milter.live.snapshot import Snapshot
 from hamguard_milter.live.watched import Watched, file_version, map_file
+from hamguard_milter.rules.index import RuleIndex
+from hamguard_store.records import Rule
 
 _SNAPSHOT_FIELDS = "model_id", "model_file", "lacking", "drifting"
 
@@ -34,7 +38,9 @@ class LiveFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._scoring = Watched(path / "scoring", self._load_scoring)
-        self._senders = Watched(path / "senders", _load_senders)
+        self._rules = Watched(path / "rules", _load_rules)
+        self._contacts = Watched(path / "contacts", _load_contacts)
+        self._earlier_senders = Watched(path / "senders", _load_earlier_senders)
         self._model: tuple[object, Model] | None = None
 
     def current(self) -> Snapshot | None:
@@ -43,14 +49,17 @@ class LiveFolder:
         return scoring[1] if scoring else None
 
     def senders(self) -> Senders:
-        contents = self._senders.get()
-        return contents[1] if contents else Senders()
+        rules, contacts = self._rules.get(), self._contacts.get()
+        if rules and contacts:
+            return Senders(rules[1], contacts[1])
+        return self._earlier_senders.get() or Senders()
 
     def revision(self) -> Revision | None:
         """What the files were made from. None if one of them is missing or damaged."""
-        scoring, senders = self._read_scoring(), self._senders.get()
-        if scoring and senders and self._scoring.sound and self._senders.sound:
-            return None if self._model_changed(scoring[1]) else Revision.from_stamps(scoring[0], senders[0])
+        scoring, rules, contacts = self._read_scoring(), self._rules.get(), self._contacts.get()
+        sound = self._scoring.sound and self._rules.sound and self._contacts.sound
+        if scoring and rules and contacts and sound and not self._model_changed(scoring[1]):
+            return Revision.from_stamps(scoring[0], rules[0], contacts[0])
         return None
 
     def options(self, fingerprint: str) -> Options | None:
@@ -58,8 +67,7 @@ class LiveFolder:
         with suppress(OSError, HamguardError, TypeError):  # TypeError: another release has other options.
             meta, _ = unpack((self.path / "options").read_bytes())
             if meta["fingerprint"] == fingerprint:
-                options = Options(**meta["options"])
-                return replace(options, traps=tuple(options.traps))
+                return Options.from_json(meta["options"])
         return None
 
     @contextmanager
@@ -83,16 +91,20 @@ class LiveFolder:
         layer = np.frombuffer(snapshot.layer.to_bytes() if snapshot.layer else b"", np.uint8)
         self._replace(
             "scoring",
-            pack(meta | {"stamp": revision.scoring}, {"layer": layer} | snapshot.labelled.to_arrays()),
+            pack(meta | {"stamp": revision.of_scoring}, {"layer": layer} | snapshot.labelled.to_arrays()),
         )
         # The model before this one stays, for a reader that has just opened the file that names it.
         others = [path for path in self.path.glob("model-*") if path.name != snapshot.model_file]
         for path in sorted(others, key=lambda path: path.stat().st_mtime)[:-1]:
             path.unlink()
 
-    def write_senders(self, senders: Senders, revision: Revision) -> None:
-        meta = {"rules": [[*key, kind] for key, kind in senders.rules.items()], "stamp": revision.senders}
-        self._replace("senders", pack(meta, {"contacts": senders.contacts}))
+    def write_rules(self, rules: RuleIndex, revision: Revision) -> None:
+        self._replace("rules", pack({"index": rules.meta, "stamp": revision.of_rules}, rules.arrays))
+
+    def write_contacts(self, keys: NDArray[np.int64], revision: Revision) -> None:
+        self._replace("contacts", pack({"stamp": revision.of_contacts}, {"contacts": keys}))
+        # A server of an earlier release keeps what it has read from there.
+        self._earlier_senders.path.unlink(missing_ok=True)
 
     def write_options(self, options: Options, fingerprint: str) -> None:
         self._replace("options", pack({"options": asdict(options), "fingerprint": fingerprint}, {}))
@@ -137,7 +149,18 @@ class LiveFolder:
         return meta["stamp"], snapshot
 
 
-def _load_senders(data: mmap.mmap) -> tuple[Stamp, Senders]:
+def _load_rules(data: mmap.mmap) -> tuple[Stamp, RuleIndex]:
     meta, arrays = unpack(data)
-    rules = {(sender, recipient): kind for sender, recipient, kind in meta["rules"]}
-    return meta["stamp"], Senders(rules, arrays["contacts"])
+    return meta["stamp"], RuleIndex(**meta["index"], arrays=arrays)
+
+
+def _load_contacts(data: mmap.mmap) -> tuple[Stamp, NDArray[np.int64]]:
+    meta, arrays = unpack(data)
+    return meta["stamp"], arrays["contacts"]
+
+
+def _load_earlier_senders(data: mmap.mmap) -> Senders:
+    """Earlier releases kept rules and contacts in one file. It serves while the store is being migrated."""
+    meta, arrays = unpack(data)
+    rules = [Rule(kind, sender, owner, {}, 0, datetime.now(UTC)) for sender, owner, kind in meta["rules"]]
+    return Senders(RuleIndex.of(rules), arrays["contacts"])

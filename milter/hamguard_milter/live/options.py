@@ -1,8 +1,12 @@
 """The settings that bear on a verdict, in a form that needs no settings library."""
 
-from dataclasses import dataclass
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 from hamguard_learner.features.extractor import Extractor
+from hamguard_milter.checks.options import CheckOptions
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +21,34 @@ class Options:
     defer_on_error: bool
     traps: tuple[str, ...]
     starter: bool
+    shadow_until: str
+    """The first day of filtering, as 2030-01-31; or empty."""
+    sanctions: Mapping[str, str]
+    """`junk` or `reject`, for each signal that the fixed policy acts on."""
+    exempt: tuple[str, ...]
+    aliases: tuple[str, ...]
+    domain_budgets: Mapping[str, float]
+    domain_shadows: Mapping[str, bool]
+    score_outgoing: bool
+    report_addresses: tuple[str, ...]
+    checks: CheckOptions = field(default_factory=CheckOptions)
+
+    @classmethod
+    def from_json(cls, values: Mapping[str, Any]) -> Self:
+        def with_tuples(table: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: tuple(each) if isinstance(each, list) else each for name, each in table.items()}
+
+        fields = with_tuples(values)
+        fields["checks"] = CheckOptions(**with_tuples(values.get("checks", {})))
+        return cls(**fields)
 
     def extractor(self, feature_version: int) -> Extractor:
         return Extractor(feature_version, self.authserv_id, self.scan_bytes)
+
+    def in_shadow(self, domain: str = "") -> bool:
+        on_trial = bool(self.shadow_until) and time.strftime("%Y-%m-%d") < self.shadow_until
+        return self.domain_shadows.get(domain, self.shadow or on_trial)
+
+    @property
+    def verifies_senders(self) -> bool:
+        return bool(self.authserv_id or self.checks.resolver)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from hamguard_learner.errors import HamguardError
@@ -20,8 +21,9 @@ from hamguard_milter.live.options import Options
 from hamguard_milter.live.revision import Revision, Stamp
 from hamguard_milter.live.senders import Senders
 from hamguard_milter.live.snapshot import Snapshot
+from hamguard_milter.rules.index import RuleIndex
 from hamguard_store.database import Store
-from hamguard_store.queries import model_versions, samples, senders, state
+from hamguard_store.queries import model_versions, rules, samples, senders, state
 from hamguard_store.records import StoredModel
 
 if TYPE_CHECKING:
@@ -83,7 +85,7 @@ class Publisher:
         return Snapshot(
             model_id=learning.version.id,
             model=learning.model,
-            layer=learning.learner.layer(revision.max_fpr, revision.reject_fpr),
+            layer=learning.learner.layer(revision.max_fpr, revision.reject_fpr, revision.domain_budgets),
             model_file=_file_name(learning.version),
             drifting=self.drifting,
             promoted=revision.model,
@@ -108,12 +110,14 @@ class Publisher:
         folder = self._folder
         with folder.locked(), self._store.reading() as db:
             wanted, published = self.revision(db), folder.revision()
-            if published is None or published.senders != wanted.senders:
-                folder.write_senders(self._senders(db, wanted, published), wanted)
-            stale = published is None or published.scoring != wanted.scoring
-            if stale or (always_learn and self._learned != wanted.scoring):
+            if published is None or published.of_rules != wanted.of_rules:
+                folder.write_rules(RuleIndex.of(rules.all_rules(db)), wanted)
+            if published is None or published.of_contacts != wanted.of_contacts:
+                folder.write_contacts(self._contacts(db, wanted, published), wanted)
+            stale = published is None or published.of_scoring != wanted.of_scoring
+            if stale or (always_learn and self._learned != wanted.of_scoring):
                 folder.write_scoring(self.snapshot(db, wanted), wanted)
-                self._learned = wanted.scoring
+                self._learned = wanted.of_scoring
             if (fingerprint := self._unpublished_fingerprint) and folder.options(
                 fingerprint
             ) != self._options:
@@ -125,14 +129,13 @@ class Publisher:
             return snapshot
         raise HamguardError(f"Cannot read back what was written to {self._folder.path}.")
 
-    def _senders(self, db: Connection, wanted: Revision, published: Revision | None) -> Senders:
-        """Only new contacts are read, unless the rules have changed: removing a contact counts as that."""
+    def _contacts(self, db: Connection, wanted: Revision, published: Revision | None) -> NDArray[np.int64]:
+        """Only the new ones are read, unless some have been removed."""
         known, after = Senders().contacts, 0
-        if published and (published.epoch, published.rules) == (wanted.epoch, wanted.rules):
+        if published and (published.epoch, published.removals) == (wanted.epoch, wanted.removals):
             known, after = self._folder.senders().contacts, published.contacts
         added = np.array(senders.contact_keys(db, after), np.int64)
-        rules = {(rule.sender, rule.recipient): rule.kind for rule in senders.all_rules(db)}
-        return Senders(rules, np.sort(np.concatenate([known, added]), kind="stable"))
+        return np.sort(np.concatenate([known, added]), kind="stable")
 
     def _load(self, db: Connection, model_id: int | None) -> "Learning | None":
         """The live model or, if that cannot be loaded, the latest before it that can."""

@@ -19,8 +19,11 @@ class Revision:
     labels: int
     max_fpr: float
     reject_fpr: float | None
+    domain_budgets: tuple[float, ...]
     rules: int
     contacts: int
+    removals: int
+    """How often contacts have been removed."""
     starter: bool
 
     @classmethod
@@ -31,42 +34,55 @@ class Revision:
             site.label_revision,
             site.budget(options.max_fpr),
             options.reject_fpr,
+            tuple(sorted(set(options.domain_budgets.values()))),
             site.rule_revision,
             site.contact_revision,
+            site.contact_removals,
             options.starter,
         )
 
     @classmethod
-    def from_stamps(cls, scoring: Stamp, senders: Stamp) -> Self | None:
-        """From the two files, which are written apart. None if they are of different epochs."""
-        (max_fpr, reject_fpr), (epoch, rules) = scoring["budgets"], senders["rules"]
-        if epoch != scoring["epoch"]:
+    def from_stamps(cls, scoring: Stamp, rules: Stamp, contacts: Stamp) -> Self | None:
+        """From the three files, which are written apart. None if they are of different epochs."""
+        if not scoring["epoch"] == rules["epoch"] == contacts["epoch"]:
             return None
-        model, labels, starter = scoring["model"], scoring["labels"], scoring.get("starter", False)
-        return cls(epoch, model, labels, max_fpr, reject_fpr, rules, senders["contacts"], starter)
+        max_fpr, reject_fpr = scoring["budgets"]
+        return cls(
+            scoring["epoch"],
+            scoring["model"],
+            scoring["labels"],
+            max_fpr,
+            reject_fpr,
+            tuple(scoring.get("domains", ())),
+            rules["rules"],
+            contacts["contacts"],
+            contacts["removals"],
+            scoring.get("starter", False),
+        )
 
     @property
-    def scoring(self) -> Stamp:
-        """What the scoring file depends on."""
-        budgets = [self.max_fpr, self.reject_fpr]
+    def of_scoring(self) -> Stamp:
+        """What that file depends on."""
         return {
             "epoch": self.epoch,
             "model": self.model,
             "labels": self.labels,
-            "budgets": budgets,
+            "budgets": [self.max_fpr, self.reject_fpr],
+            "domains": list(self.domain_budgets),
             "starter": self.starter,
         }
 
     @property
-    def senders(self) -> Stamp:
-        """What the senders file depends on."""
-        return {"rules": [self.epoch, self.rules], "contacts": self.contacts}
+    def of_rules(self) -> Stamp:
+        return {"epoch": self.epoch, "rules": self.rules}
+
+    @property
+    def of_contacts(self) -> Stamp:
+        return {"epoch": self.epoch, "contacts": self.contacts, "removals": self.removals}
 
     def includes(self, other: Self) -> bool:
         """Whether this is `other`, or that with later labels, rules and contacts."""
+        counters = "labels", "rules", "contacts", "removals"
         return self == replace(
-            other,
-            labels=max(self.labels, other.labels),
-            rules=max(self.rules, other.rules),
-            contacts=max(self.contacts, other.contacts),
+            other, **{name: max(getattr(self, name), getattr(other, name)) for name in counters}
         )

@@ -1,6 +1,8 @@
 """The model and the online layer at one moment. A message is classified with one snapshot throughout."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 from hamguard_learner.features.versions import FEATURE_VERSION
 from hamguard_learner.model.memory import Memory
@@ -25,11 +27,15 @@ class Snapshot:
     labelled: Memory = field(default_factory=Memory)
     """While the starter judges alone, the labels so far."""
     scorer: Scorer | StarterScorer | None = field(init=False, default=None)
+    domain_scorers: Mapping[float, Scorer] = field(init=False, default_factory=dict)
+    """By budget. The starter has no budget, so there are none until there is a model."""
 
     def __post_init__(self) -> None:
         if self.model is not None and self.layer is not None:
-            scorer = Scorer(self.model, self.layer, use_starter=self.starter is not None)
-            object.__setattr__(self, "scorer", scorer)
+            scorer = partial(Scorer, self.model, self.layer, use_starter=self.starter is not None)
+            others = {budget: scorer(budget=budget) for budget in self.layer.other_budgets}
+            object.__setattr__(self, "scorer", scorer())
+            object.__setattr__(self, "domain_scorers", others)
         elif self.starter is not None:
             object.__setattr__(self, "scorer", StarterScorer(self.starter, self.labelled))
 

@@ -13,7 +13,7 @@ from hamguard_milter.filter.verdict import Filter
 from hamguard_milter.home import Home
 from hamguard_milter.protocols.delivery import Delivery
 from hamguard_milter.protocols.maildir import Maildirs
-from hamguard_milter.protocols.relay import PartialDeliveries, Relay
+from hamguard_milter.protocols.relay import Relay
 from hamguard_milter.protocols.smtp_client import NextHop
 from hamguard_milter.protocols.tls import client_context, server_context
 
@@ -38,12 +38,14 @@ class Context:
     settings: Settings
     destination: NextHop | Path
     tls: ssl.SSLContext | None
+    partial: Path
     name: str = field(default_factory=host_name)
-    partial: PartialDeliveries = field(default_factory=PartialDeliveries)
 
     @classmethod
     def open(cls, filter: Filter, settings: Settings, home: Home) -> Self:
-        return cls(filter, settings, destination(settings, home), server_context(settings.listen))
+        return cls(
+            filter, settings, destination(settings, home), server_context(settings.listen), home.partial
+        )
 
     def new_delivery(self) -> Delivery:
         if isinstance(self.destination, Path):

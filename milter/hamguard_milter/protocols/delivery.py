@@ -1,8 +1,9 @@
 """Where the proxy's mail goes: one interface for SMTP, LMTP and Maildir."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Protocol
 
+from hamguard_milter.filter.verdict import Verdict
 from hamguard_milter.protocols.smtp_codec import MailPath, Reply
 
 
@@ -18,7 +19,15 @@ class Delivery(Protocol):
 
     async def add(self, recipient: MailPath) -> Reply: ...
 
-    async def commit(self, message: bytes, stamped: bytes, junk: bool) -> Reply:
-        """Deliver `stamped`; 250 means that every recipient has it. `message` is what a retry would bring."""
+    async def commit(self, message: bytes, verdict: Verdict) -> Reply:
+        """Deliver a copy with their own verdict to each recipient. 250 means that all of them have it."""
 
     async def close(self) -> None: ...
+
+
+def by_verdict(verdict: Verdict, recipients: Iterable[MailPath]) -> dict[Verdict, list[MailPath]]:
+    """The recipients who can share a copy."""
+    groups: dict[Verdict, list[MailPath]] = {}
+    for recipient in recipients:
+        groups.setdefault(verdict.for_recipient(recipient.mailbox), []).append(recipient)
+    return groups

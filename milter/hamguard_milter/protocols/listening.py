@@ -6,13 +6,12 @@ import logging
 import resource
 import socket
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from hamguard_learner.errors import HamguardError
 from hamguard_milter.config import Address, Settings
-from hamguard_milter.filter.verdict import Filter
 from hamguard_milter.home import Home
 from hamguard_milter.protocols import milter, smtp, spamd
 from hamguard_milter.protocols.context import Context, destination
@@ -105,17 +104,18 @@ async def check_next_hop(settings: Settings, home: Home) -> None:
 
 
 async def serve(
-    sockets: Mapping[str, socket.socket], filter: Filter, settings: Settings, home: Home, stop: asyncio.Event
+    sockets: Mapping[str, socket.socket], current: Callable[[], Context], stop: asyncio.Event
 ) -> None:
-    """Serve until `stop`, then close the sockets and let the messages under way finish."""
-    context = Context.open(filter, settings, home)
+    """Serve until `stop`, then let the messages under way finish. A connection keeps its first context."""
+    context = current()
+    settings = context.settings
     if "milter" in sockets and settings.relay.junk == "address" and isinstance(context.destination, Path):
         log.warning(
             "The milter cannot use +Junk addresses until relay.url names a server that can confirm them"
         )
     _allow_open_files(2 * settings.limits.connections + _SPARE_FILES)
     loop = asyncio.get_running_loop()
-    connections = Connections(context)
+    connections = Connections(current)
     for way_in, listener in sockets.items():
         listener.setblocking(False)
         connections.watch(listener, way_in)
@@ -136,9 +136,8 @@ def _allow_open_files(count: int) -> None:
 
 
 class Connections:
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._limits = context.settings.limits
+    def __init__(self, current: Callable[[], Context]) -> None:
+        self._current = current
         self._loop = asyncio.get_running_loop()
         self._open: dict[asyncio.Task[None], Stream] = {}
 
@@ -150,7 +149,7 @@ class Connections:
         for stream in self._open.values():
             stream.stop_when_idle()
         if self._open:
-            _, late = await asyncio.wait(self._open, timeout=self._limits.drain_seconds)
+            _, late = await asyncio.wait(self._open, timeout=self._current().settings.limits.drain_seconds)
             for task in late:
                 task.cancel()
             await asyncio.gather(*late, return_exceptions=True)
@@ -167,34 +166,36 @@ class Connections:
             self._loop.call_later(1, self.watch, listener, way_in)
             return
         host = peer[0] if isinstance(peer, tuple) else None
-        if objection := self._objection(host):
+        context = self._current()
+        if objection := self._objection(host, context.settings):
             log.warning("Refused a connection to %s from %s: %s", way_in, host or "this machine", objection)
             with connection, suppress(OSError):
                 connection.send(_REFUSALS.get(way_in, "").format(objection).encode(), socket.MSG_DONTWAIT)
             return
-        stream = Stream(self._limits.idle_seconds)
-        task = self._loop.create_task(self._converse(connection, stream, way_in))
+        stream = Stream(context.settings.limits.idle_seconds)
+        task = self._loop.create_task(_converse(connection, stream, context, way_in))
         self._open[task] = stream
         task.add_done_callback(self._open.pop)
 
-    def _objection(self, host: str | None) -> str:
-        if host is not None and not self._context.settings.listen.admits(host):
+    def _objection(self, host: str | None, settings: Settings) -> str:
+        if host is not None and not settings.listen.admits(host):
             return "Client is not in listen.networks"
-        return "Too many connections" if len(self._open) >= self._limits.connections else ""
+        return "Too many connections" if len(self._open) >= settings.limits.connections else ""
 
-    async def _converse(self, connection: socket.socket, stream: Stream, way_in: str) -> None:
-        try:
-            await self._loop.connect_accepted_socket(lambda: stream, connection)
-        except OSError:
-            connection.close()
-            return
-        try:
-            await _PROTOCOLS[way_in](stream, self._context, way_in)
-        except HangupError as reason:
-            log.debug("A connection to %s ended: %s", way_in, reason)
-        except asyncio.CancelledError:
-            stream.transport.abort()
-            raise
-        except Exception:
-            log.exception("A fault closed a connection to %s", way_in)
-        await stream.close()
+
+async def _converse(connection: socket.socket, stream: Stream, context: Context, way_in: str) -> None:
+    try:
+        await asyncio.get_running_loop().connect_accepted_socket(lambda: stream, connection)
+    except OSError:
+        connection.close()
+        return
+    try:
+        await _PROTOCOLS[way_in](stream, context, way_in)
+    except HangupError as reason:
+        log.debug("A connection to %s ended: %s", way_in, reason)
+    except asyncio.CancelledError:
+        stream.transport.abort()
+        raise
+    except Exception:
+        log.exception("A fault closed a connection to %s", way_in)
+    await stream.close()

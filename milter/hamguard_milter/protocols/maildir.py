@@ -10,7 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from hamguard_milter.protocols.delivery import DeliveryError
+from hamguard_milter.filter.headers import stamp
+from hamguard_milter.filter.verdict import Action, Verdict
+from hamguard_milter.protocols.delivery import DeliveryError, by_verdict
 from hamguard_milter.protocols.smtp_codec import OK, MailPath, Reply
 
 JUNK = ".Junk"
@@ -31,20 +33,20 @@ def mailbox_name(recipient: MailPath) -> str:
 class Maildirs:
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._names: set[str] = set()
+        self._recipients: dict[str, MailPath] = {}
 
     async def begin(self, sender: MailPath, forwarded: Mapping[str, str]) -> Reply:
-        self._names = set()
+        self._recipients = {}
         return OK
 
     async def add(self, recipient: MailPath) -> Reply:
-        self._names.add(mailbox_name(recipient))
+        self._recipients[mailbox_name(recipient)] = recipient
         return OK
 
-    async def commit(self, message: bytes, stamped: bytes, junk: bool) -> Reply:
-        mailboxes = [self._root / name for name in sorted(self._names)]
+    async def commit(self, message: bytes, verdict: Verdict) -> Reply:
+        groups = by_verdict(verdict, self._recipients.values())
         try:
-            await asyncio.to_thread(_deliver, stamped, mailboxes, junk)
+            await asyncio.to_thread(_deliver, message, groups, self._root)
         except OSError as error:
             raise DeliveryError(f"Cannot write mail under {self._root}: {error}") from error
         return OK
@@ -53,13 +55,16 @@ class Maildirs:
         """Nothing stays open between messages."""
 
 
-def _deliver(message: bytes, mailboxes: Iterable[Path], junk: bool) -> None:
+def _deliver(message: bytes, groups: Mapping[Verdict, Iterable[MailPath]], root: Path) -> None:
     """Write every copy before showing any, so that a full disk delivers to nobody."""
     name = f"{time.time():.6f}".replace(".", ".M") + f"P{os.getpid()}R{secrets.token_hex(8)}.hamguard"
-    folders = [_folder(mailbox, junk) for mailbox in mailboxes]
+    folders: list[Path] = []
     try:
-        for folder in folders:
-            _write(folder / "tmp" / name, message)
+        for verdict, recipients in groups.items():
+            stamped = stamp(message, verdict)
+            for recipient in recipients:
+                folders.append(_folder(root / mailbox_name(recipient), verdict.action is not Action.DELIVER))
+                _write(folders[-1] / "tmp" / name, stamped)
         for folder in folders:
             (folder / "tmp" / name).rename(folder / "new" / name)
             _sync(folder / "new")

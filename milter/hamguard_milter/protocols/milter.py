@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from collections.abc import Collection
 
 from hamguard_milter.envelope import Envelope
 from hamguard_milter.filter.headers import ALL_NAMES, replaced_names, verdict_headers
@@ -115,7 +116,12 @@ class Session:
             return codec.TEMPFAIL
         if verdict.action is Action.REJECT:
             return codec.refuse(str(SPAM))
-        rerouting = await self._reroute(draft) if verdict.action is Action.JUNK else b""
+        moving = [
+            each for each in draft.recipients if verdict.for_recipient(each.mailbox).action is Action.JUNK
+        ]
+        if verdict.action is Action.JUNK:  # The header will do, unless the address is to pick the folder.
+            moving = await self._confirmed(moving) if self._context.settings.relay.junk == "address" else []
+        rerouting = b"".join(codec.replace_recipient(each.address, each.at_junk().address) for each in moving)
         return self._restamp(draft, verdict) + rerouting + codec.CONTINUE
 
     def _forget_message(self) -> None:
@@ -138,6 +144,10 @@ class Session:
                 raise MilterError(f"command {command!r} is unknown, or came too often")
 
     def _envelope(self, draft: Draft) -> Envelope:
+        async def movable(addresses: Collection[str]) -> list[str]:
+            asked = [each for each in draft.recipients if each.mailbox in addresses]
+            return [each.mailbox for each in await self._confirmed(asked)]
+
         return Envelope(
             way_in=self._way_in,
             sender=draft.sender.mailbox,
@@ -147,6 +157,7 @@ class Session:
             login=draft.macros.get(b"auth_authen", b"").decode(errors="replace"),
             queue_id=draft.macros.get(b"i", b"").decode(errors="replace"),
             may_reject=True,
+            movable=movable,
         )
 
     def _restamp(self, draft: Draft, verdict: Verdict) -> bytes:
@@ -160,14 +171,15 @@ class Session:
         insertions = [codec.prepend_header(name, space + value) for name, value in verdict_headers(verdict)]
         return b"".join([*deletions, *reversed(insertions)])
 
-    async def _reroute(self, draft: Draft) -> bytes:
+    async def _confirmed(self, recipients: list[MailPath]) -> list[MailPath]:
         """The mail server takes a milter's new recipient unchecked, and bounces later. So we ask first."""
         hop = self._context.destination
         allowed = self.options.edits & codec.RECIPIENT_EDITS == codec.RECIPIENT_EDITS
-        if not (self._context.settings.relay.junk == "address" and allowed and isinstance(hop, NextHop)):
-            return b""
-        movable = await with_junk_address(hop, draft.recipients)
-        return b"".join(codec.replace_recipient(each.address, each.at_junk().address) for each in movable)
+        return (
+            await with_junk_address(hop, recipients)
+            if recipients and allowed and isinstance(hop, NextHop)
+            else []
+        )
 
 
 def _path(payload: bytes) -> MailPath:

@@ -7,7 +7,6 @@ from contextlib import suppress
 from aiosmtpd.smtp import SMTP, syntax
 
 from hamguard_milter.envelope import Envelope
-from hamguard_milter.filter.headers import stamp
 from hamguard_milter.filter.verdict import Action
 from hamguard_milter.protocols.context import Context
 from hamguard_milter.protocols.delivery import DeliveryError
@@ -214,8 +213,7 @@ class Proxy(SMTP):
             return TRY_LATER
         if verdict.action is Action.REJECT and envelope.may_reject:
             return SPAM
-        junk = verdict.action is not Action.DELIVER
-        return await self._delivery.commit(message, stamp(message, verdict), junk)
+        return await self._delivery.commit(message, verdict)
 
     def _envelope(self) -> Envelope:
         sender = self._sender.mailbox if self._sender else ""

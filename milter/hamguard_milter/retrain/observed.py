@@ -15,7 +15,7 @@ from sqlalchemy import Connection
 from hamguard_learner.labels import Label
 from hamguard_learner.model.threshold.sampling import Estimate, weighted_share
 from hamguard_store.queries import outcomes
-from hamguard_store.records import VerdictGroup
+from hamguard_store.records import WHOLE_SITE, Scope, VerdictGroup, Volume
 
 OBSERVED_DAYS = 30
 
@@ -51,13 +51,16 @@ class Judged:
 class Observed:
     delivered: Judged
     junked: Judged
+    """By the model."""
+    ruled: Judged
+    """Junked by the fixed policy, a rule or the like. It has no part in the model's rates."""
 
     @classmethod
-    def of(cls, ham: int, spam: int, labelled: Sequence[VerdictGroup]) -> Self:
-        """`ham` and `spam` count verdicts."""
+    def of(cls, volume: Volume, labelled: Sequence[VerdictGroup]) -> Self:
         return cls(
-            Judged(ham, [group for group in labelled if not group.spam]),
-            Judged(spam, [group for group in labelled if group.spam]),
+            Judged(volume.ham, [group for group in labelled if not group.spam]),
+            Judged(volume.spam, [group for group in labelled if group.spam and not group.ruled]),
+            Judged(volume.ruled, [group for group in labelled if group.ruled]),
         )
 
     @property
@@ -67,10 +70,10 @@ class Observed:
         return estimate.point if estimate else self.delivered.total - self.delivered.known("spam")
 
 
-def observe(db: Connection, start: datetime, end: datetime) -> Observed:
+def observe(db: Connection, start: datetime, end: datetime, scope: Scope = WHOLE_SITE) -> Observed:
     """The end is included."""
     end += timedelta(microseconds=1)
-    return Observed.of(*outcomes.volume(db, start, end)[1:], outcomes.labelled(db, start, end))
+    return Observed.of(outcomes.volume(db, start, end, scope), outcomes.labelled(db, start, end, scope))
 
 
 def hidden_share(db: Connection) -> float:

@@ -5,20 +5,22 @@ import json
 import logging
 import random
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 from hamguard_learner.errors import HamguardError
-from hamguard_learner.features.vector import Features
 from hamguard_learner.labels import Label
-from hamguard_learner.mail.message import Mail, attached_messages
+from hamguard_learner.mail.message import attached_messages
+from hamguard_milter.config import Feedback
 from hamguard_milter.envelope import Envelope
 from hamguard_milter.feedback.consensus import Channel
 from hamguard_milter.feedback.record import Outcome, Report
 from hamguard_milter.filter.counters import Meter
-from hamguard_milter.filter.pipeline import Classified, Parse, Pipeline, unscored
+from hamguard_milter.filter.pipeline import Classified, Pipeline, unscored
 from hamguard_milter.filter.verdict import Action, Reason, ReportError, Verdict
 from hamguard_milter.filter.verdict_log import LogEntry, VerdictLog
 from hamguard_milter.server.forked import forked
@@ -28,6 +30,8 @@ from hamguard_store import StoreError
 log = logging.getLogger(__name__)
 mail_log = logging.getLogger("hamguard.mail")
 
+T = TypeVar("T")
+
 INLINE_BYTES = 1 << 16
 """A message up to this size is parsed in less time than it takes to hand it to a thread and back."""
 THREAD_BYTES = 1 << 20
@@ -35,34 +39,32 @@ THREAD_BYTES = 1 << 20
 
 
 class Gateway:
-    def __init__(self, site: Site, meter: Meter | None = None) -> None:
-        self._folder, self._recorder, self._now = site.live, site.recorder, site.store.now
-        self._feedback = site.settings.feedback
-        self._meter = meter
-        self._options, self._encoder = site.options, site.encoder
-        self._log = VerdictLog(site.store, site.settings.feedback.audit_per_day)
+    def __init__(self, site: Callable[[], Site], meter: Meter | None = None) -> None:
+        self._site, self._meter = site, meter
+        self._log = VerdictLog(site().store, lambda: site().settings.feedback.audit_per_day)
         self._chance = random.Random()
         # Threads of their own, so that a slow store cannot use up those that parse large messages.
         self._reporting = ThreadPoolExecutor(2, "reports")
 
     async def check(self, message: bytes, envelope: Envelope) -> Verdict:
-        started = time.perf_counter()
-        classified = await self._classify(message, envelope)
+        started, site = time.perf_counter(), self._site()
+        classified = await _classify(site, message, envelope)
+        feedback = site.settings.feedback
         try:
-            await self._take_reports(message, envelope, classified)
+            await self._take_reports(message, envelope, classified, feedback)
         except ReportError:
             deferred = replace(
                 classified.verdict, action=Action.DEFER, detail="The report could not be stored."
             )
             classified = replace(classified, verdict=deferred)
         entry = LogEntry.of(
-            self._now(), message, envelope, classified, self._feedback.audit_rate, self._chance
+            site.store.now(), message, envelope, classified, feedback.audit_rate, self._chance
         )
         stored = self._log.add(entry)
         seconds = time.perf_counter() - started
         _log_line(classified, envelope, len(message), seconds, stored)
         if self._meter:
-            self._meter.count(envelope.way_in, classified.verdict, len(message), seconds, stored)
+            self._meter.count(envelope.way_in, classified.logged, len(message), seconds, stored)
         return classified.verdict
 
     async def report(self, message: bytes, label: Label | None, reporter: str, channel: str) -> bool:
@@ -73,37 +75,23 @@ class Gateway:
         self._reporting.shutdown()
         self._log.close()
 
-    async def _classify(self, message: bytes, envelope: Envelope) -> Classified:
-        try:
-            pipeline = Pipeline(self._folder.current(), self._folder.senders(), self._options, self._encoder)
-            return await pipeline.classify(message, envelope, partial(_run_parser, len(message)))
-        except Exception:
-            log.exception("Could not score a message")
-            return Classified(unscored("Scoring failed; see the log.", self._options))
-
-    async def _take_reports(self, message: bytes, envelope: Envelope, classified: Classified) -> None:
+    async def _take_reports(
+        self, message: bytes, envelope: Envelope, classified: Classified, feedback: Feedback
+    ) -> None:
         """Learn from mail to traps alone, and from what a user forwards to a report address."""
         reasons = {verdict.reason for verdict in classified.by_recipient.values()}
         if reasons == {Reason.TRAP} and envelope.sender and message.strip():
             with suppress(ReportError):  # Nobody is waiting to hear that this was learned.
                 await self._record([Report(message, "spam", "trap", Channel.TRAP)])
-        elif label := self._reported_label(envelope):
+        elif label := _reported_label(envelope, feedback):
             attached = await asyncio.to_thread(attached_messages, message)
             await self._record(
                 [Report(raw, label, envelope.login, Channel.ADDRESS) for raw in attached if raw.strip()]
             )
 
-    def _reported_label(self, envelope: Envelope) -> Label | None:
-        if not envelope.login:
-            return None
-        recipients = {address.lower() for address in envelope.recipients}
-        if recipients.intersection(self._feedback.ham_addresses):
-            return "ham"
-        return "spam" if recipients.intersection(self._feedback.spam_addresses) else None
-
     async def _record(self, reports: list[Report]) -> list[Outcome]:
         try:
-            return await asyncio.wrap_future(self._reporting.submit(self._recorder.record, reports))
+            return await asyncio.wrap_future(self._reporting.submit(self._site().recorder.record, reports))
         except Exception as error:
             log.error(
                 "Could not store a report: %s",
@@ -113,16 +101,34 @@ class Gateway:
             raise ReportError from error
 
 
-async def _run_parser(size: int, parse: Parse) -> tuple[Mail, Features]:
+async def _classify(site: Site, message: bytes, envelope: Envelope) -> Classified:
+    try:
+        pipeline = Pipeline(site.live.current(), site.live.senders(), site.options, site.encoder, site.checks)
+        return await pipeline.classify(message, envelope, partial(_aside, len(message)))
+    except Exception:
+        log.exception("Could not score a message")
+        return Classified(unscored("Scoring failed; see the log.", site.options))
+
+
+async def _aside(size: int, work: Callable[[], T]) -> T:
     """Inline, in a thread or in a process of its own, so that a large message does not hold up the others."""
     if size <= INLINE_BYTES:
-        return parse()
-    return await asyncio.to_thread(parse if size <= THREAD_BYTES else partial(forked, parse))
+        return work()
+    return await asyncio.to_thread(work if size <= THREAD_BYTES else partial(forked, work))
+
+
+def _reported_label(envelope: Envelope, feedback: Feedback) -> Label | None:
+    if not envelope.login:
+        return None
+    recipients = {address.lower() for address in envelope.recipients}
+    if recipients.intersection(feedback.ham_addresses):
+        return "ham"
+    return "spam" if recipients.intersection(feedback.spam_addresses) else None
 
 
 def _log_line(classified: Classified, envelope: Envelope, size: int, seconds: float, stored: bool) -> None:
-    verdict = classified.verdict
-    line = {
+    verdict = classified.logged
+    line: dict[str, object] = {
         "id": verdict.id,
         "way_in": envelope.way_in,
         "queue_id": envelope.queue_id,
@@ -138,4 +144,8 @@ def _log_line(classified: Classified, envelope: Envelope, size: int, seconds: fl
         "ms": round(seconds * 1000, 1),
         "stored": stored,
     }
+    if apart := {
+        each: own.action for each, own in classified.by_recipient.items() if own.action != verdict.action
+    }:
+        line["apart"] = apart
     mail_log.info(json.dumps(line))  # As JSON, control characters are escaped.

@@ -11,6 +11,9 @@ from apscheduler.schedulers.background import BackgroundScheduler
 
 from hamguard_learner.errors import HamguardError
 from hamguard_milter.admin.expiry import expire
+from hamguard_milter.admin.status.outgoing import OutgoingWatch
+from hamguard_milter.live.publisher import Publisher
+from hamguard_milter.server.following import Derived
 from hamguard_milter.server.retrainer import Retrainer
 from hamguard_milter.server.syncer import Syncer
 from hamguard_milter.site import Site
@@ -48,30 +51,33 @@ def new_scheduler() -> BackgroundScheduler:
     return BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True})
 
 
-def run_keeper(site: Site, ready: Callable[[], object]) -> None:
+def run_keeper(site: Callable[[], Site], ready: Callable[[], object]) -> None:
     stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
     importlib.import_module("hamguard_milter.live.learning")  # So that no report waits for river to load.
-    publisher, retrainer, syncer = (
-        site.new_publisher(),
-        Retrainer(site.store, site.settings.retrain, site.home),
-        Syncer(site.settings.sync, site.home),
-    )
-    publishing = Chore("publish the live model", publisher.refresh)
+    store, home = site().store, site().home
+    publisher = Derived(site, lambda now: Publisher(store, now.live, now.options, now.fingerprint))
+    retrainer, syncer, watch = Retrainer(store, home), Syncer(home), OutgoingWatch(store)
+    publishing = Chore("publish the live model", lambda: publisher().refresh())
     publishing.run()
     ready()
 
     scheduler = new_scheduler()
     for seconds, chore in (
-        (1, Chore("start a retrain", lambda: retrainer.start_if_due(publisher.drifting))),
-        (60 * site.settings.sync.every_minutes, Chore("start a sync", syncer.start_if_idle)),
-        (3600, Chore("expire old data", lambda: expire(site.store, site.settings.store))),
+        (
+            1,
+            Chore(
+                "start a retrain",
+                lambda: retrainer.start_if_due(site().settings.retrain, publisher().drifting),
+            ),
+        ),
+        (1, Chore("start a sync", lambda: syncer.start_if_due(site().settings.sync))),
+        (10, Chore("watch outgoing mail", lambda: site().options.score_outgoing and watch.log_new())),
+        (3600, Chore("expire old data", lambda: expire(store, site().settings.store))),
     ):
-        scheduler.add_job(
-            chore.run, "interval", seconds=seconds, name=chore.name, next_run_time=site.store.now()
-        )
+        scheduler.add_job(chore.run, "interval", seconds=seconds, name=chore.name, next_run_time=store.now())
     scheduler.start()
-    collecting = Chore("take reports from the spool", lambda: site.spool.collect(site.recorder))
+    collecting = Chore("take reports from the spool", lambda: site().spool.collect(site().recorder))
     while not stop.wait(POLL_SECONDS):
         collecting.run()
         publishing.run()

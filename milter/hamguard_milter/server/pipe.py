@@ -19,5 +19,5 @@ def judge_once(site: Site, message: bytes, envelope: Envelope) -> Verdict:
         site.publish()
     except (HamguardError, StoreError, OSError) as error:
         log.warning("Using the last published model, if any: %s", error)
-    with closing(Gateway(site)) as gateway:
+    with closing(Gateway(lambda: site)) as gateway:
         return asyncio.run(gateway.check(message, envelope))

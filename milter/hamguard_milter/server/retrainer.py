@@ -22,16 +22,16 @@ RETRY_SECONDS = 30
 
 
 class Retrainer:
-    def __init__(self, store: Store, settings: Retrain, home: Home) -> None:
-        self._store, self._settings = store, settings
+    def __init__(self, store: Store, home: Home) -> None:
+        self._store = store
         self._job = BackgroundJob(home, __name__)
         self._due: Due | None = None
         self._due_since = self._quiet_since = self._started = 0.0
 
-    def start_if_due(self, drifting: bool) -> None:
+    def start_if_due(self, settings: Retrain, drifting: bool) -> None:
         if self._job.running:
             return
-        now, due = time.monotonic(), retrain_due(self._store, self._settings, drifting)
+        now, due = time.monotonic(), retrain_due(self._store, settings, drifting)
         if self._due is None:
             self._due_since = now
         if due != self._due:
@@ -50,7 +50,7 @@ def _main(keeper: str, cause: str, last_run: str) -> None:
     from hamguard_milter.retrain.job import retrain_unless_done  # Keeps scikit-learn out of the keeper.
 
     try:
-        site = Site.open(Home.from_environment())
+        site = Site.as_served(Home.from_environment())
         version = retrain_unless_done(
             site.store, site.settings.retrain, site.options, site.encoder, cause, int(last_run)
         )

@@ -13,13 +13,15 @@ from functools import partial
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 
-from hamguard_milter.config import Address
+from hamguard_milter.config import Address, Settings
 from hamguard_milter.filter.counters import Counters
+from hamguard_milter.home import Home
 from hamguard_milter.live.folder import LiveFolder
-from hamguard_milter.protocols.listening import check_tls, listen, listeners
+from hamguard_milter.protocols.listening import listen, listeners
+from hamguard_milter.server.following import Following
 from hamguard_milter.server.process import end_with, start_logging
+from hamguard_milter.server.reloading import Reloading
 from hamguard_milter.server.worker import run_worker
-from hamguard_milter.site import Site
 
 log = logging.getLogger(__name__)
 
@@ -50,15 +52,19 @@ class Child:
     def _run(self, supervisor: int) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches every process; the supervisor acts.
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
         end_with(supervisor)
         self.job()
 
 
-def serve(site: Site) -> None:
-    """Run until SIGTERM or SIGINT, then let the messages under way finish."""
+def serve(home: Home, configure: Callable[[Settings], Settings]) -> None:
+    """Run until SIGTERM or SIGINT, then let the messages under way finish. `configure` adds the options."""
+    received: list[int] = []
+    signal.signal(signal.SIGHUP, lambda number, _: received.append(number))
     start_logging()
-    check_tls(site.settings)
-    addresses = listeners(site.settings)
+    reloading = Reloading(home, configure)
+    site = reloading.start()
+    addresses = listeners(site().settings)
     sockets = {name: listen(Address.parse(address)) for name, address in addresses.items()}
 
     stopping: list[int] = []
@@ -68,9 +74,10 @@ def serve(site: Site) -> None:
     published = _processes.Semaphore(0)
     children = [Child("keeper", partial(_keep, site, sockets, published.release))]
     try:
+        reloading.announce()
         children[0].start()
         # No message should pass unscored only because it came before the first model was published.
-        can_score = LiveFolder(site.home.live).current() is not None
+        can_score = LiveFolder(home.live).current() is not None
         deadline = time.monotonic() + (CATCH_UP_SECONDS if can_score else START_SECONDS)
         while not (published.acquire(timeout=0.2) or stopping or time.monotonic() > deadline):
             _replace_dead(children)
@@ -80,31 +87,35 @@ def serve(site: Site) -> None:
         log.info("Listening: %s", ", ".join(f"{name} on {address}" for name, address in addresses.items()))
         while not stopping:
             wait([child.process.sentinel for child in children if child.process], 0.2)
+            if received:
+                received.clear()
+                reloading.reload()
             if not stopping:
                 _replace_dead(children)
     finally:
         for listener in sockets.values():
             listener.close()
-        patience = site.settings.limits.drain_seconds + LAST_WRITES_SECONDS
+        patience = site().settings.limits.drain_seconds + LAST_WRITES_SECONDS
         _stop([child.process for child in children if child.process], patience)
+        reloading.end()
 
 
-def _servers(site: Site, sockets: dict[str, socket.socket]) -> list[Child]:
-    workers = range(site.settings.listen.workers if sockets.keys() - {"http"} else 0)
-    counters = Counters(site.settings.listen.workers)
+def _servers(site: Following, sockets: dict[str, socket.socket]) -> list[Child]:
+    count = site().settings.listen.workers
+    workers, counters = range(count if sockets.keys() - {"http"} else 0), Counters(count)
     children = [Child(f"worker {n + 1}", partial(_work, site, sockets, counters, n)) for n in workers]
     if "http" in sockets:
         children.append(Child("console", partial(_console, site, sockets, counters)))
     return children
 
 
-def _work(site: Site, sockets: dict[str, socket.socket], counters: Counters, number: int) -> None:
+def _work(site: Following, sockets: dict[str, socket.socket], counters: Counters, number: int) -> None:
     if console := sockets.pop("http", None):
         console.close()
     run_worker(site, sockets, counters, number)
 
 
-def _console(site: Site, sockets: dict[str, socket.socket], counters: Counters) -> None:
+def _console(site: Following, sockets: dict[str, socket.socket], counters: Counters) -> None:
     from hamguard_milter.server.console import run_console  # Keeps FastAPI out of the workers.
 
     console = sockets.pop("http")
@@ -113,7 +124,7 @@ def _console(site: Site, sockets: dict[str, socket.socket], counters: Counters) 
     run_console(site, console, counters)
 
 
-def _keep(site: Site, sockets: dict[str, socket.socket], ready: Callable[[], None]) -> None:
+def _keep(site: Following, sockets: dict[str, socket.socket], ready: Callable[[], None]) -> None:
     from hamguard_milter.server.keeper import run_keeper
 
     for listener in sockets.values():

@@ -1,7 +1,9 @@
 """The scheduled sync, in a process of its own, so that a slow mailbox never holds up the keeper."""
 
 import logging
+import math
 import sys
+import time
 
 from hamguard_learner.errors import HamguardError
 from hamguard_milter.config import Sync
@@ -14,12 +16,14 @@ log = logging.getLogger("hamguard_milter.server.syncer")
 
 
 class Syncer:
-    def __init__(self, settings: Sync, home: Home) -> None:
-        self._settings = settings
+    def __init__(self, home: Home) -> None:
         self._job = BackgroundJob(home, __name__)
+        self._started = -math.inf
 
-    def start_if_idle(self) -> None:
-        if self._settings.sources and not self._job.running:
+    def start_if_due(self, settings: Sync) -> None:
+        due = time.monotonic() - self._started >= 60 * settings.every_minutes
+        if settings.sources and due and not self._job.running:
+            self._started = time.monotonic()
             self._job.start()
 
     def stop(self) -> None:
@@ -31,7 +35,7 @@ def _main(keeper: str) -> None:
     from hamguard_milter.feedback.sync.sources import sync
 
     try:
-        site = Site.open(Home.from_environment())
+        site = Site.as_served(Home.from_environment())
         results = sync(site.recorder, site.settings, site.settings.sync.sources)
     except (HamguardError, StoreError, OSError) as error:
         log.error("The sync failed: %s", error)

@@ -3,21 +3,25 @@
 import asyncio
 import signal
 import socket
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import uvloop
 
 from hamguard_milter.filter.counters import Counters
+from hamguard_milter.protocols.context import Context
 from hamguard_milter.protocols.listening import serve
+from hamguard_milter.server.following import Derived
 from hamguard_milter.server.gateway import Gateway
 from hamguard_milter.site import Site
 
 
-def run_worker(site: Site, sockets: Mapping[str, socket.socket], counters: Counters, number: int) -> None:
+def run_worker(
+    site: Callable[[], Site], sockets: Mapping[str, socket.socket], counters: Counters, number: int
+) -> None:
     async def work() -> None:
         stop = asyncio.Event()
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
-        await serve(sockets, gateway, site.settings, site.home, stop)
+        await serve(sockets, Derived(site, lambda now: Context.open(gateway, now.settings, now.home)), stop)
 
     gateway = Gateway(site, counters.meter(number))
     try:

@@ -7,6 +7,7 @@ from typing import Annotated
 from fastapi import Depends, Form, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
+from hamguard_milter.admin.status.domain import hosted_domain
 from hamguard_milter.admin.tokens import find_session, find_token, hashed
 from hamguard_milter.feedback.record import Recorder
 from hamguard_milter.site import Site
@@ -25,7 +26,7 @@ class LoginNeeded(Exception):
 
 
 async def _site(request: Request) -> Site:
-    site: Site = request.app.state.site
+    site: Site = request.app.state.site()
     return site
 
 
@@ -76,7 +77,30 @@ Bearer = Annotated[Token, Depends(bearer)]
 
 async def admin_bearer(token: Bearer) -> None:
     if token.role != "admin":
-        raise HTTPException(403, "This token can only give feedback.")
+        raise HTTPException(403, _refusal(token))
+
+
+async def any_admin_bearer(token: Bearer) -> Token:
+    """A route that takes this must confine itself to the token's domain, if it has one."""
+    if token.role == "feedback":
+        raise HTTPException(403, _refusal(token))
+    return token
+
+
+AnyAdminBearer = Annotated[Token, Depends(any_admin_bearer)]
+
+
+def own_domain(token: Token, typed: str) -> str:
+    domain = hosted_domain(typed)
+    if token.domain not in ("", domain):
+        raise HTTPException(403, _refusal(token))
+    return domain
+
+
+def _refusal(token: Token) -> str:
+    if token.domain:
+        return f"This token is for the mail, rules and figures of {token.domain} alone."
+    return "This token can only give feedback."
 
 
 def csrf_token(cookie: str) -> str:
@@ -95,9 +119,18 @@ def signed_in(request: Request, store: ThisStore) -> Token:
     if not (cookie and (token := find_session(store, cookie))):
         raise LoginNeeded
     request.state.user, request.state.csrf = token.name, csrf_token(cookie)
+    request.state.domain = token.domain
     return token
 
 
 Administrator = Annotated[Token, Depends(signed_in)]
+"""Of the site or of a domain. A page that takes this must confine itself to the token's domain."""
+
+
+async def _of_the_site(token: Administrator) -> None:
+    await admin_bearer(token)
+
+
 SIGNED_IN = [Depends(signed_in)]
+SITE_ADMINISTRATORS = [Depends(_of_the_site)]
 OUR_FORM = [Depends(check_csrf)]

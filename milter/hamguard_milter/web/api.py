@@ -6,17 +6,28 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Depends, Query, Request
 from pydantic import BaseModel
 
-from hamguard_learner.errors import HamguardError
+from hamguard_learner.errors import HamguardError, NotFound
 from hamguard_learner.labels import Label
 from hamguard_milter.admin import budget, sender_rules
-from hamguard_milter.admin.search import was_recipient
+from hamguard_milter.admin.search import recipients_of, was_recipient
+from hamguard_milter.admin.status.domain import DomainStatus, read_domain_status
 from hamguard_milter.admin.status.summary import Status, read_status
-from hamguard_milter.envelope import Envelope, mailbox
+from hamguard_milter.envelope import Envelope, domain_of, mailbox
 from hamguard_milter.feedback.consensus import Channel
 from hamguard_milter.feedback.record import Outcome, Recorder, Report, reporter_name
 from hamguard_milter.filter.verdict import Reason
 from hamguard_milter.retrain import versions
-from hamguard_milter.web.access import Bearer, ThisRecorder, ThisSite, ThisStore, admin_bearer, bearer
+from hamguard_milter.web.access import (
+    AnyAdminBearer,
+    Bearer,
+    ThisRecorder,
+    ThisSite,
+    ThisStore,
+    admin_bearer,
+    bearer,
+    own_domain,
+)
+from hamguard_store.database import Store
 from hamguard_store.records import Rule, RuleKind, Token
 
 router = APIRouter(prefix="/api/v1", dependencies=[Depends(bearer)])
@@ -54,8 +65,9 @@ class Recorded:
 class NewRule(BaseModel, extra="forbid"):
     # If a mistyped `recipient` were passed over, the rule would apply to everyone.
     kind: RuleKind
-    sender: str
+    sender: str = ""
     recipient: str = ""
+    conditions: dict[str, str | list[str]] = {}
 
 
 @_admin.post("/score", openapi_extra=_MAIL_BODY)
@@ -134,20 +146,35 @@ def set_budget(site: ThisSite, max_fpr: Annotated[float, Body(embed=True)]) -> S
     return read_status(site)
 
 
-@_admin.get("/rules")
-def list_rules(store: ThisStore) -> list[Rule]:
-    return sender_rules.list_rules(store)
+@router.get("/domains/{domain}")
+def domain_status(site: ThisSite, token: AnyAdminBearer, domain: str) -> DomainStatus:
+    """One hosted domain's budget, mode and figures."""
+    return read_domain_status(site, own_domain(token, domain))
 
 
-@_admin.post("/rules", status_code=201)
-def add_rule(store: ThisStore, rule: NewRule) -> Rule:
-    """Allow or block an address or a domain, for one recipient or for all."""
-    return sender_rules.add_rule(store, rule.kind, rule.sender, rule.recipient)
+@router.get("/rules")
+def list_rules(store: ThisStore, token: AnyAdminBearer) -> list[Rule]:
+    return sender_rules.list_rules(store, token.domain)
 
 
-@_admin.delete("/rules/{rule}", status_code=204)
-def remove_rule(store: ThisStore, rule: int) -> None:
-    sender_rules.remove_rule(store, rule)
+@router.post("/rules", status_code=201)
+def add_rule(site: ThisSite, token: AnyAdminBearer, rule: NewRule) -> Rule:
+    """Allow or block the mail that meets every condition, for one recipient, for `@domain` or for all."""
+    conditions = {name: [each] if isinstance(each, str) else each for name, each in rule.conditions.items()}
+    return sender_rules.add_rule(
+        site.store,
+        rule.kind,
+        rule.sender,
+        rule.recipient,
+        conditions,
+        logins=site.takes_logins,
+        domain=token.domain,
+    )
+
+
+@router.delete("/rules/{rule}", status_code=204)
+def remove_rule(store: ThisStore, token: AnyAdminBearer, rule: int) -> None:
+    sender_rules.remove_rule(store, rule, token.domain)
 
 
 @router.get("/openapi.json", include_in_schema=False)
@@ -165,7 +192,18 @@ def _about(message: bytes, verdict_id: str) -> bytes | str:
 
 
 def _report(recorder: Recorder, token: Token, about: bytes | str, label: Label | None, user: str) -> Recorded:
-    # Each reporter has a cap and a vote, so a feedback token may only name a recipient of the message.
-    believed = user and (token.role == "admin" or was_recipient(recorder.store, user, about))
+    if token.domain and not _was_sent_to(token.domain, recorder.store, about):
+        raise NotFound(f"The log has no such message to {token.domain}. It may have expired.")
+    # Each reporter has a cap and a vote, so other tokens may only name a recipient of the message.
+    theirs = token.domain in ("", domain_of(user))
+    believed = user and (token.role == "admin" or (theirs and was_recipient(recorder.store, user, about)))
     reporter = reporter_name(mailbox(user) if believed else token.name)
-    return Recorded(recorder.record([Report(about, label, reporter, Channel.API)])[0], reporter)
+    report = Report(about, label, reporter, Channel.API, domain="" if believed else token.domain)
+    return Recorded(recorder.record([report])[0], reporter)
+
+
+def _was_sent_to(domain: str, store: Store, about: bytes | str) -> bool:
+    try:
+        return domain in map(domain_of, recipients_of(store, about))
+    except NotFound:
+        return False

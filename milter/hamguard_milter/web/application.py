@@ -1,6 +1,7 @@
 """The routes put together, and what each kind of failure looks like."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
@@ -31,7 +32,7 @@ from hamguard_store import StoreError
 log = logging.getLogger(__name__)
 
 
-def create_app(site: Site, counters: Counters) -> Guard:
+def create_app(site: Callable[[], Site], counters: Counters) -> Guard:
     # FastAPI's own documentation pages load scripts from another host, and ask for no token.
     app = FastAPI(title="hamguard", version="1", openapi_url=None, redirect_slashes=False)
     app.state.site, app.state.counters, app.state.throttle = site, counters, Throttle()
@@ -42,7 +43,7 @@ def create_app(site: Site, counters: Counters) -> Guard:
     app.add_exception_handler(LoginNeeded, login.ask_for_login)
     for kind in HTTPException, RequestValidationError, ClientDisconnect, HamguardError, StoreError, Exception:
         app.add_exception_handler(kind, _explain)
-    return Guard(app, site.settings)
+    return Guard(app, lambda: site().settings)
 
 
 def _explain(request: Request, error: Exception) -> Response:

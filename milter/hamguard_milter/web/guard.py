@@ -1,6 +1,7 @@
 """What holds for every request, whatever its route: who may connect, the size of a body, safe headers."""
 
 import asyncio
+from collections.abc import Callable
 
 from fastapi import HTTPException, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -22,12 +23,12 @@ _HEADERS = [
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+    def __init__(self, app: ASGIApp, settings: Callable[[], Settings]) -> None:
         self._app = app
         self._settings = settings
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request, limits = Request(scope), self._settings.limits
+        request, limits = Request(scope), self._settings().limits
         limit = limits.message_bytes if scope["path"].startswith(_TAKING_MAIL) else FORM_BYTES
         too_large = HTTPException(413, f"A body here can have up to {limit:,} bytes.")
         caching = b"no-cache" if scope["path"].startswith("/static/") else b"no-store"
@@ -51,7 +52,7 @@ class Guard:
             await send(message)
 
         answer = self._app
-        if request.client and not self._settings.listen.admits(request.client.host):
+        if request.client and not self._settings().listen.admits(request.client.host):
             answer = failure(request, 403, "This client is not in listen.networks.")
         elif int(request.headers.get("content-length", 0)) > limit:
             answer = failure(request, too_large.status_code, too_large.detail)

@@ -38,7 +38,7 @@ def log_in(
     request: Request, store: ThisStore, token: Annotated[str, Form()] = "", next: Annotated[str, Form()] = "/"
 ) -> Response:
     found = try_token(request, store, token.strip())
-    if found and found.role == "admin":
+    if found and found.role != "feedback":
         response = go_to(next if _OWN_PAGE.fullmatch(next) else "/")
         return _with_cookie(request, response, open_session(store, found))
     problem = "That token can only give feedback." if found else "That token is wrong or revoked."

@@ -11,10 +11,10 @@ from hamguard_milter.admin import budget as budgets
 from hamguard_milter.admin.status.summary import read_status
 from hamguard_milter.figures.charts import roc_chart
 from hamguard_milter.retrain import versions
-from hamguard_milter.web.access import OUR_FORM, SIGNED_IN, ThisSite, ThisStore
+from hamguard_milter.web.access import OUR_FORM, SITE_ADMINISTRATORS, ThisSite, ThisStore
 from hamguard_milter.web.rendering import go_to, page
 
-router = APIRouter(prefix="/models", dependencies=SIGNED_IN)
+router = APIRouter(prefix="/models", dependencies=SITE_ADMINISTRATORS)
 
 
 @router.get("")

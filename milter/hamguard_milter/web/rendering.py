@@ -14,6 +14,7 @@ from markupsafe import Markup
 from hamguard_learner.labels import JUNK_SCORE
 from hamguard_milter.figures.rates import bound_in_words, percent
 from hamguard_milter.filter.headers import printed_score
+from hamguard_milter.rules.terms import in_words
 
 # Control characters, lone surrogates, and the overrides that make text read backwards.
 _UNSHOWABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -40,12 +41,13 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.filters |= {"percent": percent, "when": _when, "score": printed_score, "number": "{:,}".format}
-_templates.globals |= {"junk_score": JUNK_SCORE, "bound_in_words": bound_in_words}
+_templates.globals |= {"junk_score": JUNK_SCORE, "bound_in_words": bound_in_words, "in_words": in_words}
 
 
 def page(request: Request, template: str, status_code: int = 200, **values: object) -> HTMLResponse:
     common = {
         "user": getattr(request.state, "user", None),
+        "own_domain": getattr(request.state, "domain", ""),
         "csrf": getattr(request.state, "csrf", ""),
         "section": request.scope["path"].removeprefix("/").partition("/")[0],
         "done": request.query_params.get("done", ""),

@@ -12,11 +12,18 @@ from hamguard_milter.feedback import reporters
 from hamguard_milter.feedback.consensus import Channel
 from hamguard_milter.feedback.record import Report
 from hamguard_milter.feedback.review import QUEUES, waiting
-from hamguard_milter.web.access import OUR_FORM, SIGNED_IN, Administrator, ThisRecorder, ThisSite, ThisStore
+from hamguard_milter.web.access import (
+    OUR_FORM,
+    SITE_ADMINISTRATORS,
+    Administrator,
+    ThisRecorder,
+    ThisSite,
+    ThisStore,
+)
 from hamguard_milter.web.rendering import go_to, page
 from hamguard_store.records import Queue
 
-router = APIRouter(prefix="/review", dependencies=SIGNED_IN)
+router = APIRouter(prefix="/review", dependencies=SITE_ADMINISTRATORS)
 
 
 @router.get("")

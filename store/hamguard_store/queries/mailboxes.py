@@ -5,17 +5,22 @@ from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
 from hamguard_store.database import upsert
 from hamguard_store.queries.rows import columns, first
 from hamguard_store.records import History, Mailbox
-from hamguard_store.tables import mailbox_copies, mailboxes, verdicts
+from hamguard_store.tables import deliveries, mailbox_copies, mailboxes, verdicts
 
 _MAILBOX = columns(Mailbox, mailboxes)
 _HISTORY = columns(History, mailbox_copies)
 _VERDICTS = (
-    select(verdicts.c.spam, verdicts.c.shadow, verdicts.c.rival_spam)
+    select(
+        func.coalesce(deliveries.c.spam, verdicts.c.spam).label("spam"),
+        func.coalesce(deliveries.c.shadow, verdicts.c.shadow).label("shadow"),
+        verdicts.c.rival_spam,
+    )
+    .outerjoin_from(verdicts, deliveries)
     .where(verdicts.c.digest == bindparam("digest"))
     .distinct()
 )
@@ -58,7 +63,7 @@ def forget_gone(db: Connection, mailbox: int, before: datetime) -> None:
 
 
 def delivered(db: Connection, digest: str) -> tuple[bool, bool]:
-    """By the verdict log: whether a filter flagged this message on delivery, and whether we judged it."""
+    """By the verdict log: whether a filter flagged this message for anyone, and whether we judged it."""
     logged = db.execute(_VERDICTS, {"digest": digest}).all()
     flagged = any(row.rival_spam if row.shadow else row.spam for row in logged)
     return flagged, any(row.spam is not None for row in logged)

@@ -3,30 +3,84 @@
 from collections.abc import Sequence
 from datetime import date, datetime
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Subquery, case, func, select
 
-from hamguard_store.records import VerdictGroup
-from hamguard_store.tables import deliveries, labels, sample_recipients, samples, verdicts
+from hamguard_store.queries.domains import is_at
+from hamguard_store.records import WHOLE_SITE, Scope, VerdictGroup, Volume
+from hamguard_store.tables import (
+    RULED,
+    SCORED_OUTGOING,
+    deliveries,
+    labels,
+    sample_recipients,
+    samples,
+    verdicts,
+)
 
 
-def volume(db: Connection, start: datetime, end: datetime) -> tuple[int, int, int]:
-    """How many verdicts were given in a period, how many of them were ham, and how many spam."""
-    query = select(func.count(), func.count().filter(~verdicts.c.spam), func.count().filter(verdicts.c.spam))
-    total, ham, spam = db.execute(query.where(verdicts.c.at >= start, verdicts.c.at < end)).one()
-    return total, ham, spam
+def volume(db: Connection, start: datetime, end: datetime, scope: Scope = WHOLE_SITE) -> Volume:
+    judged = _judged(start, end, scope)
+    counts = func.count(), func.count().filter(~judged.c.spam), func.count().filter(judged.c.spam)
+    if scope != WHOLE_SITE:
+        total, ham, spam, ruled = db.execute(select(*counts, func.count().filter(judged.c.ruled))).one()
+    else:  # Each of these two reads only an index.
+        total, ham, spam = db.execute(select(*counts).select_from(judged)).one()
+        ruled = db.execute(select(func.count()).select_from(judged).where(RULED)).scalar_one()
+    return Volume(total, ham, spam - ruled, ruled)
 
 
-def labelled(db: Connection, start: datetime, end: datetime) -> list[VerdictGroup]:
+def labelled(db: Connection, start: datetime, end: datetime, scope: Scope = WHOLE_SITE) -> list[VerdictGroup]:
     """The verdicts of a period whose messages have a label. Days are in UTC."""
-    audited = samples.c.audit & samples.c.confirmed & (samples.c.verdict_id == verdicts.c.id)
-    keys = func.date(verdicts.c.at), verdicts.c.spam, samples.c.label, audited, samples.c.audit_odds
-    query = select(*keys, func.count()).join_from(samples, verdicts, samples.c.digest == verdicts.c.digest)
-    query = query.where(samples.c.label.is_not(None), verdicts.c.spam.is_not(None))
-    rows = db.execute(query.where(verdicts.c.at >= start, verdicts.c.at < end).group_by(*keys))
+    judged = _judged(start, end, scope)
+    audited = samples.c.audit & samples.c.confirmed & (samples.c.verdict_id == judged.c.id)
+    keys = (
+        func.date(judged.c.at),
+        judged.c.spam,
+        samples.c.label,
+        audited,
+        samples.c.audit_odds,
+        judged.c.ruled,
+    )
+    query = select(*keys, func.count()).join_from(samples, judged, samples.c.digest == judged.c.digest)
+    rows = db.execute(query.where(samples.c.label.is_not(None), judged.c.spam.is_not(None)).group_by(*keys))
     return [
-        VerdictGroup(date.fromisoformat(str(day)), spam, label, bool(answered), odds, count)
-        for day, spam, label, answered, odds, count in rows
+        VerdictGroup(
+            date.fromisoformat(str(day)), bool(spam), label, bool(answered), odds, count, bool(ruled)
+        )
+        for day, spam, label, answered, odds, ruled, count in rows
     ]
+
+
+def _judged(start: datetime, end: datetime, scope: Scope) -> Subquery:
+    """A row for each verdict. Where a domain's recipients differ, the one that `narrowed` picks counts."""
+    query = select(verdicts.c.id, verdicts.c.at, verdicts.c.digest).where(
+        verdicts.c.at >= start, verdicts.c.at < end
+    )
+    if scope == WHOLE_SITE:
+        return query.add_columns(verdicts.c.spam, verdicts.c.ruled).subquery()
+    spam, ruled = (func.coalesce(deliveries.c[name], verdicts.c[name]) for name in ("spam", "ruled"))
+    foremost = func.min(case((ruled, 2), (spam, 0), (~spam, 1)))
+    query = query.add_columns((foremost != 1).label("spam"), (foremost == 2).label("ruled"))
+    recipient = func.coalesce(deliveries.c.recipient, "")
+    wanted = (
+        [is_at(recipient, scope.domain)]
+        if scope.domain
+        else [~is_at(recipient, each) for each in scope.without]
+    )
+    return query.outerjoin(deliveries).where(*wanted).group_by(verdicts.c.seq).subquery()
+
+
+def outgoing(db: Connection, since: datetime, junk_score: float, at_least: int) -> Sequence[tuple[str, bool]]:
+    """In order, the login and whether it was spam, for all that was sent by those who sent so much spam."""
+    recent, spam = (SCORED_OUTGOING, verdicts.c.at >= since), verdicts.c.score >= junk_score
+    logins = (
+        select(verdicts.c.login)
+        .where(*recent, spam)
+        .group_by(verdicts.c.login)
+        .having(func.count() >= at_least)
+    )
+    query = select(verdicts.c.login, spam).where(*recent, verdicts.c.login.in_(logins.correlate(None)))
+    return [(login, bool(is_spam)) for login, is_spam in db.execute(query.order_by(verdicts.c.at))]
 
 
 def newest_hideable_ham(db: Connection) -> datetime | None:

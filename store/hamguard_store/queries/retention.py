@@ -8,6 +8,7 @@ from sqlalchemy import Connection, delete, func, or_, select, update
 from hamguard_store.queries import samples as sample_queries
 from hamguard_store.queries import senders, state
 from hamguard_store.tables import (
+    choices,
     contacts,
     deliveries,
     labels,
@@ -50,6 +51,7 @@ def expire_samples(db: Connection, labelled_before: datetime, unlabelled_before:
 def expire_contacts(db: Connection, now: datetime) -> None:
     state.lock(db)
     senders.remove_contacts_where(db, contacts.c.expires_at < now)
+    db.execute(delete(choices).where(choices.c.expires_at < now))
 
 
 def expire_models(db: Connection, keep: int) -> None:
@@ -65,7 +67,8 @@ def expire_models(db: Connection, keep: int) -> None:
 def erase_user(db: Connection, user: str, reported: Collection[int], now: datetime) -> tuple[int, int]:
     """Erase mail to or from a user, and the samples given. Returns how many verdicts and samples went."""
     received = select(deliveries.c.seq).where(deliveries.c.recipient == user)
-    theirs = or_(verdicts.c.seq.in_(received), verdicts.c.envelope_sender == user, verdicts.c.sender == user)
+    sent = (column == user for column in (verdicts.c.envelope_sender, verdicts.c.sender, verdicts.c.login))
+    theirs = or_(verdicts.c.seq.in_(received), *sent)
     erased_verdicts = db.execute(delete(verdicts).where(theirs)).rowcount
     received = select(sample_recipients.c.sample).where(sample_recipients.c.recipient == user)
     theirs = samples.c.id.in_(received) | (samples.c.sender == user)
@@ -73,7 +76,8 @@ def erase_user(db: Connection, user: str, reported: Collection[int], now: dateti
     for key in keys:
         _erase_sample(db, key, now)
     db.execute(delete(rules).where(rules.c.recipient == user))
-    db.execute(delete(contacts).where(contacts.c.owner == user))
+    db.execute(delete(choices).where(choices.c.sender == user))
+    senders.remove_contacts_where(db, contacts.c.owner == user)
     state.advance(db, "rule_revision")
     return erased_verdicts, len(keys)
 

@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, text
+from sqlalchemy import Connection, select, text
 
 from hamguard_store.queries import terms
+from hamguard_store.queries.domains import is_at, narrowed
 from hamguard_store.queries.verdicts import LOGGED, load
 from hamguard_store.records import LoggedVerdict
-from hamguard_store.tables import verdicts
+from hamguard_store.tables import deliveries, verdicts
 
 LAST = (1 << 63) - 1
 _RECENT = 10_000
+_BATCH = 200
 
 _SQLITE = text(
     "SELECT rowid FROM verdict_search WHERE verdict_search MATCH :terms AND rowid < :before"
@@ -36,6 +38,28 @@ def find(db: Connection, query: str, spam: bool | None, before: int, limit: int)
         return load(db, _NEWEST_FIRST.where(verdicts.c.seq < before).limit(limit))
     keys = _matching(db, {"terms": " ".join(wanted), "before": before, "limit": limit})
     return load(db, _NEWEST_FIRST.where(verdicts.c.seq.in_(keys)))
+
+
+def find_for_domain(
+    db: Connection, query: str, spam: bool | None, before: int, limit: int, *, domain: str
+) -> list[LoggedVerdict]:
+    """As `find`. No term matches by another domain's recipients, as that would tell who they are."""
+    wanted = set(terms.of_query(query, spam))
+    theirs = select(deliveries.c.seq).where(
+        deliveries.c.seq == verdicts.c.seq, is_at(deliveries.c.recipient, domain)
+    )
+    found: list[LoggedVerdict] = []
+    while len(found) < limit:
+        if query.strip():
+            batch = find(db, query if "xn--" in domain else f"{query} {domain}", None, before, _BATCH)
+        else:
+            batch = load(db, _NEWEST_FIRST.where(verdicts.c.seq < before, theirs.exists()).limit(_BATCH))
+        own = filter(None, (narrowed(verdict, domain) for verdict in batch))
+        found += [verdict for verdict in own if wanted.issubset(terms.of_verdict(verdict).split())]
+        if len(batch) < _BATCH:
+            break
+        before = batch[-1].seq
+    return found[:limit]
 
 
 def _matching(db: Connection, values: dict[str, Any]) -> Sequence[int]:

@@ -1,34 +1,17 @@
-"""What is known of senders: allow and block rules, and users' contacts."""
+"""What users' own mail says of senders: their contacts, and where they put whose mail."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import asdict
-from datetime import datetime
 
 from sqlalchemy import ColumnElement, Connection, delete, select
 
 from hamguard_store.database import upsert
 from hamguard_store.queries import state
 from hamguard_store.queries.rows import columns, every
-from hamguard_store.records import Contact, Rule, RuleKind
-from hamguard_store.tables import contacts, rules
+from hamguard_store.records import Choice, Contact
+from hamguard_store.tables import choices, contacts
 
-
-def set_rule(db: Connection, kind: RuleKind, sender: str, recipient: str, now: datetime) -> Rule:
-    """Add a rule, or replace the one for the same sender and recipient."""
-    state.advance(db, "rule_revision")
-    values = {"kind": kind, "created_at": now}
-    statement = upsert(db, rules).values(sender=sender, recipient=recipient, **values)
-    statement = statement.on_conflict_do_update(index_elements=["sender", "recipient"], set_=values)
-    return Rule(*db.execute(statement.returning(*columns(Rule, rules))).one())
-
-
-def remove_rule(db: Connection, rule_id: int) -> bool:
-    state.advance(db, "rule_revision")
-    return 0 <= rule_id < 1 << 31 and db.execute(delete(rules).where(rules.c.id == rule_id)).rowcount == 1
-
-
-def all_rules(db: Connection) -> list[Rule]:
-    return every(Rule, db.execute(select(*columns(Rule, rules)).order_by(rules.c.id)))
+_CHOICE = columns(Choice, choices)
 
 
 def add_contacts(db: Connection, new: Collection[Contact]) -> None:
@@ -50,6 +33,19 @@ def remove_contacts(db: Connection, keys: Collection[int]) -> None:
 
 
 def remove_contacts_where(db: Connection, condition: ColumnElement[bool]) -> None:
-    # Nodes only ever add to the contacts they hold, and read them afresh when the rules change.
+    # Nodes only ever add to the contacts they hold, and read them afresh when this counter moves.
     if db.execute(delete(contacts).where(condition)).rowcount:
-        state.advance(db, "rule_revision")
+        state.advance(db, "contact_removals")
+
+
+def add_choice(db: Connection, choice: Choice) -> None:
+    db.execute(upsert(db, choices).on_conflict_do_nothing(), asdict(choice))
+
+
+def choices_on(db: Connection, sender: str, verified: bool) -> list[Choice]:
+    query = select(*_CHOICE).where(choices.c.sender == sender, choices.c.verified == verified)
+    return every(Choice, db.execute(query))
+
+
+def remove_choices(db: Connection, **values: object) -> list[Choice]:
+    return every(Choice, db.execute(delete(choices).filter_by(**values).returning(*_CHOICE)))

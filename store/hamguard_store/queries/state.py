@@ -8,6 +8,8 @@ from hamguard_store.queries.rows import columns
 from hamguard_store.records import SiteState
 from hamguard_store.tables import site
 
+Counter = Literal["label_revision", "rule_revision", "contact_revision", "contact_removals"]
+
 _READ = select(*columns(SiteState, site))
 
 
@@ -24,7 +26,7 @@ def change(db: Connection, **values: Any) -> None:
     db.execute(update(site), values)
 
 
-def advance(db: Connection, counter: Literal["label_revision", "rule_revision", "contact_revision"]) -> int:
+def advance(db: Connection, counter: Counter) -> int:
     column = site.c[counter]
     revision: int = db.execute(update(site).values({column: column + 1}).returning(column)).scalar_one()
     return revision

@@ -12,8 +12,10 @@ from hamguard_store.tables import sessions, tokens
 _PUBLIC = select(*columns(Token, tokens))
 
 
-def add(db: Connection, name: str, role: Role, hashed: str, now: datetime) -> None:
-    db.execute(insert(tokens), {"name": name, "role": role, "hash": hashed, "created_at": now})
+def add(db: Connection, name: str, role: Role, hashed: str, now: datetime, domain: str = "") -> None:
+    db.execute(
+        insert(tokens), {"name": name, "role": role, "hash": hashed, "created_at": now, "domain": domain}
+    )
 
 
 def all_tokens(db: Connection) -> list[Token]:

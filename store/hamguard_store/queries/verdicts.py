@@ -14,6 +14,7 @@ from hamguard_store.records import Delivery, LoggedVerdict, NewVerdict, StoredFe
 from hamguard_store.tables import deliveries, samples, verdict_features, verdicts
 
 _COLUMNS = [field.name for field in fields(NewVerdict) if field.name != "deliveries"]
+_DELIVERY_COLUMNS = [field.name for field in fields(Delivery)]
 _KEYS_AT_ONCE = 1000
 
 LOGGED = (
@@ -43,7 +44,7 @@ def add(db: Connection, batch: Sequence[NewVerdict], features: Mapping[str, Stor
     added: dict[str, int] = dict(db.execute(statement, rows).all())
     delivery_rows = [
         {"seq": added[verdict.id], "position": position}
-        | {"recipient": each.recipient, "action": each.action, "reason": each.reason}
+        | {name: getattr(each, name) for name in _DELIVERY_COLUMNS}
         for verdict in batch
         if verdict.id in added
         for position, each in enumerate(verdict.deliveries)
@@ -100,3 +101,13 @@ def latest(db: Connection, limit: int) -> list[tuple[LoggedVerdict, StoredFeatur
     """Those of the newest verdicts that have their features."""
     newest = load(db, LOGGED.order_by(verdicts.c.seq.desc()).limit(limit))
     return [(verdict, stored) for verdict in newest if (stored := features(db, verdict))]
+
+
+def is_recipient(db: Connection, name: str) -> bool:
+    return db.scalar(select(deliveries.c.seq).where(deliveries.c.recipient == name).limit(1)) is not None
+
+
+def was_junked_for(db: Connection, digest: str, users: Sequence[str]) -> bool:
+    """Whether any of them got a verdict of spam that was theirs alone."""
+    query = select(deliveries.c.seq).join(verdicts).where(verdicts.c.digest == digest, deliveries.c.spam)
+    return db.scalar(query.where(deliveries.c.recipient.in_(users)).limit(1)) is not None

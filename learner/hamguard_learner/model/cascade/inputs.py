@@ -1,6 +1,6 @@
 """What the second stage adds to the first stage's score, and the weight that each input starts from."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from hamguard_learner.features.signals import Signal, Signals
 
@@ -10,6 +10,18 @@ MEANING, VOTE, PASSAGE = "meaning", "vote", "passage"
 NEED_THE_ENCODER = MEANING, VOTE
 MEANING_UNIT = 20.0
 """The meaning's input is its lead over the words in these units, which makes it as large as the others."""
+
+CHECK_PRIORS: Inputs = {
+    Signal.IP_LISTED: 2.0,
+    Signal.DOMAIN_LISTED: 2.0,
+    Signal.DMARC_FAIL: 1.0,
+    Signal.SPF_FAIL: 0.5,
+    Signal.NO_REVERSE_DNS: 0.5,
+    Signal.DKIM_FAIL: 0.25,
+}
+"""Chosen by judgement. All together stay under the distance from typical good mail to the threshold."""
+_BROKEN_IN_TRANSIT = Signal.SPF_FAIL, Signal.DKIM_FAIL, Signal.DMARC_FAIL
+_PASSES = Signal.SPF_PASS, Signal.DKIM_PASS, Signal.DMARC_PASS, Signal.AUTHENTICATED
 
 PRIORS: Inputs = {
     MEANING: 0.3 * MEANING_UNIT,  # A retrain sets this one: see `meaning_share`.
@@ -31,6 +43,7 @@ PRIORS: Inputs = {
     Signal.MIXED_SCRIPTS: 2.0,
     Signal.IMAGE_ONLY: 0.5,
     Signal.RISKY_ATTACHMENT: 1.0,
+    **CHECK_PRIORS,
 }
 
 
@@ -42,6 +55,25 @@ def signal_inputs(signals: Signals, usual: Signals) -> dict[str, float]:
     """
     return {
         name: value - usual.get(name, 0.0)
-        for name, value in signals.items()
+        for name, value in _telling(signals).items()
         if name in usual or PRIORS.get(name, 0.0) * value < 0
+    }
+
+
+def check_shares(signals: Signals, learned: Collection[str] = ()) -> dict[str, float]:
+    """What failed checks and listings add to a score until a second stage has learned their weights."""
+    signals = _telling(signals)
+    return {
+        name: weight for name, weight in CHECK_PRIORS.items() if signals.get(name) and name not in learned
+    }
+
+
+def _telling(signals: Signals) -> Signals:
+    """That forwarded mail did not pass says nothing of its author."""
+    if not signals.get(Signal.FORWARDED):
+        return signals
+    return {
+        name: value
+        for name, value in signals.items()
+        if name not in _BROKEN_IN_TRANSIT and (value or name not in _PASSES)
     }

@@ -7,6 +7,7 @@ from hamguard_milter.figures.rates import Rate, false_positives, missed
 from hamguard_milter.retrain.observed import OBSERVED_DAYS, Observed
 from hamguard_store.database import Store
 from hamguard_store.queries import outcomes
+from hamguard_store.records import WHOLE_SITE, Scope, Volume
 
 WINDOW_DAYS = 7
 """A day's rates are those of the week that ends with it: one day has too few labels to say much."""
@@ -22,19 +23,18 @@ class Day:
     missed: Rate | None
 
 
-def read_days(store: Store) -> list[Day]:
+def read_days(store: Store, scope: Scope = WHOLE_SITE) -> list[Day]:
     """The last OBSERVED_DAYS days, oldest first."""
     today = datetime.combine(store.now().astimezone(UTC), time(), UTC)
     starts = [today - timedelta(ago) for ago in reversed(range(OBSERVED_DAYS + WINDOW_DAYS - 1))]
     with store.reading() as db:
-        volumes = [outcomes.volume(db, start, start + timedelta(1)) for start in starts]
-        labelled = outcomes.labelled(db, starts[0], today + timedelta(1))
+        volumes = [outcomes.volume(db, start, start + timedelta(1), scope) for start in starts]
+        labelled = outcomes.labelled(db, starts[0], today + timedelta(1), scope)
 
     def day(last: int) -> Day:
-        first, (total, _, spam) = last - WINDOW_DAYS + 1, volumes[last]
+        first, (total, _, spam, ruled) = last - WINDOW_DAYS + 1, volumes[last]
         groups = [group for group in labelled if starts[first].date() <= group.day <= starts[last].date()]
-        _, week_ham, week_spam = map(sum, zip(*volumes[first : last + 1], strict=True))
-        week = Observed.of(week_ham, week_spam, groups)
-        return Day(starts[last].date(), total, spam, false_positives(week), missed(week))
+        week = Observed.of(Volume(*map(sum, zip(*volumes[first : last + 1], strict=True))), groups)
+        return Day(starts[last].date(), total, spam + ruled, false_positives(week), missed(week))
 
     return [day(last) for last in range(WINDOW_DAYS - 1, len(starts))]

@@ -2,25 +2,34 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 
+from sqlalchemy import Connection
+
+from hamguard_learner.errors import HamguardError
 from hamguard_learner.features.versions import FEATURE_VERSION
 from hamguard_learner.model.budget import ham_needed
 from hamguard_learner.model.threshold.calibration import HIDDEN_HAM, Calibration
 from hamguard_milter.admin.status import assumptions
 from hamguard_milter.admin.status.concern import Concern
 from hamguard_milter.admin.status.meaning import EncoderUse, encoder_use
+from hamguard_milter.admin.status.observations import Ruled, broken_budget
+from hamguard_milter.admin.status.outgoing import spamming_accounts
+from hamguard_milter.config import load_settings
+from hamguard_milter.config.running import NEED_A_RESTART, Running, find_running
 from hamguard_milter.feedback.reporters import held_in_words
 from hamguard_milter.feedback.spool import Spool
 from hamguard_milter.feedback.sync.staleness import stale_sources
-from hamguard_milter.figures.rates import Rate, caught, false_positives, fewest_false_positives, percent
+from hamguard_milter.figures.rates import Rate, caught, false_positives, percent
+from hamguard_milter.home import Home
+from hamguard_milter.live.options import Options
 from hamguard_milter.live.snapshot import Snapshot, feature_version
-from hamguard_milter.retrain.observed import OBSERVED_DAYS, Observed, observe
+from hamguard_milter.retrain.observed import OBSERVED_DAYS, observe
 from hamguard_milter.retrain.schedule import next_retrain
 from hamguard_milter.retrain.versions import RETRAIN_LEASE, is_from_later_release
 from hamguard_milter.site import Site
-from hamguard_store.queries import labels, model_versions, retrains, samples, state
-from hamguard_store.records import LoggedRetrain, StoredModel
+from hamguard_store.queries import labels, model_versions, outcomes, retrains, samples, state
+from hamguard_store.records import LoggedRetrain, Scope, StoredModel
 
 
 @dataclass(frozen=True)
@@ -50,7 +59,14 @@ class Status:
     caught: Rate | None
     rescued: int
     """Junked messages that somebody has labelled good. It is known even when the rates are not."""
+    ruled: Ruled
+    serving: bool
+    """A server runs on this state folder."""
     shadow: bool
+    shadow_until: date | None
+    """The day on which filtering begins by itself."""
+    domains: list[str]
+    """Those that have settings of their own. The rates leave out any that has its own budget."""
     last_retrain: RetrainRun | None
     next_retrain: datetime | None
     retrain_requested: bool
@@ -61,17 +77,18 @@ class Status:
 
 
 def read_status(site: Site) -> Status:
-    live = site.publish()
+    live, running, policy = site.publish(), find_running(site.home), site.settings.policy
     use = encoder_use(site.encoder, site.settings.model.encoder, live)
     with site.store.reading() as db:
         current, last = state.read(db), retrains.latest(db)
         version, promoted = (model_versions.by_id(db, each) for each in (live.model_id, live.promoted))
         now = site.store.now()
         since = now - timedelta(OBSERVED_DAYS)
-        observed = observe(db, since, now)
+        scope = Scope(without=tuple(site.options.domain_budgets))
+        observed = observe(db, since, now, scope)
         # Mail that was judged under a looser budget cannot have broken this one.
         under_budget = (
-            observe(db, max(since, current.tightened_at), now) if current.tightened_at else observed
+            observe(db, max(since, current.tightened_at), now, scope) if current.tightened_at else observed
         )
         status = Status(
             model=live.model_id,
@@ -84,7 +101,11 @@ def read_status(site: Site) -> Status:
             false_positives=false_positives(observed),
             caught=caught(observed),
             rescued=observed.junked.known("ham"),
-            shadow=site.settings.policy.shadow,
+            ruled=Ruled.of(observed),
+            serving=running is not None,
+            shadow=site.options.in_shadow(),
+            shadow_until=policy.shadow_until if site.options.in_shadow() and not policy.shadow else None,
+            domains=sorted(site.settings.domains),
             last_retrain=_run(last, retrains.is_leased(db, RETRAIN_LEASE, site.store.now()))
             if last
             else None,
@@ -101,13 +122,17 @@ def read_status(site: Site) -> Status:
             about_labels += assumptions.leaking_feature(
                 db, version.report, site.options.extractor(feature_version(live))
             )
+        about_mail = [*spamming_accounts(db, now).values(), *_domain_concerns(db, site.options, since, now)]
         newest = model_versions.by_id(db, last.model) if last else None
     concerns = (
+        *(_settings_concerns(running, site.home) if running else ()),
+        *about_mail,
         *_version_concerns(live, promoted),
         *_approval_concerns(newest),
         *_model_concerns(status, live, site.options.reject_fpr),
         *([Concern("encoder", use.note)] if use.needs_attention else []),
-        *_feedback_concerns(status, under_budget),
+        *broken_budget(under_budget, status.max_fpr),
+        *(Concern("reporter_held", held_in_words(*each)) for each in status.held.items()),
         *about_labels,
     )
     if status.calibration and (why := next(filter(None, (each.voids_bound for each in concerns)), "")):
@@ -223,15 +248,30 @@ def _why_no_bound(calibration: Calibration) -> Concern:
     )
 
 
-def _feedback_concerns(status: Status, observed: Observed) -> Iterator[Concern]:
-    junked = false_positives(observed) or fewest_false_positives(observed)
-    if junked and junked.low > status.max_fpr:
-        count = "about " if junked.estimated else "at least " if observed.junked.unlabelled else ""
+def _domain_concerns(db: Connection, options: Options, since: datetime, now: datetime) -> Iterator[Concern]:
+    for domain, max_fpr in options.domain_budgets.items():
+        # Counting a domain's mail is slow, and no budget is broken without a rescue.
+        if any(
+            each.spam and each.label == "ham" for each in outcomes.labelled(db, since, now, Scope(domain))
+        ):
+            yield from broken_budget(observe(db, since, now, Scope(domain)), max_fpr, domain)
+
+
+def _settings_concerns(running: Running, home: Home) -> Iterator[Concern]:
+    try:
+        load_settings(home)
+        changed = running.unapplied(home)
+    except HamguardError as error:
         yield Concern(
-            "budget_broken",
-            f"The budget is broken: {count}{junked.count:,} of {junked.of:,} good messages were junked. "
-            "Check their labels with hamguard review, then retrain.",
-            voids_bound="more good mail was junked than the budget allows",
+            "settings_changed", f"The server runs with its earlier settings. {' '.join(str(error).split())}"
         )
-    for reporter, held in status.held.items():
-        yield Concern("reporter_held", held_in_words(reporter, held))
+        return
+    if changed:
+        cure = (
+            "Restart it."
+            if set(changed) & set(NEED_A_RESTART)
+            else "Reload it: systemctl reload hamguard, or SIGHUP."
+        )
+        yield Concern(
+            "settings_changed", f"The server has not taken up the change to {', '.join(changed)}. {cure}"
+        )

@@ -1,4 +1,4 @@
-"""`hamguard doctor`: a check of each part, which goes on after a failure."""
+"""A check of each part, which goes on after a failure."""
 
 import asyncio
 import os
@@ -7,12 +7,13 @@ import stat
 import tempfile
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from hamguard_learner.errors import HamguardError
-from hamguard_milter.admin.probes import is_answering
+from hamguard_milter.admin.doctor.checks import examine_checks
+from hamguard_milter.admin.doctor.finding import Finding
+from hamguard_milter.admin.doctor.probes import is_answering
+from hamguard_milter.admin.sender_rules import dead_rules
 from hamguard_milter.admin.status.summary import read_status, spool_concerns
 from hamguard_milter.config import MB, Address, ImapAccount, Settings, load_settings, with_overrides
 from hamguard_milter.feedback.spool import Spool
@@ -23,7 +24,7 @@ from hamguard_milter.home import Home
 from hamguard_milter.live.publisher import load_model
 from hamguard_milter.protocols.listening import check_next_hop, check_tls, listeners
 from hamguard_milter.retrain.versions import is_from_later_release
-from hamguard_milter.site import Site
+from hamguard_milter.site import Site, options_of
 from hamguard_store import StoreError, database
 from hamguard_store.database import Store
 from hamguard_store.queries import model_versions, state
@@ -32,15 +33,8 @@ FULL_BYTES = 100 * MB
 LOW_BYTES = 1024 * MB
 NEXT_HOP_SECONDS = 10
 
+_CHECK_OF_CONCERN = {"stale_sync": "sync", "settings_changed": "settings", "outgoing_spam": "outgoing"}
 _FAULTS = HamguardError, StoreError, OSError
-
-
-@dataclass(frozen=True)
-class Finding:
-    check: str
-    state: Literal["ok", "warning", "failed", "skipped"]
-    message: str
-    fix: str = ""
 
 
 def examine() -> Iterator[Finding]:
@@ -60,6 +54,7 @@ def examine() -> Iterator[Finding]:
     written = home.settings.exists()
     yield Finding("settings", "ok", f"{home.settings} is valid." if written else "The defaults apply.")
     yield from _site(home, settings)
+    yield from _attempt("checks", examine_checks(options_of(settings)), "Check the settings under [checks].")
     yield from _attempt("tls", _tls(settings), "Check listen.tls_certificate, tls_key and relay.tls_ca.")
     yield from _attempt("next hop", _next_hop(home, settings), "Start the next hop, or correct relay.url.")
     for name, address in listeners(settings).items():
@@ -121,6 +116,7 @@ def _site(home: Home, settings: Settings) -> Iterator[Finding]:
     with closing(site.store):
         if (yield from _attempt("store", _store(site.store), fix)):
             yield from _attempt("model", _model(site), "Run hamguard retrain, or hamguard models rollback.")
+            yield from _attempt("rules", _rules(site), "Check the store.")
         else:
             yield Finding("model", "skipped", "It is in the store.")
     yield from _spool(site.spool)
@@ -146,7 +142,14 @@ def _model(site: Site) -> Iterator[Finding]:
         yield Finding("model", "ok", f"Model {status.model} ({status.winner}) loads and is live.")
     for concern in status.warnings:
         if not concern.code.startswith("spool"):
-            yield Finding("sync" if concern.code == "stale_sync" else "model", "warning", concern.message)
+            yield Finding(_CHECK_OF_CONCERN.get(concern.code, "model"), "warning", concern.message)
+
+
+def _rules(site: Site) -> Iterator[Finding]:
+    for number, why in list(dead_rules(site.store, logins=site.takes_logins).items())[:20]:
+        yield Finding(
+            "rules", "warning", f"Rule {number} never matches. {why}", f"hamguard rules remove {number}"
+        )
 
 
 def _spool(spool: Spool) -> Iterator[Finding]:

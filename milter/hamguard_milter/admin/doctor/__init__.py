@@ -1,0 +1,1 @@
+"""`hamguard doctor`."""

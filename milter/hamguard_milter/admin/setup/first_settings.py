@@ -1,0 +1,35 @@
+"""The first `hamguard.toml`."""
+
+import json
+import tomllib
+from collections.abc import Mapping
+from typing import Any
+
+from hamguard_milter.config import load_settings
+from hamguard_milter.home import Home
+
+_REMARKS = {
+    "http": "The console. From another machine: ssh -L 8025:127.0.0.1:8025 SERVER",
+    "max_fpr": "The budget: the share of good mail that may land in Junk.",
+    "shadow_until": "Before this day, verdicts are only recorded. Remove the line to start filtering.",
+    "own_domains": "Forgeries and look-alikes of these are junked.",
+    "exempt": "These get all their mail.",
+    "aliases": "A user's rules also reach the aliases in these tables.",
+    "resolver": "For SPF, DKIM, DMARC and reverse DNS. No DNS list is asked unless you name one.",
+    "url": "Dovecot confirms that user+Junk exists, for mail that is spam for only some of its recipients.",
+    "spool": "Where Dovecot leaves the messages that users move into or out of Junk.",
+}
+
+
+def as_toml(home: Home, sections: Mapping[str, Mapping[str, Any]]) -> str:
+    """Without what is empty. Raises HamguardError unless the server would accept it."""
+    lines = ["# After a change, run `hamguard config check` and reload the server."]
+    for section, values in sections.items():
+        if given := {name: value for name, value in values.items() if value}:
+            lines += ["", f"[{section}]"]
+            for name, value in given.items():
+                lines += [f"# {_REMARKS[name]}"] if name in _REMARKS else []
+                lines.append(f"{name} = {json.dumps(value, default=str, ensure_ascii=False)}")
+    text = "\n".join(lines) + "\n"
+    load_settings(home, tomllib.loads(text))
+    return text

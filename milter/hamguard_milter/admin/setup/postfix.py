@@ -1,0 +1,115 @@
+"""What Postfix's configuration says, and the changes that put hamguard into it."""
+
+import pwd
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from hamguard_learner.errors import HamguardError
+from hamguard_milter.admin.setup.host import Command, Staging, run
+from hamguard_milter.config import Address
+from hamguard_milter.envelope import parse_domain
+
+LMTP_SOCKET = "private/hamguard-lmtp"
+"""In the queue's folder, where a chrooted Postfix can reach it."""
+_FIRST_PERSON = 1000
+"""Debian's lowest user id for people. Dovecot refuses to deliver to root and to system accounts."""
+
+_DELIVERY = (
+    "virtual_transport",
+    "local_transport",
+    "mailbox_transport",
+    "mailbox_transport_maps",
+    "mailbox_command",
+)
+_FROM_A_FILE = re.compile(r"(?:hash|btree|lmdb|cdb|texthash):(/[^\s,]+)")
+
+
+@dataclass(frozen=True)
+class Postfix:
+    folder: Path
+
+    @cached_property
+    def values(self) -> dict[str, str]:
+        lines = run("postconf", "-c", self.folder, "-x").splitlines()
+        return {name.strip(): value.strip() for name, _, value in (line.partition("=") for line in lines)}
+
+    def check(self) -> None:
+        if not self.values:
+            raise HamguardError(f"postconf finds no settings in {self.folder}.")
+
+    @property
+    def domains(self) -> list[str]:
+        """Those that it takes mail for, as far as main.cf names them itself."""
+        listed = " ".join(
+            self.values[name]
+            for name in ("virtual_mailbox_domains", "virtual_alias_domains", "mydestination")
+        )
+        names = [
+            name
+            for name in re.split(r"[\s,]+", listed.lower())
+            if re.fullmatch(r"[\w-]+(\.[\w-]+)*\.[a-z][\w-]+", name)
+        ]
+        public = [parse_domain(name) for name in dict.fromkeys(names) if not name.startswith("localhost.")]
+        return [name for name in public if not any(name.endswith(f".{other}") for other in public)]
+
+    @property
+    def alias_files(self) -> list[Path]:
+        tables = f"{self.values['virtual_alias_maps']} {self.values['alias_maps']}"
+        return [path for path in map(Path, _FROM_A_FILE.findall(tables)) if path.is_file()]
+
+    @property
+    def takes_plus(self) -> bool:
+        """Whether user+Junk is user's address, now or after the changes."""
+        return "+" in (self.values["recipient_delimiter"] or "+")
+
+    @property
+    def delivers_by_dovecot(self) -> bool:
+        return any(re.search("lmtp|dovecot|hamguard", self.values[name]) for name in _DELIVERY)
+
+    @property
+    def delivers_by_itself(self) -> bool:
+        """To system users' mailboxes, as on a new host, with nothing that a change would displace."""
+        untouched = not any(self.values[name] for name in (*_DELIVERY[2:], "virtual_mailbox_domains"))
+        return untouched and self.values["local_transport"].startswith("local")
+
+    @property
+    def socket(self) -> Path:
+        return Path(self.values["queue_directory"], LMTP_SOCKET)
+
+    @property
+    def smtp(self) -> Address:
+        """Where it takes mail from the world, as this machine can reach that."""
+        services = [line.split() for line in run("postconf", "-c", self.folder, "-M").splitlines()]
+        names = (each[0] for each in services if each[1] == "inet" and each[7] in ("smtpd", "postscreen"))
+        return Address.parse(re.sub(r"smtp$", "25", next(names, "25")))
+
+    def changes(self, staging: Staging, milter: Address, *, reroute: bool) -> list[Command]:
+        """With `reroute`, people's mail is handed to Dovecot."""
+        commands: list[Command] = []
+        ours = f"unix:{milter.host}" if milter.port is None else f"inet:{milter.host}:{milter.port}"
+        # Unexpanded, so that a reference to another parameter stays one.
+        milters = run("postconf", "-c", self.folder, "-h", "smtpd_milters").strip()
+        wanted = [] if ours in self.values["smtpd_milters"] else [f"smtpd_milters = {milters} {ours}"]
+        wanted += [] if self.values["recipient_delimiter"] else ["recipient_delimiter = +"]
+        if reroute:
+            table = self.folder / "hamguard-delivery"
+            commands += staging.install(_people_to_dovecot(), table)
+            wanted.append(f"mailbox_transport_maps = regexp:{table}")
+        if wanted:
+            commands.append(
+                ("postconf", "-c", self.folder, "-e", *(each.replace("=  ", "= ") for each in wanted))
+            )
+            commands.append(("postfix", "-c", self.folder, "reload"))
+        return commands
+
+
+def _people_to_dovecot() -> str:
+    system = "|".join(
+        re.escape(each.pw_name) for each in pwd.getpwall() if not _FIRST_PERSON <= each.pw_uid < 65534
+    )
+    return (
+        "# Dovecot delivers people's mail, so that it can file spam. Postfix still delivers system accounts'.\n"
+        f"!/^({system})(\\+.*)?$/ lmtp:unix:{LMTP_SOCKET}\n"
+    )

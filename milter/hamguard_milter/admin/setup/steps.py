@@ -1,0 +1,163 @@
+"""The steps of a setup, in an order in which no mail waits for a server that is not there yet."""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from hamguard_learner.errors import HamguardError
+from hamguard_milter.admin.doctor.finding import Finding
+from hamguard_milter.admin.setup import trial
+from hamguard_milter.admin.setup.dovecot import Dovecot
+from hamguard_milter.admin.setup.first_settings import as_toml
+from hamguard_milter.admin.setup.host import Command, Staging, as_typed, run
+from hamguard_milter.admin.setup.postfix import Postfix
+from hamguard_milter.admin.setup.service import Service
+from hamguard_milter.config import Address, Settings, load_settings
+from hamguard_milter.envelope import domain_of
+from hamguard_milter.site import options_of
+
+TRIAL_DAYS = 7
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What goes into a first settings file."""
+
+    domains: Sequence[str]
+    shadow: bool
+    resolver: str
+    milter: str
+    http: str
+    spool: Path
+
+
+class Setup:
+    def __init__(self, postfix: Postfix, dovecot: Dovecot, say: Callable[[str], None]) -> None:
+        self.postfix, self.dovecot, self._say = postfix, dovecot, say
+        self.obstacle = _obstacle(postfix, dovecot)
+        """Why the mail server cannot be connected, if it cannot."""
+        self.service = Service.prepare()
+        self.service.command("--version")
+        self.unfinished = False
+
+    @property
+    def settings(self) -> Settings:
+        return load_settings(self.service.home)
+
+    def write_settings(self, wishes: Wishes) -> None:
+        connected, home = not self.obstacle, self.service.home
+        can_move = connected and self.postfix.takes_plus and self.dovecot.lmtp_socket.exists()
+        first_day = datetime.now().astimezone().date() + timedelta(TRIAL_DAYS)
+        sections: dict[str, dict[str, object]] = {
+            "listen": {"milter": wishes.milter, "http": wishes.http},
+            "policy": {
+                "max_fpr": Settings.model_construct().policy.max_fpr,
+                "shadow_until": wishes.shadow and first_day,
+                "own_domains": wishes.domains,
+                "exempt": ["postmaster@", "abuse@"],
+                "aliases": connected and self.postfix.alias_files,
+            },
+            "checks": {"resolver": wishes.resolver != "none" and wishes.resolver},
+            "relay": {"url": can_move and f"lmtp:{self.dovecot.lmtp_socket}"},
+            "feedback": {"spool": connected and wishes.spool},
+        }
+        self.service.write_settings(as_toml(home, sections))
+        self._say(f"Wrote {home.settings}.")
+        if wishes.shadow:
+            self._say(f"Until {first_day}, verdicts are only recorded. Then filtering starts by itself.")
+        if not wishes.domains:
+            self._say(
+                "It names no policy.own_domains, so forgeries and look-alikes of yours are not noticed."
+            )
+
+    def fetch_encoder(self) -> None:
+        if any(self.service.home.encoder.glob("*")):
+            return
+        done = self.service.command("encoder", "fetch")
+        lines = (done.stderr if done.returncode else done.stdout).decode(errors="replace").splitlines()
+        for line in (
+            *lines,
+            *["Mail is filtered without it. Try hamguard encoder fetch later."] * bool(done.returncode),
+        ):
+            self._say(line)
+
+    def connect(self, apply: Callable[[Sequence[str]], bool]) -> bool:
+        """Returns whether the mail server is connected now. `apply` is shown the commands, and decides."""
+        settings, staging = self.settings, Staging(Path(tempfile.mkdtemp(prefix="hamguard-setup-")))
+        if obstacle := self.obstacle or _lacking(settings):
+            staging.folder.rmdir()
+            self._say(
+                f"The mail server is not connected. {obstacle} The manual's page on Postfix has the steps."
+            )
+            return False
+        milter = Address.parse(settings.listen.milter or "")
+        commands = self._changes(staging, milter, settings.feedback.spool or Path())
+        applying = not commands or apply(list(map(as_typed, commands)))
+        self._say(self.service.start(staging, milter, in_background=applying))
+        if applying:
+            for command in commands:
+                run(*command)
+            shutil.rmtree(staging.folder)
+            self._say(f"Postfix and Dovecot {'are now' if commands else 'were already'} connected.")
+        return applying
+
+    def open_console(self) -> None:
+        if not (address := self.settings.listen.http):
+            return
+        if self.service.command("token", "list", "--json").stdout.strip() == b"[]":
+            token = self.service.command("token", "create", "admin").stdout.decode().strip()
+            self._say(
+                f"The console's address is http://{address}/. Log in with this token, which is shown only once:"
+            )
+            self._say(f"  {token}")
+        else:
+            self._say(
+                f"The console's address is http://{address}/. hamguard token create NAME makes a token for it."
+            )
+
+    def examine(self) -> list[Finding]:
+        done = self.service.command("doctor", "--json")
+        if not done.stdout:
+            raise HamguardError(done.stderr.decode(errors="replace"))
+        return [Finding(**each) for each in json.loads(done.stdout)]
+
+    def try_gtube(self, mailbox: str) -> str:
+        if not mailbox:
+            return trial.by_command(self.service)
+        shadow = options_of(self.settings).in_shadow(domain_of(mailbox))
+        return trial.through_the_mail_server(self.postfix.smtp, self.dovecot, mailbox, shadow=shadow)
+
+    def _changes(self, staging: Staging, milter: Address, spool: Path) -> list[Command]:
+        postfix, dovecot, group = self.postfix, self.dovecot, self.service.make_spool(spool)
+        reroute = postfix.delivers_by_itself and dovecot.has_system_users
+        if not (reroute or postfix.delivers_by_dovecot):
+            self.unfinished = True
+            self._say(
+                "Postfix does not seem to deliver through Dovecot. Until it does, spam is marked but not filed."
+            )
+        return [
+            *dovecot.changes(staging, spool, group, postfix.socket if reroute else None),
+            *postfix.changes(staging, milter, reroute=reroute),
+        ]
+
+
+def _obstacle(postfix: Postfix, dovecot: Dovecot) -> str:
+    if os.geteuid() != 0:
+        return "Only root can do that."
+    try:
+        postfix.check()
+        dovecot.check()
+    except HamguardError as error:
+        return str(error)
+    return ""
+
+
+def _lacking(settings: Settings) -> str:
+    needed = {"listen.milter": settings.listen.milter, "feedback.spool": settings.feedback.spool}
+    missing = [name for name, value in needed.items() if not value]
+    return f"Add {' and '.join(missing)} to the settings, and run this again." if missing else ""

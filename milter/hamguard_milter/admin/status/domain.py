@@ -1,0 +1,64 @@
+"""One hosted domain's budget, mode and figures. They name nothing of another domain's."""
+
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from hamguard_learner.errors import HamguardError
+from hamguard_learner.model.threshold.calibration import Calibration
+from hamguard_milter.admin.status.concern import Concern
+from hamguard_milter.admin.status.observations import Ruled, broken_budget
+from hamguard_milter.admin.status.summary import read_status
+from hamguard_milter.envelope import parse_domain
+from hamguard_milter.figures.rates import Rate, caught, false_positives
+from hamguard_milter.retrain.observed import OBSERVED_DAYS, observe
+from hamguard_milter.site import Site
+from hamguard_store.records import Scope
+
+
+@dataclass(frozen=True)
+class DomainStatus:
+    domain: str
+    max_fpr: float
+    shadow: bool
+    calibration: Calibration | None
+    """At the domain's budget, on the labelled mail of the whole site."""
+    messages: int
+    junked: int
+    """By the model."""
+    false_positives: Rate | None
+    caught: Rate | None
+    rescued: int
+    ruled: Ruled
+    warnings: tuple[Concern, ...]
+
+
+def hosted_domain(text: str) -> str:
+    try:
+        return parse_domain(text)
+    except ValueError as error:
+        raise HamguardError(f"{error}.") from None
+
+
+def read_domain_status(site: Site, domain: str) -> DomainStatus:
+    domain, whole, live = hosted_domain(domain), read_status(site), site.publish()
+    max_fpr, now = site.options.domain_budgets.get(domain, whole.max_fpr), site.store.now()
+    with site.store.reading() as db:
+        observed = observe(db, now - timedelta(OBSERVED_DAYS), now, Scope(domain))
+    warnings = tuple(broken_budget(observed, max_fpr, domain))
+    calibration = live.layer.calibrations(max_fpr)[not whole.encoder.in_use] if live.layer else None
+    doubts = [each.voids_bound for each in whole.warnings] + ["its budget is broken"] * len(warnings)
+    if calibration and (why := next(filter(None, doubts), "")):
+        calibration = replace(calibration, bound=1.0, not_shown=why)
+    return DomainStatus(
+        domain=domain,
+        max_fpr=max_fpr,
+        shadow=site.options.in_shadow(domain),
+        calibration=calibration,
+        messages=observed.delivered.total + observed.junked.total + observed.ruled.total,
+        junked=observed.junked.total,
+        false_positives=false_positives(observed),
+        caught=caught(observed),
+        rescued=observed.junked.known("ham"),
+        ruled=Ruled.of(observed),
+        warnings=warnings,
+    )

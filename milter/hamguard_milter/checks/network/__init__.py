@@ -1,0 +1,1 @@
+"""The checks that ask DNS. They are imported only where `checks.resolver` is set."""

@@ -1,0 +1,95 @@
+"""`hamguard setup`."""
+
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hamguard_learner.errors import HamguardError
+from hamguard_milter.cli.operations import say_finding
+from hamguard_milter.cli.terminal import say
+
+if TYPE_CHECKING:
+    from hamguard_milter.admin.setup.steps import Setup
+
+
+def setup(
+    domain: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="One of your domains. Without it, those in main.cf."),
+    ] = None,
+    shadow: Annotated[bool | None, typer.Option(help="Only record verdicts for the first week.")] = None,
+    apply: Annotated[
+        bool | None,
+        typer.Option("--apply/--print", help="Change Postfix and Dovecot, or print the commands."),
+    ] = None,
+    mailbox: Annotated[str, typer.Option(metavar="ADDRESS", help="Send the GTUBE test to this user.")] = "",
+    resolver: Annotated[
+        str, typer.Option(metavar="system|ADDRESS|none", help="For the sender checks.")
+    ] = "system",
+    encoder: Annotated[bool, typer.Option(help="Fetch the encoder, 23 MB, from the model hub.")] = True,
+    milter: Annotated[str, typer.Option(metavar="H:P", help="Where the milter listens.")] = "127.0.0.1:10030",
+    http: Annotated[str, typer.Option(metavar="H:P", help="Where the console listens.")] = "127.0.0.1:8025",
+    spool: Annotated[Path, typer.Option(metavar="DIR", help="For users' reports.")] = Path(
+        "/var/spool/hamguard"
+    ),
+    postfix_config: Annotated[Path, typer.Option(metavar="DIR")] = Path("/etc/postfix"),
+    dovecot_config: Annotated[Path, typer.Option(metavar="FILE")] = Path("/etc/dovecot/dovecot.conf"),
+) -> None:
+    """Take a host with Postfix and Dovecot to filtering. At a terminal, it asks what no option has said."""
+    from hamguard_milter.admin.setup.dovecot import Dovecot
+    from hamguard_milter.admin.setup.postfix import Postfix
+    from hamguard_milter.admin.setup.steps import Setup, Wishes
+
+    if mailbox and not re.fullmatch(r"[^\s@<>]+@[^\s@<>]+", mailbox):
+        raise HamguardError(f"{mailbox[:80]!a} is not an address, such as ann@example.com.")
+    steps = Setup(Postfix(postfix_config.absolute()), Dovecot(dovecot_config.absolute()), say)
+    if apply and steps.obstacle:
+        raise HamguardError(f"The mail server cannot be changed. {steps.obstacle}")
+    if (path := steps.service.home.settings).exists():
+        say(f"{path} exists and is kept as it is, whatever the options say.")
+    else:
+        domains = _domains(domain, [] if steps.obstacle else steps.postfix.domains)
+        trial = _decided(shadow, "Only record verdicts for the first week, and junk nothing?")
+        steps.write_settings(Wishes(domains, trial, resolver, milter, http, spool.absolute()))
+    if encoder:
+        steps.fetch_encoder()
+
+    def show_and_decide(commands: Sequence[str]) -> bool:
+        say("These commands connect Dovecot and Postfix:")
+        for command in commands:
+            say(f"  {command}")
+        return _decided(apply, "Run them now?")
+
+    connected = steps.connect(show_and_decide)
+    if connected and not mailbox and apply is None and sys.stdin.isatty():
+        mailbox = typer.prompt(
+            "A user's address to send a test spam to, or nothing", "", show_default=False
+        ).strip()
+    steps.open_console()
+    failed = _finish(steps, mailbox if connected else "")
+    raise typer.Exit(int(failed or steps.unfinished or bool(apply and not connected)))
+
+
+def _domains(named: list[str] | None, found: Sequence[str]) -> list[str]:
+    if not named and sys.stdin.isatty():
+        named = [typer.prompt("Your domains", " ".join(found))]
+    return re.findall(r"[^\s,;]+", " ".join(named or found))
+
+
+def _decided(option: bool | None, question: str) -> bool:
+    return (sys.stdin.isatty() and typer.confirm(question, default=True)) if option is None else option
+
+
+def _finish(steps: "Setup", mailbox: str) -> bool:
+    """Returns whether a check failed."""
+    say()
+    findings = steps.examine()
+    for finding in findings:
+        say_finding(finding)
+    say()
+    say(steps.try_gtube(mailbox))
+    return any(finding.state == "failed" for finding in findings)

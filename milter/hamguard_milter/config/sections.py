@@ -1,0 +1,222 @@
+"""Every setting, with its default. The manual says what each means."""
+
+from datetime import date
+from ipaddress import ip_address, ip_network
+from pathlib import Path
+from typing import Annotated, Literal, Self
+from urllib.parse import unquote, urlsplit
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    FilePath,
+    IPvAnyNetwork,
+    NonNegativeInt,
+    PositiveInt,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+
+from hamguard_milter.config.values import (
+    Budget,
+    Cron,
+    Days,
+    DomainName,
+    Exemption,
+    ImapUrl,
+    Listener,
+    Mailbox,
+    NextHopUrl,
+    ResolverAddress,
+    Sanction,
+    Span,
+    join_dotted,
+)
+
+MB = 1 << 20
+DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class Listen(Section):
+    smtp: Listener | None = None
+    submission: Listener | None = None
+    milter: Listener | None = None
+    spamd: Listener | None = None
+    http: Listener | None = None
+    networks: tuple[IPvAnyNetwork, ...] = (ip_network("127.0.0.0/8"), ip_network("::1/128"))
+    workers: int = Field(default=1, ge=1, le=256)
+    tls_certificate: FilePath | None = None
+    tls_key: FilePath | None = None
+
+    def admits(self, host: str) -> bool:
+        address = ip_address(host)
+        address = getattr(address, "ipv4_mapped", None) or address
+        return any(address in network for network in self.networks)
+
+
+class Relay(Section):
+    url: NextHopUrl = "maildir:"
+    """`maildir:` with no folder means `mail` in the state folder."""
+    junk: Literal["header", "address"] = "header"
+    tls: Literal["none", "may", "verify"] = "may"
+    tls_ca: FilePath | None = None
+    before_queue: bool = False
+    """The proxy's client holds no copy of the mail, so a refusal reaches the sender and not a bounce."""
+
+
+class Limits(Section):
+    message_bytes: int = Field(default=64 * MB, gt=0, le=2048 * MB)
+    scan_bytes: int = Field(default=MB, ge=1 << 14, le=8 * MB)
+    recipients: PositiveInt = 1000
+    connections: int = Field(default=2000, gt=0, le=1_000_000)
+    idle_seconds: Span = 300
+    data_seconds: Span = 600
+    next_hop_seconds: Span = 90
+    drain_seconds: Span = 20
+
+
+class Policy(Section):
+    max_fpr: Budget = 0.002
+    reject_fpr: Budget | None = None
+    shadow: bool = False
+    shadow_until: date | None = None
+    on_error: Literal["pass", "defer"] = "pass"
+    authserv_id: str = ""
+    own_domains: tuple[DomainName, ...] = ()
+    exempt: tuple[Exemption, ...] = ()
+    aliases: tuple[Path, ...] = ()
+    gtube: Sanction = "junk"
+    executable: Sanction = "junk"
+    virus: Sanction = "junk"
+    dmarc_reject: Sanction = "junk"
+    forgery: Sanction = "junk"
+    lookalike: Sanction = "junk"
+
+    @model_validator(mode="after")
+    def _rejecting_is_stricter(self) -> Self:
+        if self.reject_fpr is not None and self.reject_fpr >= self.max_fpr:
+            raise ValueError("reject_fpr must be lower than max_fpr")
+        return self
+
+
+class Checks(Section):
+    resolver: ResolverAddress | None = None
+    ip_lists: tuple[DomainName, ...] = Field(default=(), max_length=10)
+    domain_lists: tuple[DomainName, ...] = Field(default=(), max_length=10)
+    trusted_relays: tuple[IPvAnyNetwork, ...] = ()
+    clamd: Listener | None = None
+    seconds: float = Field(default=3, gt=0, le=60)
+
+
+class Domain(Section):
+    """What one hosted domain has of its own. None means as for the site."""
+
+    max_fpr: Budget | None = None
+    shadow: bool | None = None
+
+
+class Outgoing(Section):
+    score: bool = False
+
+
+class Model(Section):
+    starter: bool = True
+    encoder: str = Field(default=DEFAULT_ENCODER, pattern=r"^\w[\w.-]*(/\w[\w.-]*)?$")
+    """The repository on the model hub that `hamguard encoder fetch` takes it from."""
+
+
+class Feedback(Section):
+    audit_rate: float = Field(default=0.01, ge=0, le=1)
+    audit_per_day: NonNegativeInt = 100
+    reporter_cap: PositiveInt = 100
+    spam_addresses: tuple[Mailbox, ...] = ()
+    ham_addresses: tuple[Mailbox, ...] = ()
+    traps: tuple[Mailbox, ...] = ()
+    spool: Path | None = None
+
+
+class Retrain(Section):
+    automatic: bool = True
+    every_hours: Span = 24
+    cron: Cron | None = None
+    after_labels: PositiveInt = 500
+    jobs: int = Field(default=1, ge=1, le=256)
+    dask: str | None = None
+    lease_seconds: float = Field(default=30, ge=1, le=1_000_000)
+
+
+class Store(Section):
+    url: str | None = None
+    verdict_days: Days = 30
+    message_days: Days = 365
+    label_days: Days = 730
+    keep_models: int = Field(default=10, ge=2, le=1_000_000)
+
+
+class ImapAccount(Section):
+    url: ImapUrl
+    password_file: Path | None = None
+    password_env: str = "HAMGUARD_IMAP_PASSWORD"
+    tls_ca: Path | None = None
+
+    @property
+    def user(self) -> str:
+        return unquote(urlsplit(self.url).username or "")
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).hostname or ""
+
+    @property
+    def port(self) -> int:
+        return urlsplit(self.url).port or (993 if self.url.startswith("imaps:") else 143)
+
+
+class Sync(Section):
+    every_minutes: float = Field(default=15, gt=0, le=1e6)
+    keep_hours: float = Field(default=24, ge=0, le=1e6)
+    """How long mail must stay where it is, once read, to count as kept."""
+    maildirs: tuple[Path, ...] = ()
+    imap: tuple[ImapAccount, ...] = ()
+    junk_folders: tuple[str, ...] = ()
+    skip_folders: tuple[str, ...] = ()
+
+    @property
+    def sources(self) -> tuple[Path | ImapAccount, ...]:
+        return *self.maildirs, *self.imap
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="HAMGUARD_", env_nested_delimiter="__", extra="forbid", frozen=True
+    )
+
+    listen: Listen = Listen()
+    relay: Relay = Relay()
+    limits: Limits = Limits()
+    policy: Policy = Policy()
+    checks: Checks = Checks()
+    domains: Annotated[dict[DomainName, Domain], BeforeValidator(join_dotted)] = {}
+    outgoing: Outgoing = Outgoing()
+    model: Model = Model()
+    feedback: Feedback = Feedback()
+    retrain: Retrain = Retrain()
+    store: Store = Store()
+    sync: Sync = Sync()
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings

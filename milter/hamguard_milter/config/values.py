@@ -1,0 +1,117 @@
+"""The kinds of value that settings have, each with its check."""
+
+from contextlib import suppress
+from ipaddress import ip_address
+from typing import Annotated, Any, Literal, NamedTuple, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    Field,
+)
+
+from hamguard_milter.envelope import parse_domain
+
+
+class Address(NamedTuple):
+    """Where to listen or connect: a host and port, or the path of a Unix socket with no port."""
+
+    host: str
+    port: int | None
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if text.startswith("unix:/"):
+            return cls(text.removeprefix("unix:"), None)
+        host, _, port = text.rpartition(":")
+        if not (port.isdecimal() and int(port) < 1 << 16):
+            raise ValueError(f"{text!r} is not HOST:PORT, PORT or unix:/PATH")
+        return cls(host.strip("[]") or "127.0.0.1", int(port))
+
+
+def _check_address(text: str) -> str:
+    Address.parse(text)
+    return text
+
+
+def _check_next_hop(url: str) -> str:
+    parts = urlsplit(url)
+    networked = parts.scheme in ("smtp", "lmtp") and (parts.port or (not parts.netloc and parts.path))
+    if not (networked or parts.scheme == "maildir"):
+        raise ValueError(f"{url!r} is not smtp://HOST:PORT, lmtp://HOST:PORT, lmtp:/SOCKET or maildir:DIR")
+    return url
+
+
+def _check_resolver(text: str) -> str:
+    """Returns `system` or ADDRESS:PORT. A name cannot be looked up before there is a resolver."""
+    if (text := text.strip().lower()) == "system":
+        return text
+    for written in text.replace("localhost", "127.0.0.1"), f"[{text.replace('localhost', '127.0.0.1')}]:53":
+        with suppress(ValueError):
+            host, port = Address.parse(written)
+            if port and written.count(":") == 1 + written.startswith("[") * host.count(":"):
+                return f"[{host}]:{port}" if ip_address(host).version == 6 else f"{host}:{port}"
+    raise ValueError(f"{text!r} is neither system nor an IP address and port, such as 127.0.0.1:53")
+
+
+def _check_exempt(text: str) -> str:
+    local, at, domain = text.strip().lower().rpartition("@")
+    if not (at and (local or domain)) or "*" in text:
+        raise ValueError(f"{text!r} is not postmaster@, postmaster@example.com or @example.com")
+    return f"{local}@{domain and parse_domain(domain)}"
+
+
+def join_dotted(tables: Any, above: str = "") -> Any:
+    """TOML reads [domains.example.com] as a table inside a table."""
+    if not isinstance(tables, dict):
+        return tables
+    joined = {}
+    for name, table in tables.items():
+        below = (
+            {key: each for key, each in table.items() if isinstance(each, dict)}
+            if isinstance(table, dict)
+            else {}
+        )
+        if not below or len(below) < len(table):
+            joined[above + name] = {key: table[key] for key in table.keys() - below} if below else table
+        joined |= join_dotted(below, f"{above}{name}.")
+    return joined
+
+
+def _check_cron(expression: str) -> str:
+    from apscheduler.triggers.cron import CronTrigger
+
+    CronTrigger.from_crontab(expression)
+    if any(character.isdigit() for character in expression.split()[-1]):
+        # APScheduler counts weekdays from Monday, and cron from Sunday.
+        raise ValueError("write the day of the week as a name, such as sun or mon-fri")
+    return expression
+
+
+def _check_imap(url: str) -> str:
+    # The error does not quote the URL, which may hold a password.
+    with suppress(ValueError):
+        parts = urlsplit(url.strip())
+        named = parts.username and parts.hostname and parts.port != 0 and parts.path in ("", "/")
+        if parts.scheme in ("imap", "imaps") and named and not (parts.password or parts.query):
+            return parts.geturl()
+    raise ValueError(
+        "must be imaps://USER@HOST[:PORT] or imap://USER@HOST[:PORT], with no folder and no password. "
+        "The password goes in a file or in HAMGUARD_IMAP_PASSWORD"
+    )
+
+
+Listener = Annotated[str, AfterValidator(_check_address)]
+MIN_BUDGET = 1e-6
+Budget = Annotated[float, Field(ge=MIN_BUDGET, le=0.5)]
+# Bounded, so that no date or timer worked out from them overflows.
+Span = Annotated[float, Field(gt=0, le=1_000_000)]
+Days = Annotated[float, Field(gt=0, le=100_000)]
+Mailbox = Annotated[str, AfterValidator(str.lower)]
+DomainName = Annotated[str, AfterValidator(parse_domain)]
+Sanction = Literal["junk", "reject", "off"]
+NextHopUrl = Annotated[str, AfterValidator(_check_next_hop)]
+ResolverAddress = Annotated[str, AfterValidator(_check_resolver)]
+Exemption = Annotated[str, AfterValidator(_check_exempt)]
+Cron = Annotated[str, AfterValidator(_check_cron)]
+ImapUrl = Annotated[str, AfterValidator(_check_imap)]

@@ -1,0 +1,72 @@
+"""From the verdict that each recipient should get to the one that they can get by this way in.
+
+The proxy makes a copy for each verdict. The milter has one copy, but can send a recipient's to +Junk. Any
+other way has one copy and one folder. Where recipients must share a copy, good mail wins.
+"""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+
+from hamguard_learner.labels import JUNK_SCORE
+from hamguard_milter.envelope import Envelope
+from hamguard_milter.filter.verdict import Action, Reason, Verdict
+
+Verdicts = Mapping[str, Verdict]
+
+
+def in_shadow(verdict: Verdict) -> Verdict:
+    return replace(verdict, action=Action.DELIVER, shadow=True)
+
+
+def foremost(verdicts: Iterable[Verdict]) -> Verdict:
+    """The one that stands for the message in the log and the figures. The model's mistakes must show."""
+    return min(verdicts, key=lambda verdict: (verdict.ruled, verdict.label == "ham"))
+
+
+async def route(
+    wanted: Verdicts, by_model: Verdict, envelope: Envelope, forwarded: Collection[str] = ()
+) -> tuple[Verdict, Verdicts]:
+    """The verdict for the protocol, and what each recipient gets. `forwarded` addresses are never changed."""
+    if len(distinct := set(wanted.values())) == 1:
+        return distinct.pop(), wanted
+    if any(verdict.action is not Action.REJECT for verdict in distinct):
+        # SMTP has one answer for all recipients.
+        wanted = {
+            each: replace(verdict, action=Action.JUNK) if verdict.action is Action.REJECT else verdict
+            for each, verdict in wanted.items()
+        }
+    if envelope.may_split:
+        return _with_others(foremost(wanted.values()), wanted), wanted
+
+    delivered = [verdict for verdict in wanted.values() if verdict.action is Action.DELIVER]
+    junked = (
+        {each for each, verdict in wanted.items() if verdict.action is Action.JUNK} if delivered else set()
+    )
+    if junked and envelope.movable:
+        junked.difference_update(await envelope.movable(junked.difference(forwarded)))
+    given = {each: _spared(verdict) if each in junked else verdict for each, verdict in wanted.items()}
+    sharing = delivered or list(wanted.values())
+    if envelope.from_mail_server:
+        return _with_others(_for_anyone(sharing, by_model), given), given
+    return next((verdict for verdict in sharing if verdict != by_model), by_model), given
+
+
+def _with_others(verdict: Verdict, given: Verdicts) -> Verdict:
+    return replace(verdict, apart={each: own for each, own in given.items() if own != verdict})
+
+
+def _spared(verdict: Verdict) -> Verdict:
+    detail = f"{verdict.detail} It was delivered all the same, as a recipient who shares the copy wants it."
+    return replace(verdict, action=Action.DELIVER, reason=Reason.RECIPIENT, score=0.0, detail=detail)
+
+
+def _for_anyone(sharing: Collection[Verdict], by_model: Verdict) -> Verdict:
+    """A header that all recipients will read tells nothing of anyone's rules or contacts."""
+    if any(verdict.shadow for verdict in sharing):
+        return in_shadow(by_model)
+    action = next(iter(sharing)).action
+    if action is by_model.action:
+        return by_model
+    score = 0.0 if action is Action.DELIVER else JUNK_SCORE
+    detail = "It was decided for each recipient."
+    return replace(by_model, action=action, reason=Reason.RECIPIENT, score=score, detail=detail)

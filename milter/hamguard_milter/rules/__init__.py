@@ -1,0 +1,1 @@
+"""Allow and block rules: what they can say, and finding the few that a message meets among many."""

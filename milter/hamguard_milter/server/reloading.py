@@ -1,0 +1,54 @@
+"""The supervisor's settings: read at the start and at each SIGHUP, and posted for all others to follow."""
+
+import logging
+from collections.abc import Callable
+
+from hamguard_learner.errors import HamguardError
+from hamguard_milter.config import Settings
+from hamguard_milter.config.loading import load_settings, read_written
+from hamguard_milter.config.running import Notice, Running
+from hamguard_milter.home import Home
+from hamguard_milter.protocols.listening import check_tls
+from hamguard_milter.server.following import Following
+from hamguard_milter.site import Site
+
+log = logging.getLogger(__name__)
+
+
+class Reloading:
+    def __init__(self, home: Home, configure: Callable[[Settings], Settings]) -> None:
+        self._home, self._configure, self._notice = home, configure, Notice(home)
+        self._running = self._read()
+
+    def start(self) -> Following:
+        return Following(Site.open(self._home, self._running.settings), self._notice.path)
+
+    def announce(self) -> None:
+        """A full disk must not keep mail from being filtered."""
+        try:
+            self._notice.post(self._running)
+        except OSError as error:
+            log.error("hamguard status will not know that this server runs: %s", error)
+
+    def reload(self) -> None:
+        try:
+            running = self._running.reloaded(self._read())
+            self._notice.post(running)
+            self._running = running
+            waiting = running.unapplied(self._home)
+        except (HamguardError, OSError) as error:
+            log.error("Kept the settings as they were. %s", error)
+            return
+        log.info(
+            "Reloaded the settings%s",
+            f", except what needs a restart: {', '.join(waiting)}" if waiting else "",
+        )
+
+    def end(self) -> None:
+        self._notice.withdraw()
+
+    def _read(self) -> Running:
+        written = read_written(self._home)
+        settings = self._configure(load_settings(self._home, written))
+        check_tls(settings)
+        return Running.of(settings, written)

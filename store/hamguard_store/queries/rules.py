@@ -1,0 +1,64 @@
+"""Allow and block rules."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Insert, Text, delete, func, select, true, type_coerce
+
+from hamguard_store.database import upsert
+from hamguard_store.queries import state
+from hamguard_store.queries.domains import is_at
+from hamguard_store.queries.rows import columns, every
+from hamguard_store.records import NewRule, Rule
+from hamguard_store.tables import rules
+
+_RULE = columns(Rule, rules)
+
+
+def add(db: Connection, rule: NewRule, now: datetime) -> Rule:
+    """It replaces the rule that has the same conditions and recipient."""
+    state.advance(db, "rule_revision")
+    return Rule(*db.execute(_setting(db).returning(*_RULE), _row(rule, now)).one())
+
+
+def add_all(db: Connection, new: Sequence[NewRule], now: datetime) -> None:
+    state.advance(db, "rule_revision")
+    db.execute(_setting(db), [_row(rule, now) for rule in new])
+
+
+def remove(db: Connection, rule_id: int, domain: str = "") -> bool:
+    state.advance(db, "rule_revision")
+    statement = delete(rules).where(rules.c.id == rule_id, _among(domain))
+    return 0 <= rule_id < 1 << 31 and db.execute(statement).rowcount == 1
+
+
+def all_rules(db: Connection, domain: str = "") -> list[Rule]:
+    """With a domain, those for it and for its users."""
+    return every(Rule, db.execute(select(*_RULE).where(_among(domain)).order_by(rules.c.id)))
+
+
+def newest(db: Connection, domain: str, containing: str, limit: int) -> tuple[list[Rule], int]:
+    """Also how many there are in all."""
+    wanted = _among(domain, containing)
+    found = every(Rule, db.execute(select(*_RULE).where(wanted).order_by(rules.c.id.desc()).limit(limit)))
+    return found, db.execute(select(func.count()).select_from(rules).where(wanted)).scalar_one()
+
+
+def _among(domain: str, containing: str = "") -> ColumnElement[bool]:
+    text = rules.c.sender + " " + rules.c.recipient + " " + type_coerce(rules.c.conditions, Text)
+    return (is_at(rules.c.recipient, domain) if domain else true()) & (
+        text.contains(containing, autoescape=True) if containing else true()
+    )
+
+
+def _setting(db: Connection) -> Insert:
+    statement = upsert(db, rules)
+    newer = {name: statement.excluded[name] for name in ("kind", "created_at")}
+    return statement.on_conflict_do_update(index_elements=["sender", "recipient", "conditions"], set_=newer)
+
+
+def _row(rule: NewRule, now: datetime) -> dict[str, Any]:
+    return {name: getattr(rule, name) for name in ("kind", "sender", "recipient", "conditions")} | {
+        "created_at": now
+    }
