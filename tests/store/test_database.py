@@ -14,7 +14,8 @@ from sqlalchemy import inspect, text
 from hamguard_store import StoreError
 from hamguard_store.database import SCHEMA_VERSION, Store
 from hamguard_store.migrations import configuration
-from hamguard_store.queries import retrains, senders, state
+from hamguard_store.queries import retrains, rules, state
+from hamguard_store.records import NewRule
 from hamguard_store.tables import metadata
 
 NOW = datetime(2026, 3, 1, 12, tzinfo=UTC)
@@ -114,7 +115,7 @@ def test_concurrent_writers_never_share_a_revision(store):
 def test_times_keep_their_instant_and_any_text_can_be_stored(store):
     in_tokyo = NOW.astimezone(timezone(timedelta(hours=9)))
     with store.writing() as db:
-        rule = senders.set_rule(db, "block", "nul\0 lone\udc80 '; DROP TABLE rules; --", "", in_tokyo)
+        rule = rules.add(db, NewRule("block", "nul\0 lone\udc80 '; DROP TABLE rules; --", "", {}), in_tokyo)
     assert rule.created_at == NOW
     assert rule.sender == "nul? lone? '; DROP TABLE rules; --"
 

@@ -75,31 +75,37 @@ service auth {{
     mode = 0666
   }}
 }}
-!include {folder}/95-hamguard.conf
 """
 
 
 class Dovecot:
     """`with Dovecot() as dovecot:`. Every user name exists, and has PASSWORD. `extra` is more configuration.
+    Unless it is `connected`, it has none of hamguard's files.
 
     `imap` (plain or STARTTLS), `imaps` and `lmtp` are addresses; `ca` is the authority of the certificate,
     `auth` the SASL socket, and `spool` where the hook leaves reports.
     """
 
-    def __init__(self, extra=""):
+    def __init__(self, extra="", connected=True):
         self.folder = private_folder("dovecot")
         self.imap, self.imaps, self.lmtp = free_address(), free_address(), free_address()
         self.auth, self.spool = self.folder / "auth", self.folder / "spool"
         self.scripts = self.folder / "hamguard"
         self.ca = write_certificate(self.folder)
-        self._settings = self.folder / "dovecot.conf"
+        self.settings = self.folder / "dovecot.conf"
         ports = {"imap": self.imap[1], "imaps": self.imaps[1], "lmtp": self.lmtp[1]}
-        self._settings.write_text(SITE.format(folder=self.folder, user=MAIL_USER, **ports) + extra + "\n")
+        ours = f"!include {self.folder}/95-hamguard.conf\n" * connected
+        self.settings.write_text(
+            SITE.format(folder=self.folder, user=MAIL_USER, **ports) + ours + extra + "\n"
+        )
+        (self.folder / "mail").mkdir(0o700)
+        os.chown(self.folder / "mail", MAIL_USER, MAIL_USER)
+        if connected:
+            self._install()
 
     def __enter__(self):
-        self._install()
         self._process = subprocess.Popen(
-            ["timeout", str(LIFETIME_SECONDS), "/usr/sbin/dovecot", "-F", "-c", self._settings]
+            ["timeout", str(LIFETIME_SECONDS), "/usr/sbin/dovecot", "-F", "-c", self.settings]
         )
         wait_until_listening(self.imap, self._process)
         return self
@@ -143,7 +149,6 @@ class Dovecot:
 
     def _install(self):
         for folder, owner, group, mode in (
-            (self.folder / "mail", MAIL_USER, MAIL_USER, 0o700),
             (self.spool, 0, HAMGUARD_GROUP, 0o3730),
             (self.scripts, 0, 0, 0o755),
         ):
@@ -159,4 +164,4 @@ class Dovecot:
         install("dovecot/hamguard-report", self.scripts, here)
         for script in DEPLOY.glob("dovecot/*.sieve"):
             shutil.copy(script, self.scripts)
-        subprocess.run(["sievec", "-c", self._settings, self.scripts], check=True)
+        subprocess.run(["sievec", "-c", self.settings, self.scripts], check=True)

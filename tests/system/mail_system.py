@@ -4,9 +4,7 @@ import itertools
 import json
 import shutil
 import smtplib
-import socketserver
 import ssl
-import threading
 import tomllib
 from contextlib import ExitStack, contextmanager
 from email import message_from_bytes
@@ -14,8 +12,6 @@ from email import message_from_bytes
 from sqlalchemy import select
 
 from hamguard_milter.home import Home
-from hamguard_milter.protocols import milter_codec as codec
-from hamguard_milter.protocols.milter_codec import Command
 from hamguard_milter.site import Site
 from hamguard_store import tables
 from tests.mail import make_message
@@ -24,6 +20,7 @@ from tests.server import Installation, Server, free_address
 from tests.system.dovecot import PASSWORD, Dovecot
 from tests.system.postfix import Postfix
 from tests.system.private import shipped
+from tests.system.verifiers import verifiers
 
 MODES = {
     "milter": ["milter/main.cf"],
@@ -102,7 +99,7 @@ def running(mode, trained_home, folder, *, relay=None, shadow=False, dovecot_set
     ports = {str(port): free_address()[1] for port in (10025, 10026, 10027, 10030)}
     with ExitStack() as stack:
         dovecot = stack.enter_context(Dovecot(dovecot_settings))
-        here = {**ports, "/var/spool/hamguard": dovecot.spool}
+        here = {**ports, "/var/spool/hamguard": dovecot.spool, "/run/dovecot": dovecot.folder / "run"}
         settings = tomllib.loads(shipped(f"postfix/{mode}/hamguard.toml", here))
         settings |= {"retrain": {"automatic": False}, "policy": {"shadow": shadow}}
         settings["feedback"] |= {"spam_addresses": ["spam@example.com"], "ham_addresses": ["ham@example.com"]}
@@ -112,7 +109,7 @@ def running(mode, trained_home, folder, *, relay=None, shadow=False, dovecot_set
         if mode != "before-queue":
             settings["policy"]["authserv_id"] = "mx.example.com"
             files.append("authentication-results.main.cf")
-            milters = [stack.enter_context(_verifier())]
+            milters = stack.enter_context(verifiers())
         postfix = Postfix(dovecot, files, ports)
         milters.append(postfix.run("postconf", "-h", "smtpd_milters").stdout.strip())
         postfix.run("postconf", "-e", f"smtpd_milters = {' '.join(milters)}")
@@ -121,30 +118,3 @@ def running(mode, trained_home, folder, *, relay=None, shadow=False, dovecot_set
         system.start_hamguard()
         stack.callback(lambda: system.hamguard.stop())
         yield system
-
-
-@contextmanager
-def _verifier():
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), _Verifier) as server:
-        server.daemon_threads = True
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        yield "inet:{}:{}".format(*server.server_address)
-        server.shutdown()
-
-
-class _Verifier(socketserver.BaseRequestHandler):
-    """Stands in for OpenDKIM, which needs DNS: it vouches for partner.example when a header asks it to."""
-
-    def handle(self):
-        packets, vouch = codec.PacketReader(), False
-        while data := self.request.recv(1 << 16):
-            for command, payload in packets.feed(data):
-                if command == Command.NEGOTIATE:
-                    self.request.sendall(bytes(codec.Options.agree(payload)))
-                elif command == Command.HEADER:
-                    vouch |= payload.startswith(b"X-Genuine\0")
-                elif command == Command.END_OF_MESSAGE:
-                    result = " mx.example.com; dkim=pass header.d=partner.example"
-                    edit = codec.prepend_header("Authentication-Results", result) if vouch else b""
-                    self.request.sendall(edit + codec.CONTINUE)
-                    vouch = False

@@ -87,8 +87,8 @@ class Postfix:
         self.folder = private_folder("postfix")
         self.smtp, self.submission = free_address(), free_address()
         self.ca = write_certificate(self.folder)
-        self._settings = self.folder / "etc"
-        self._settings.mkdir()
+        self.settings = self.folder / "etc"
+        self.settings.mkdir()
 
         def added(kind):
             return "".join(shipped(f"postfix/{name}", ports) for name in files if name.endswith(kind))
@@ -97,8 +97,8 @@ class Postfix:
         master = SERVICES + (added("master.cf") or LISTENERS)
         for name, address in ("smtp", self.smtp), ("submission", self.submission):
             master = master.replace(f"\n{name} inet", f"\n{address[1]} inet")
-        (self._settings / "main.cf").write_text(site + added("main.cf"))
-        (self._settings / "master.cf").write_text(master)
+        (self.settings / "main.cf").write_text(site + added("main.cf"))
+        (self.settings / "master.cf").write_text(master)
         if settings:
             self.run("postconf", "-e", *settings)
 
@@ -107,7 +107,7 @@ class Postfix:
             (self.folder / name).mkdir()
         shutil.chown(self.folder / "data", "postfix")
         self.run("postfix", "check")  # Makes the queue's folders.
-        self._process = subprocess.Popen([MASTER, "-c", self._settings, "-e", str(LIFETIME_SECONDS)])
+        self._process = subprocess.Popen([MASTER, "-c", self.settings, "-e", str(LIFETIME_SECONDS)])
         wait_until_listening(self.smtp, self._process)
         return self
 
@@ -121,7 +121,7 @@ class Postfix:
         return (self.folder / "postfix.log").read_text(errors="replace")
 
     def run(self, program, *arguments):
-        command = [f"/usr/sbin/{program}", "-c", self._settings, *arguments]
+        command = [f"/usr/sbin/{program}", "-c", self.settings, *arguments]
         return subprocess.run(command, capture_output=True, text=True, check=True)
 
     def queue(self):

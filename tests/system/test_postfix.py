@@ -1,8 +1,6 @@
 """Each of the three Postfix modes, from a stranger's SMTP client to the user's IMAP client."""
 
-import base64
 import re
-import subprocess
 from contextlib import contextmanager
 from email.message import EmailMessage
 from email.policy import SMTP
@@ -12,14 +10,17 @@ import pytest
 
 from hamguard_milter.admin.sender_rules import add_rule
 from hamguard_milter.feedback.reporters import forget
+from tests.letters import letter
+from tests.name_server import key_record, signed
 from tests.peers import SmtpClient, smtp_send, wait_until
 from tests.system.dovecot import needs_dovecot
 from tests.system.mail_system import MODES, header, new_message, new_user, running
 from tests.system.postfix import SIZE_LIMIT, needs_postfix
+from tests.system.verifiers import needs_verifiers
 
-pytestmark = [needs_postfix, needs_dovecot]
+pytestmark = [needs_postfix, needs_dovecot, needs_verifiers]
 
-VOUCHING = b"Authentication-Results: mx.example.com; dkim=pass header.d=partner.example\r\n"
+VOUCHING = b"Authentication-Results: mx.example.com; dkim=pass header.d=plain.example\r\n"
 
 
 @pytest.fixture(scope="module", params=MODES)
@@ -33,15 +34,6 @@ def system(mode, trained_home, tmp_path_factory):
         yield system
         assert "status=bounced" not in system.postfix.log
         assert "Traceback" not in system.hamguard.log
-
-
-@pytest.fixture(scope="module")
-def signing_key():
-    """A private key, and the DNS record that would publish its other half."""
-    private = subprocess.run(["openssl", "genrsa", "2048"], capture_output=True, check=True).stdout
-    command = ["openssl", "rsa", "-pubout", "-outform", "DER"]
-    public = subprocess.run(command, input=private, capture_output=True, check=True).stdout
-    return private, b"v=DKIM1; p=" + base64.b64encode(public)
 
 
 def forwarding(message, user, recipient):
@@ -86,18 +78,15 @@ def test_spam_reaches_junk_and_ham_the_inbox_scored_once_and_unchanged(system, l
 
 
 @pytest.mark.parametrize("label", ["spam", "ham"])
-def test_a_dkim_signature_still_verifies(system, signing_key, label):
-    private, record = signing_key
+def test_a_dkim_signature_still_verifies(system, label):
     awkward = ".a leading dot\r\ntrailing space \r\nGrüße\r\n".encode()
     message = b"X-Note:  folded,\r\n\ttwice \r\n" + new_message(label) + awkward
-    signed = "x-note", "from", "to", "subject", "date", "message-id", "content-type"
-    signature = dkim.sign(
-        message, b"s", b"example.org", private, canonicalize=(b"simple", b"simple"), include_headers=signed
-    )
-    _, copy = system.receive(signature + message, new_user())
+    fields = "x-note", "from", "to", "subject", "date", "message-id", "content-type"
+    message = signed(message, "plain.example", canonicalize=(b"simple", b"simple"), include_headers=fields)
+    _, copy = system.receive(message, new_user())
     assert header(copy, "X-Hamguard")
-    assert dkim.verify(copy, dnsfunc=lambda *_, **__: record)
-    assert not dkim.verify(copy + b"more\r\n", dnsfunc=lambda *_, **__: record)
+    assert dkim.verify(copy, dnsfunc=lambda *_, **__: key_record())
+    assert not dkim.verify(copy + b"more\r\n", dnsfunc=lambda *_, **__: key_record())
 
 
 def test_a_senders_own_verdict_headers_do_not_route(system):
@@ -111,16 +100,34 @@ def test_a_senders_own_verdict_headers_do_not_route(system):
     assert (folder, header(copy, "X-Spam-Flag")) == ("Junk", ["YES"])
 
 
-def test_only_our_own_verifier_can_vouch_for_a_sender(system, mode):
-    def from_partner():
-        return re.sub(rb"(?m)^From: .*", b"From: sales@partner.example\r", new_message("spam"))
+def test_only_our_own_verifiers_can_vouch_for_a_sender(system, mode):
+    """The domain has no DMARC record, so the field that counts is OpenDKIM's, below OpenDMARC's."""
 
-    add_rule(system.site.store, "allow", "partner.example", "")
+    def from_partner():
+        return re.sub(rb"(?m)^From: .*", b"From: sales@plain.example\r", new_message("spam"))
+
+    add_rule(system.site.store, "allow", "plain.example", "")
     system.site.publish()
     if mode != "before-queue":
-        assert "reason=allowed" in wait_until_filed(system, b"X-Genuine: yes\r\n" + from_partner(), "INBOX")
+        assert "reason=allowed" in wait_until_filed(system, signed(from_partner(), "plain.example"), "INBOX")
+        folder, copy = system.receive(letter("dana@partner.example"), new_user())
+        assert (folder, "HG_DMARC_REJECT" in header(copy, "X-Spam-Status")[0]) == ("Junk", True)
     for forged in VOUCHING, VOUCHING.upper().replace(b": ", b" :\r\n (a comment) "):
         assert system.receive(forged + from_partner(), new_user())[0] == "Junk"
+
+
+def test_each_recipient_gets_one_copy_where_their_own_rules_put_it(system):
+    blocking, plain, allowing = users = new_user(), new_user(), new_user()
+    add_rule(system.site.store, "block", "", blocking, {"header": ["Subject"]})
+    add_rule(system.site.store, "allow", "", allowing, {"header": ["Subject"]})
+    system.site.publish()
+    for label in "ham", "spam":
+        assert smtp_send(system.postfix.smtp, new_message(label), recipients=users).code == 250
+    for user, folders in (blocking, ["Junk"] * 2), (plain, ["INBOX", "Junk"]), (allowing, ["INBOX"] * 2):
+        delivered = system.delivered(user)
+        assert [folder for folder, _ in delivered] == folders
+        for _, copy in delivered:
+            assert set(re.findall(r"user\d+", copy.decode())) <= {user.partition("@")[0]}
 
 
 def test_an_attached_message_keeps_its_headers(system):

@@ -6,8 +6,9 @@ from tests.peers import smtp_send, wait_until
 from tests.system.dovecot import needs_dovecot
 from tests.system.mail_system import header, new_message, new_user, running
 from tests.system.postfix import needs_postfix
+from tests.system.verifiers import needs_verifiers
 
-pytestmark = [needs_postfix, needs_dovecot]
+pytestmark = [needs_postfix, needs_dovecot, needs_verifiers]
 
 WITHOUT_SIEVE = """
 lmtp_save_to_detail_mailbox = yes

@@ -85,6 +85,7 @@ def test_mail_is_filtered_while_the_migration_waits_and_logged_after_it(site, tm
         other.execute("BEGIN IMMEDIATE")
         with old.serving("milter") as server:
             assert served(server, make_message("spam", 900), macros={"i": "Q900"}) == (True, "1", "model")
+            assert served(server, BLOCKED) == (True, "1", "blocked")
             assert other.execute("SELECT * FROM alembic_version").fetchall() == [("0001",)]
             other.rollback()
             wait_until(lambda: find_verdicts(site.store, "Q900").verdicts)
@@ -97,9 +98,8 @@ def test_a_server_that_has_not_been_restarted_can_read_what_a_new_command_publis
         meta, arrays = unpack((site.live.path / name).read_bytes())
         return meta.keys(), {*arrays, *meta["stamp"]} - {"max_fpr", "options", "settings"}
 
-    before = {name: keys(name) for name in ("scoring", "senders")}
+    known, needed = keys("scoring")
     shutil.rmtree(site.live.path)
     site.publish()
-    for name, (known, needed) in before.items():
-        assert keys(name)[0] == known
-        assert keys(name)[1] >= needed
+    assert keys("scoring")[0] == known
+    assert keys("scoring")[1] >= needed

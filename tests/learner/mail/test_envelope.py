@@ -83,7 +83,7 @@ def test_an_aligned_pass_from_our_server_authenticates(result):
         ["mx.example.com.evil.test; dmarc=pass header.from=example.org"],
         ["(mx.example.com) evil.test; dmarc=pass header.from=example.org"],
         ["spf=pass (sender IP is 192.0.2.1) smtp.mailfrom=example.org; dmarc=pass header.from=example.org"],
-        ["mx.example.com; none", "mx.example.com; dmarc=pass header.from=example.org"],
+        ["mx.example.com; dmarc=none", "mx.example.com; dmarc=pass header.from=example.org"],
         ["mx.example.com; dmarc=pass header.from=evil.test"],
         ["mx.example.com; dkim=pass header.d=evil.test; dkim=fail header.d=example.org"],
         ["mx.example.com; dkim=pass header.d=notexample.org"],

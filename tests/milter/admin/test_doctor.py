@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import pytest
 from sqlalchemy import text
 
-from hamguard_milter.admin import probes
-from hamguard_milter.admin.doctor import examine
+from hamguard_milter.admin.doctor import probes
+from hamguard_milter.admin.doctor.examination import examine
 from tests.mailboxes import Maildir
 from tests.server import free_address
 

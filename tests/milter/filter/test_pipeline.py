@@ -1,11 +1,5 @@
 """The steps from a message to its verdict, and what each hands to the next."""
 
-import asyncio
-from dataclasses import replace
-
-import pytest
-
-from hamguard_learner.features.signals import Signal
 from hamguard_milter.admin.sender_rules import add_rule
 from hamguard_milter.envelope import Envelope
 from hamguard_milter.filter.verdict import Action, Reason
@@ -18,46 +12,11 @@ ANN = "ann@example.com"
 HAM = b"From: news@shop.example\r\n" + make_message("ham", 900).split(b"\r\n", 2)[2]
 
 
-async def test_other_mail_is_classified_while_a_check_waits(trained, site):
-    answered = asyncio.Event()
-
-    async def lookup(mail, envelope):
-        if envelope.helo == "slow":
-            await answered.wait()
-        return {"age": 2.5}
-
-    pipeline = replace(site.pipeline(), checks=(lookup,))
-    slow = asyncio.create_task(pipeline.classify(make_message("spam", 900), Envelope(helo="slow")))
-    await asyncio.sleep(0)
-    assert (await pipeline.classify(HAM, Envelope())).verdict.label == "ham"
-    assert not slow.done()
-    answered.set()
-    assert ((await slow).verdict.label, (await slow).features.signals["age"]) == ("spam", 2.5)
-
-
-def test_a_check_can_authenticate_a_sender_for_an_allow_rule(site):
-    async def verify(mail, envelope):
-        return {Signal.AUTHENTICATED: 1.0}
-
-    add_rule(site.store, "allow", "shop.example")
-    pipeline = site.pipeline()
-    assert pipeline.classify_now(HAM, Envelope()).verdict.reason is Reason.STARTER
-    assert replace(pipeline, checks=(verify,)).classify_now(HAM, Envelope()).verdict.reason is Reason.ALLOWED
-
-
-def test_outgoing_mail_is_not_checked(site):
-    async def lookup(mail, envelope):
-        pytest.fail("A check ran.")
-
-    classified = replace(site.pipeline(), checks=(lookup,)).classify_now(HAM, Envelope(login="bob"))
-    assert classified.verdict.reason is Reason.OUTGOING
-
-
-def test_each_recipient_is_decided_apart_and_the_one_copy_goes_where_good_mail_would(trained, site):
+def test_where_recipients_must_share_one_copy_good_mail_wins(trained, site):
     add_rule(site.store, "block", "shop.example", BOB)
     classified = site.pipeline().classify_now(HAM, Envelope(recipients=(BOB, ANN)))
     own = {recipient: (each.action, each.reason) for recipient, each in classified.by_recipient.items()}
-    assert own == {BOB: (Action.JUNK, Reason.BLOCKED), ANN: (Action.DELIVER, Reason.MODEL)}
+    assert own == {BOB: (Action.DELIVER, Reason.RECIPIENT), ANN: (Action.DELIVER, Reason.MODEL)}
     assert classified.verdict == classified.by_recipient[ANN]
 
 

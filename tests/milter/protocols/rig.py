@@ -10,6 +10,7 @@ import uvloop
 from hamguard_milter.config import Address, Settings
 from hamguard_milter.filter.headers import stamp
 from hamguard_milter.filter.verdict import Action, Reason, ReportError, Verdict
+from hamguard_milter.protocols.context import Context
 from hamguard_milter.protocols.listening import listen, serve
 from tests.peers import PATIENCE
 
@@ -54,15 +55,16 @@ class ObedientFilter:
 class Rig:
     """Has an attribute with the address of each way in."""
 
-    def __init__(self, home, unix=False, **sections):
-        self.filter, self.home = ObedientFilter(), home
+    def __init__(self, home, unix=False, filter=None, **sections):
+        self.filter, self.home = filter or ObedientFilter(), home
         sockets = {
             way_in: listen(Address(str(home.path / way_in), None) if unix else Address("127.0.0.1", 0))
             for way_in in ("smtp", "submission", "milter", "spamd")
         }
         vars(self).update({way_in: each.getsockname() for way_in, each in sockets.items()})
         self._loop, self._stop = uvloop.new_event_loop(), asyncio.Event()
-        serving = serve(sockets, self.filter, Settings(**sections), home, self._stop)
+        context = Context.open(self.filter, Settings(**sections), home)
+        serving = serve(sockets, lambda: context, self._stop)
         self._thread = threading.Thread(target=self._loop.run_until_complete, args=(serving,), daemon=True)
         self._thread.start()
 

@@ -28,7 +28,7 @@ ABSENT = {"url": "sqlite:////nonexistent/hamguard.db"}
 
 
 async def check(site, message, **envelope):
-    with closing(Gateway(site)) as service:
+    with closing(Gateway(lambda: site)) as service:
         return await service.check(message, Envelope(**envelope))
 
 
@@ -98,5 +98,5 @@ async def test_mail_to_a_trap_and_to_a_user_who_blocks_its_sender_is_not_learned
 async def test_a_report_that_cannot_be_stored_is_not_acknowledged(open_site):
     site = open_site(feedback=ADDRESSES, store=ABSENT)
     assert (await check(site, FORWARD, recipients=("spam@example.com",), login=BOB)).action is Action.DEFER
-    with closing(Gateway(site)) as service, pytest.raises(ReportError):
+    with closing(Gateway(lambda: site)) as service, pytest.raises(ReportError):
         await service.report(SPAM, "spam", BOB, "spamd")

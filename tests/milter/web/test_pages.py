@@ -34,7 +34,7 @@ def test_a_verdict_is_explained_and_its_label_can_be_withdrawn(trained, site, co
     assert "marked ham" in console.read("/messages")
     assert "now labelled" not in words(console.submit(f"{path}/label", label="withdraw"))
     assert "A rule allows" in words(console.submit(f"{path}/rule", kind="allow"))
-    assert "do nothing until" in console.read("/rules")
+    assert "this rule is idle" in console.read("/rules")
     assert "no rules" in words(console.submit("/rules/1/remove"))
 
 

@@ -14,7 +14,7 @@ from hamguard_milter.web.application import create_app
 
 class Visitor(TestClient):
     def __init__(self, site, host="127.0.0.1"):
-        super().__init__(create_app(site, Counters(1)), client=(host, 40000))
+        super().__init__(create_app(lambda: site, Counters(1)), client=(host, 40000))
         self.site = site
 
     def with_token(self, name, role="admin"):

@@ -110,6 +110,6 @@ def _people_to_dovecot() -> str:
         re.escape(each.pw_name) for each in pwd.getpwall() if not _FIRST_PERSON <= each.pw_uid < 65534
     )
     return (
-        "# Dovecot delivers people's mail, so that it can file spam. Postfix still delivers system accounts'.\n"
+        "# Dovecot delivers people's mail, so that it can file spam. Postfix keeps system accounts'.\n"
         f"!/^({system})(\\+.*)?$/ lmtp:unix:{LMTP_SOCKET}\n"
     )

@@ -82,8 +82,8 @@ class Service:
             return subprocess.run(command, input=message, capture_output=True, **self._as_its_user())
         except PermissionError:
             raise HamguardError(
-                f"The owner of {self.home.path} cannot run {sys.executable}. Install hamguard in a place such as "
-                "/opt/hamguard, with the system's Python."
+                f"The owner of {self.home.path} cannot run {sys.executable}. Install hamguard in a place "
+                "such as /opt/hamguard, with the system's Python."
             ) from None
 
     def start(self, staging: Staging, milter: Address, *, in_background: bool) -> str:
@@ -123,8 +123,8 @@ class Service:
         )
         _wait_for(milter, str(self.home.path / "serve.log"), server)
         return (
-            f"Started the server as process {server.pid}, logging to {self.home.path / 'serve.log'}. Nothing starts "
-            "it at boot, and Postfix defers mail while it is down."
+            f"Started the server as process {server.pid}, logging to {self.home.path / 'serve.log'}. "
+            "Nothing starts it at boot, and Postfix defers mail while it is down."
         )
 
     def _as_its_user(self) -> dict[str, Any]:

@@ -91,9 +91,7 @@ class Setup:
         settings, staging = self.settings, Staging(Path(tempfile.mkdtemp(prefix="hamguard-setup-")))
         if obstacle := self.obstacle or _lacking(settings):
             staging.folder.rmdir()
-            self._say(
-                f"The mail server is not connected. {obstacle} The manual's page on Postfix has the steps."
-            )
+            self._say(f"The mail server is not connected. {obstacle} See docs/postfix.md.")
             return False
         milter = Address.parse(settings.listen.milter or "")
         commands = self._changes(staging, milter, settings.feedback.spool or Path())
@@ -111,13 +109,11 @@ class Setup:
             return
         if self.service.command("token", "list", "--json").stdout.strip() == b"[]":
             token = self.service.command("token", "create", "admin").stdout.decode().strip()
-            self._say(
-                f"The console's address is http://{address}/. Log in with this token, which is shown only once:"
-            )
+            self._say(f"The console is at http://{address}/. Log in with this token, and keep it:")
             self._say(f"  {token}")
         else:
             self._say(
-                f"The console's address is http://{address}/. hamguard token create NAME makes a token for it."
+                f"The console is at http://{address}/. hamguard token create NAME makes a token for it."
             )
 
     def examine(self) -> list[Finding]:

@@ -23,7 +23,7 @@ def by_command(service: Service) -> str:
         raise HamguardError(
             f"GTUBE was not judged spam. Check policy.gtube. {done.stderr.decode(errors='replace')}"
         )
-    return "GTUBE is judged spam. The way through the mail server was not tried: --apply with --mailbox does that."
+    return "GTUBE is judged spam. To try it through the mail server, add --apply and --mailbox ADDRESS."
 
 
 def through_the_mail_server(smtp: Address, dovecot: Dovecot, mailbox: str, *, shadow: bool) -> str:

@@ -1,0 +1,25 @@
+from hamguard_learner.features.extractor import Extractor
+from hamguard_learner.mail.contents import Contents
+from hamguard_milter.checks.findings import Arrival
+from hamguard_milter.checks.options import CheckOptions
+from hamguard_milter.checks.runner import Checks
+from hamguard_milter.envelope import Envelope
+
+
+def arrival(message, envelope=None, **options):
+    parsed = Extractor(authserv_id="mx").parse(message)
+    contents = Contents.of(message, parsed, with_links=True)
+    return Arrival(message, envelope or Envelope(), parsed.mail, contents, CheckOptions(**options))
+
+
+def by_milter(client, sender="dana@partner.example"):
+    return Envelope("milter", sender, ("bob@example.com",), client, "mail.partner.example")
+
+
+async def signals(message, envelope=None, **options):
+    arrived = arrival(message, envelope, **options)
+    return (await Checks(arrived.options).run(arrived)).signals
+
+
+async def fired(message, envelope=None, **options):
+    return {name for name, value in (await signals(message, envelope, **options)).items() if value}

@@ -1,0 +1,55 @@
+"""A real clamd, which knows one signature of our own."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from hamguard_milter.admin.doctor.checks import examine_checks
+from tests.letters import letter, zipped
+from tests.milter.acts import judge
+from tests.server import free_address
+from tests.system.private import LIFETIME_SECONDS, wait_until_listening
+
+CLAMD = Path("/usr/sbin/clamd")
+MARK = b"a harmless stand-in for a virus"
+INFECTED = letter(files={"notes.zip": zipped({"notes.doc": MARK * 3})})
+
+
+@pytest.fixture(scope="module")
+def clamd(tmp_path_factory):
+    if not CLAMD.exists():
+        pytest.skip("clamd is not installed")
+    folder, (host, port) = tmp_path_factory.mktemp("clamd"), free_address()
+    (folder / "own.ndb").write_text(f"Hamguard.Trial:0:*:{MARK.hex()}\n")
+    lines = f"DatabaseDirectory {folder}", f"TCPAddr {host}", f"TCPSocket {port}", f"LocalSocket {folder}/s"
+    (folder / "clamd.conf").write_text("\n".join([*lines, "StreamMaxLength 1M", "Foreground yes", ""]))
+    with subprocess.Popen(["timeout", str(LIFETIME_SECONDS), CLAMD, "-c", folder / "clamd.conf"]) as process:
+        try:
+            wait_until_listening((host, port), process)
+            yield {"tcp": f"{host}:{port}", "unix": f"unix:{folder}/s"}
+        finally:
+            process.terminate()
+
+
+@pytest.mark.parametrize("way", ["tcp", "unix"])
+def test_a_virus_is_junked_and_named(open_site, clamd, way):
+    site = open_site(checks={"clamd": clamd[way], "seconds": 30})
+    verdict = judge(site, INFECTED)
+    assert (verdict.action, verdict.reason) == ("junk", "policy")
+    assert "Hamguard.Trial" in verdict.detail
+    assert judge(site, letter(files={"notes.doc": b"Sound."})).action == "deliver"
+    assert list(examine_checks(site.options))[-1].state == "ok"
+
+
+def test_mail_that_is_too_large_for_clamd_passes_with_a_warning(open_site, clamd, caplog):
+    site = open_site(checks={"clamd": clamd["tcp"], "seconds": 30})
+    assert judge(site, letter(files={"plan.pdf": bytes(1 << 20)})).action == "deliver"
+    assert "without a virus scan" in caplog.text
+
+
+def test_while_clamd_is_down_mail_passes_and_one_warning_is_logged(open_site, tmp_path, caplog):
+    site = open_site(checks={"clamd": f"unix:{tmp_path}/none"})
+    assert [judge(site, INFECTED).action for _ in range(2)] == ["deliver"] * 2
+    assert caplog.text.count("without a virus scan") == 1
+    assert list(examine_checks(site.options))[-1].state == "failed"

@@ -1,0 +1,202 @@
+"""The checks that ask DNS, against a real server."""
+
+import asyncio
+import socket
+
+import pytest
+
+from hamguard_milter.admin.doctor.checks import examine_checks
+from hamguard_milter.checks.runner import Checks
+from hamguard_milter.envelope import Envelope
+from tests.letters import TEXT, bounce, letter
+from tests.milter.checks.arriving import arrival, by_milter, fired, signals
+from tests.name_server import BROKEN, FORWARDER, PARTNER, STRANGER, name_server, needs_nsd, sealed, signed
+
+pytestmark = needs_nsd
+
+RECORDS = f"""
+2.0.0.127.ips.example. A 127.0.0.2
+66.113.0.203.ips.example. A 127.0.0.4
+6.{"0." * 23}8.b.d.0.1.0.0.2.ips.example. A 127.0.0.4
+test.links.example. A 127.0.1.2
+pills.example.links.example. A 127.0.1.2
+*.refusing.example. A 127.255.255.254
+*.parked.example. A 198.51.100.80
+*.everything.example. A 127.0.0.2
+66.113.0.203.in-addr.arpa. PTR mail.partner.example.
+_dmarc.trial.example. TXT "v=DMARC1; p=reject; pct=10"
+_dmarc.lenient.example. TXT "v=DMARC1; p=reject; sp=none"
+_dmarc.strict.example. TXT "v=DMARC1; p=reject; aspf=s"
+mail.strict.example. TXT "v=spf1 +all"
+loop.example. TXT "v=spf1 include:loop.example -all"
+flaky.example. TXT "v=spf1 include:{BROKEN} -all"
+_dmarc.flaky.example. TXT "v=DMARC1; p=reject"
+"""
+WITH_LINK = letter(text=f"{TEXT}https://www.shop.pills.example/buy\n")
+
+
+@pytest.fixture(scope="module")
+def dns():
+    with name_server(RECORDS) as address:
+        yield {"resolver": address, "seconds": 30}
+
+
+@pytest.fixture
+def silent():
+    with socket.socket(type=socket.SOCK_DGRAM) as server:
+        server.bind(("127.0.0.1", 0))
+        yield "{}:{}".format(*server.getsockname())
+
+
+async def test_honest_mail_passes_everything(dns):
+    found = await fired(signed(letter(), "partner.example"), by_milter(PARTNER), **dns)
+    assert found == {"spf_pass", "dkim_pass", "dmarc_pass", "authenticated"}
+
+
+async def test_a_forgery_fails_everything(dns):
+    found = await fired(signed(letter(), "partner.example") + b"Pay here.\r\n", by_milter(STRANGER), **dns)
+    assert found == {"spf_fail", "dkim_fail", "dmarc_fail", "dmarc_reject", "no_reverse_dns"}
+
+
+async def test_a_signature_authenticates_only_its_own_domain_even_without_dmarc(dns):
+    envelope = by_milter(STRANGER, "dana@plain.example")
+    assert "authenticated" in await fired(
+        signed(letter("dana@plain.example"), "plain.example"), envelope, **dns
+    )
+    assert "authenticated" not in await fired(signed(letter(), "plain.example"), envelope, **dns)
+
+
+async def test_text_added_past_a_signed_length_earns_no_trust(dns):
+    message = signed(letter(), "partner.example", length=True)
+    assert "authenticated" in await fired(message, by_milter(STRANGER), **dns)
+    assert "authenticated" not in await fired(message + b"Pay here.\r\n", by_milter(STRANGER), **dns)
+
+
+async def test_with_no_envelope_spf_is_checked_from_the_header(dns):
+    trace = f"Return-Path: <dana@partner.example>\r\nReceived: from a (a [{PARTNER}]) by mx with ESMTP\r\n"
+    assert "spf_pass" in await fired(trace.encode() + letter(), Envelope("spamd"), **dns)
+    assert await fired(letter(), Envelope("spamd"), **dns) == set()
+
+
+@pytest.mark.parametrize(
+    ("author", "sender", "rejects"),
+    [
+        ("a@news.partner.example", "a@elsewhere.example", True),
+        ("a@strict.example", "a@mail.strict.example", True),
+        ("a@trial.example", "a@trial.example", False),
+        ("a@news.lenient.example", "a@lenient.example", False),
+        ("a@loop.example", "a@loop.example", False),
+        ("a@flaky.example", "a@flaky.example", False),
+        (f"a@{BROKEN}", f"a@{BROKEN}", False),
+    ],
+)
+async def test_only_a_sure_failure_of_an_enforced_policy_is_an_offence(dns, author, sender, rejects):
+    found = await fired(letter(author), by_milter(STRANGER, sender), **dns)
+    assert ("dmarc_reject" in found, "authenticated" in found) == (rejects, False)
+
+
+@pytest.mark.parametrize(
+    ("fields", "sender"),
+    [
+        ({}, "SRS0=x=y=partner.example=dana@alumni.example"),
+        ({"List_Id": "<club.alumni.example>"}, "club-bounces@alumni.example"),
+        ({"Delivered_To": "bob@alumni.example"}, "dana@partner.example"),
+        ({"Received": "from a by b for <bob@alumni.example>; date"}, "dana@partner.example"),
+    ],
+)
+async def test_forwarded_and_list_mail_fails_dmarc_without_offence(dns, fields, sender):
+    found = await fired(letter(**fields), by_milter(FORWARDER, sender), **dns)
+    assert {"forwarded", "dmarc_fail"} <= found
+    assert "dmarc_reject" not in found
+
+
+async def test_only_an_intact_arc_chain_excuses_a_failure(dns):
+    message = sealed(letter(), "alumni.example")
+    assert await fired(message, by_milter(FORWARDER), **dns) == {
+        "arc_pass",
+        "forwarded",
+        "spf_fail",
+        "dmarc_fail",
+    }
+    assert "dmarc_reject" in await fired(message + b"Pay here.\r\n", by_milter(FORWARDER), **dns)
+
+
+async def test_a_bounce_that_fails_dmarc_is_no_offence(dns):
+    found = await fired(bounce("MAILER-DAEMON@partner.example", letter()), by_milter(STRANGER, ""), **dns)
+    assert found == {"dmarc_fail", "no_reverse_dns"}
+
+
+async def test_a_list_id_alone_does_not_excuse_a_forgery_of_our_own_domain(dns):
+    message, options = (
+        letter("boss@example.com", List_Id="<club.alumni.example>"),
+        {"own_domains": ("example.com",)},
+    )
+    assert "forgery" in await fired(message, by_milter(STRANGER, "a@alumni.example"), **dns, **options)
+    assert "forgery" not in await fired(message, by_milter(FORWARDER, "a@alumni.example"), **dns, **options)
+
+
+@pytest.mark.parametrize(
+    ("client", "listed"), [(STRANGER, 1), ("2001:db8::6", 1), (PARTNER, 0), ("10.1.1.1", None)]
+)
+async def test_a_client_is_looked_up_unless_its_address_is_private(dns, client, listed):
+    assert (await signals(letter(), by_milter(client), ip_lists=("ips.example",), **dns)).get(
+        "ip_listed"
+    ) == listed
+
+
+async def test_a_links_registered_domain_is_looked_up(dns):
+    options = {"domain_lists": (BROKEN, "links.example"), **dns}
+    assert (await signals(WITH_LINK, by_milter(PARTNER), **options))["domain_listed"] == 1
+    assert (await signals(letter(), by_milter(PARTNER), **options))["domain_listed"] == 0
+
+
+@pytest.mark.parametrize(
+    ("zone", "cause"),
+    [
+        ("refusing.example", "error code"),
+        ("parked.example", "outside 127.0.0.0/8"),
+        ("everything.example", "lists everything"),
+        (BROKEN, "SERVFAIL"),
+    ],
+)
+def test_a_faulty_list_lists_nothing_and_doctor_says_why(open_site, dns, zone, cause):
+    found = asyncio.run(
+        signals(WITH_LINK, by_milter(STRANGER), ip_lists=(zone,), domain_lists=(zone,), **dns)
+    )
+    assert found.keys().isdisjoint({"ip_listed", "domain_listed"})
+    resolver, sound, faulty = examine_checks(
+        open_site(checks={"ip_lists": ["ips.example", zone], **dns}).options
+    )
+    assert (resolver.state, sound.state, faulty.state) == ("ok", "ok", "failed")
+    assert cause in faulty.message
+
+
+async def test_answers_are_remembered():
+    with name_server() as address:
+        arrived = arrival(
+            signed(letter(), "partner.example"), by_milter(PARTNER), resolver=address, seconds=30
+        )
+        checks = Checks(arrived.options)
+        first = await checks.run(arrived)
+    assert first.signals["dmarc_pass"] == 1
+    assert await checks.run(arrived) == first
+
+
+def test_a_silent_resolver_junks_nothing_and_doctor_says_so(open_site, silent):
+    checks = {"resolver": silent, "seconds": 0.2, "ip_lists": ["ips.example"]}
+    site = open_site(checks=checks, policy={"own_domains": ["example.com"]})
+    message = signed(letter("boss@example.com"), "example.com")
+    classified = site.pipeline().classify_now(message, by_milter(STRANGER, "boss@example.com"))
+    assert (classified.verdict.action, classified.verdict.tests) == ("deliver", ("HG_STARTER",))
+    assert [each.state for each in examine_checks(site.options)] == ["failed"]
+
+
+async def test_other_mail_is_classified_while_a_lookup_waits(open_site, silent):
+    pipeline = open_site(checks={"resolver": silent, "seconds": 60}).pipeline()
+    slow = asyncio.create_task(pipeline.classify(letter(), by_milter(PARTNER)))
+    await asyncio.sleep(0.05)
+    assert (await pipeline.classify(letter(), Envelope(login="bob"))).verdict.reason == "outgoing"
+    assert (
+        await pipeline.classify(b"Subject: Minutes\r\n\r\nSee you.", Envelope())
+    ).verdict.reason == "starter"
+    assert slow.cancel()
