@@ -133,9 +133,7 @@ class Setup:
         reroute = postfix.delivers_by_itself and dovecot.has_system_users
         if not (reroute or postfix.delivers_by_dovecot):
             self.unfinished = True
-            self._say(
-                "Postfix does not seem to deliver through Dovecot. Until it does, spam is marked but not filed."
-            )
+            self._say("Postfix does not seem to deliver through Dovecot, so spam is marked but not filed.")
         return [
             *dovecot.changes(staging, spool, group, postfix.socket if reroute else None),
             *postfix.changes(staging, milter, reroute=reroute),
