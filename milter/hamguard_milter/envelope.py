@@ -1,7 +1,7 @@
 """What the mail server says about a message, and the form in which its addresses are compared."""
 
 import re
-from collections.abc import Awaitable, Callable, Collection, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from hamguard_learner.mail.domains import ascii_domain
@@ -23,10 +23,13 @@ class Envelope:
     queue_id: str = ""
     may_reject: bool = False
     """Whether the sender is still connected, so that a refusal makes no backscatter."""
-    movable: Callable[[Collection[str]], Awaitable[Collection[str]]] | None = field(
+    movable: Callable[[Mapping[str, Sequence[str]]], Awaitable[Collection[str]]] | None = field(
         default=None, compare=False
     )
-    """Where all recipients share one copy: which of these can have theirs sent to Junk all the same."""
+    """Where all recipients share one copy: which of these can have theirs sent to Junk all the same.
+
+    Each comes with the mailboxes behind it, if it is an alias.
+    """
 
     @property
     def may_split(self) -> bool:

@@ -65,7 +65,9 @@ class _Reader:
             self.found.names += names
             self.found.media_types.append(part.media_type)
             for name in names or ["an unnamed file"]:
-                is_document = name.endswith(".com") and not part.media_type.startswith("application/")
+                is_document = name.endswith(".com") and (
+                    head.startswith(b"%PDF-") or not part.media_type.startswith("application/")
+                )
                 self._note(name, head, strictly=not is_document)
             if head.startswith(_ZIP) or any(name.endswith(".zip") for name in names):
                 self._read_archive(part.content(), depth)

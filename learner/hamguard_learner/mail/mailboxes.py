@@ -73,8 +73,12 @@ def read_path(path: str, label: Label | None = None, max_bytes: int = MAX_BYTES)
     """The messages in a file, an mbox, a Maildir, a folder or `-`. A missing path is refused at once."""
     if path == "-":
         return _read_stream(sys.stdin.buffer, path, label, max_bytes)
-    if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on some errors and takes "" for "."
-        raise HamguardError(f"No such file or folder: {path}")
+    try:
+        os.stat(path)  # noqa: PTH116 - Path takes "" for "."
+    except PermissionError:
+        raise HamguardError(f"This user has no permission to read {path}") from None
+    except (OSError, ValueError):
+        raise HamguardError(f"No such file or folder: {path}") from None
     if Path(path).is_dir():
         return _read_folder(Path(path), label, max_bytes)
     return _read_file(path, label, max_bytes)

@@ -1,6 +1,6 @@
 """Allow and block rules, as an administrator lists and changes them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from ipaddress import ip_network
 from pathlib import Path
@@ -30,6 +30,8 @@ class Outcome:
     """Of an import."""
 
     rules: list[NewRule]
+    known: int
+    """How many of them were stored already."""
     replaced: int
     """Stored rules that said the opposite."""
     skipped: list[Skipped]
@@ -63,18 +65,20 @@ def import_rules(
     *,
     logins: bool,
     dry_run: bool,
+    own_domains: Collection[str] = (),
 ) -> Outcome:
     """In one transaction. Importing a file again changes nothing."""
     owner = parse_owner(recipient)
     with store.reading() as db:
         _check_owner(db, owner, logins)
         stored = {in_words(each): each.kind for each in rules.all_rules(db) if each.recipient == owner}
-    found = read_rules(path, kind, match, owner)
+    found = read_rules(path, kind, match, owner, own_domains)
     changed = {key: rule for key, (_, rule) in found.rules.items() if stored.get(key) != rule.kind}
     if changed and not dry_run:
         with store.writing() as db:
             rules.add_all(db, list(changed.values()), store.now())
-    return Outcome([rule for _, rule in found.rules.values()], len(changed.keys() & stored), found.skipped)
+    read = [rule for _, rule in found.rules.values()]
+    return Outcome(read, len(read) - len(changed), len(changed.keys() & stored), found.skipped)
 
 
 def remove_rule(store: Store, rule_id: int, domain: str = "") -> None:

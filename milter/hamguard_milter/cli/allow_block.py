@@ -82,7 +82,16 @@ def import_file(
 
     site, owner = open_site(), _owner(user, domain)
     kind: Literal["allow", "block"] | None = None if allow is None else "allow" if allow else "block"
-    found = import_rules(site.store, file, kind, match, owner, logins=site.takes_logins, dry_run=dry_run)
+    found = import_rules(
+        site.store,
+        file,
+        kind,
+        match,
+        owner,
+        logins=site.takes_logins,
+        own_domains=site.options.checks.own_domains,
+        dry_run=dry_run,
+    )
     site.publish()
     for each in found.skipped:
         say(f"Line {each.line} is not carried over: {each.text[:100]}")
@@ -92,6 +101,8 @@ def import_file(
     allowed = sum(rule.kind == "allow" for rule in found.rules)
     counts = f"{allowed:,} allow and {len(found.rules) - allowed:,} block rules for {owner or 'everyone'}"
     say(f"{'Would import' if dry_run else 'Imported'} {counts}.")
+    if found.known:
+        say(f"{found.known:,} of them were there already.")
     if found.replaced:
         say(f"{found.replaced:,} of them replace a rule that said the opposite.")
     for idle in {why_idle(rule, site.options) for rule in found.rules} - {""}:

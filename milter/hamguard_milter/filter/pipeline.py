@@ -156,10 +156,8 @@ class Pipeline:
                 )
             verdict = policy.decide(recipient, by_budget.get(budget, by_model))
             wanted[recipient] = in_shadow(verdict) if options.in_shadow(domain) else verdict
-        forwarded = [
-            each for each in wanted if aliases.targets and aliases.leaves(each, options.checks.own_domains)
-        ]
-        return await route(wanted, by_model, envelope, forwarded)
+        mailboxes = partial(aliases.mailboxes, own_domains=options.checks.own_domains)
+        return await route(wanted, by_model, envelope, mailboxes)
 
 
 def unscored(detail: str, options: Options) -> Verdict:

@@ -4,7 +4,7 @@ The proxy makes a copy for each verdict. The milter has one copy, but can send a
 other way has one copy and one folder. Where recipients must share a copy, good mail wins.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from hamguard_learner.labels import JUNK_SCORE
@@ -24,9 +24,9 @@ def foremost(verdicts: Iterable[Verdict]) -> Verdict:
 
 
 async def route(
-    wanted: Verdicts, by_model: Verdict, envelope: Envelope, forwarded: Collection[str] = ()
+    wanted: Verdicts, by_model: Verdict, envelope: Envelope, mailboxes: Callable[[str], Sequence[str]]
 ) -> tuple[Verdict, Verdicts]:
-    """The verdict for the protocol, and what each recipient gets. `forwarded` addresses are never changed."""
+    """The verdict for the protocol, and what each recipient gets. One with no `mailboxes` is not moved."""
     if len(distinct := set(wanted.values())) == 1:
         return distinct.pop(), wanted
     if any(verdict.action is not Action.REJECT for verdict in distinct):
@@ -43,7 +43,13 @@ async def route(
         {each for each, verdict in wanted.items() if verdict.action is Action.JUNK} if delivered else set()
     )
     if junked and envelope.movable:
-        junked.difference_update(await envelope.movable(junked.difference(forwarded)))
+        junked.difference_update(
+            await envelope.movable({each: behind for each in junked if (behind := mailboxes(each))})
+        )
+        offence = next((wanted[each] for each in junked if wanted[each].reason is Reason.POLICY), None)
+        if offence and all(each.reason is Reason.EXEMPT and not each.shadow for each in delivered):
+            # Otherwise a copy to postmaster@ would take any program past the policy.
+            return offence, dict.fromkeys(wanted, offence)
     given = {each: _spared(verdict) if each in junked else verdict for each, verdict in wanted.items()}
     sharing = delivered or list(wanted.values())
     if envelope.from_mail_server:
@@ -63,7 +69,7 @@ def _spared(verdict: Verdict) -> Verdict:
 def _for_anyone(sharing: Collection[Verdict], by_model: Verdict) -> Verdict:
     """A header that all recipients will read tells nothing of anyone's rules or contacts."""
     if any(verdict.shadow for verdict in sharing):
-        return in_shadow(by_model)
+        return in_shadow(next((each for each in sharing if each.reason is Reason.POLICY), by_model))
     action = next(iter(sharing)).action
     if action is by_model.action:
         return by_model

@@ -1,8 +1,11 @@
 """The milter: collects a message from the mail server's steps, and answers its end with edits."""
 
 import logging
+import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from itertools import chain
 
 from hamguard_milter.envelope import Envelope
 from hamguard_milter.filter.headers import ALL_NAMES, replaced_names, verdict_headers
@@ -18,6 +21,8 @@ from hamguard_milter.protocols.stream import LONGEST_LINE, Stream
 log = logging.getLogger(__name__)
 
 _MOST_RECIPIENTS = 100_000
+_DELIVERS_HERE = re.compile(rb"^$|local|virtual|lmtp|dovecot|error")
+"""Of {rcpt_mailer}. Postfix says "error" for an alias in a domain that has no mailboxes."""
 
 
 async def converse(stream: Stream, context: Context, way_in: str) -> None:
@@ -53,6 +58,10 @@ class Draft:
         self.begun = False
         self.sender = MailPath("")
         self.recipients: list[MailPath] = []
+        self.elsewhere: set[MailPath] = set()
+        """The recipients that the mail server sends on to another, which may not know +Junk."""
+        self.moves: dict[MailPath, list[MailPath]] = {}
+        """For a recipient, the confirmed mailboxes whose Junk can take its copy."""
         self.macros: dict[bytes, bytes] = {}
         self.content = MessageBuffer(limit)
         self.verdict_fields: Counter[str] = Counter()
@@ -88,8 +97,8 @@ class Session:
             case Command.HELO:
                 self._helo = codec.strings(payload)[0]
             case Command.MACROS:
-                values = codec.macros(payload)
-                self.draft.macros |= {name: values[name] for name in (b"i", b"auth_authen") if name in values}
+                values, names = codec.macros(payload), (b"i", b"auth_authen", b"rcpt_mailer")
+                self.draft.macros |= {name: values[name] for name in names if name in values}
             case Command.ABORT:
                 self._forget_message()
             case Command.NEXT_CONNECTION:
@@ -116,12 +125,15 @@ class Session:
             return codec.TEMPFAIL
         if verdict.action is Action.REJECT:
             return codec.refuse(str(SPAM))
-        moving = [
-            each for each in draft.recipients if verdict.for_recipient(each.mailbox).action is Action.JUNK
-        ]
+        moves = draft.moves
         if verdict.action is Action.JUNK:  # The header will do, unless the address is to pick the folder.
-            moving = await self._confirmed(moving) if self._context.settings.relay.junk == "address" else []
-        rerouting = b"".join(codec.replace_recipient(each.address, each.at_junk().address) for each in moving)
+            by_address = self._context.settings.relay.junk == "address"
+            moves = {each: [each] for each in await self._confirmed(draft.recipients if by_address else [])}
+        rerouting = b"".join(
+            codec.replace_recipient(each.address, *(new.at_junk().address for new in mailboxes))
+            for each, mailboxes in moves.items()
+            if verdict.for_recipient(each.mailbox).action is Action.JUNK
+        )
         return self._restamp(draft, verdict) + rerouting + codec.CONTINUE
 
     def _forget_message(self) -> None:
@@ -140,14 +152,12 @@ class Session:
                 draft.sender = _path(payload)
             case Command.RCPT if len(draft.recipients) < _MOST_RECIPIENTS:
                 draft.recipients.append(_path(payload))
+                if not _DELIVERS_HERE.search(draft.macros.pop(b"rcpt_mailer", b"")):
+                    draft.elsewhere.add(draft.recipients[-1])
             case _:
                 raise MilterError(f"command {command!r} is unknown, or came too often")
 
     def _envelope(self, draft: Draft) -> Envelope:
-        async def movable(addresses: Collection[str]) -> list[str]:
-            asked = [each for each in draft.recipients if each.mailbox in addresses]
-            return [each.mailbox for each in await self._confirmed(asked)]
-
         return Envelope(
             way_in=self._way_in,
             sender=draft.sender.mailbox,
@@ -157,7 +167,7 @@ class Session:
             login=draft.macros.get(b"auth_authen", b"").decode(errors="replace"),
             queue_id=draft.macros.get(b"i", b"").decode(errors="replace"),
             may_reject=True,
-            movable=movable,
+            movable=partial(self._plan_moves, draft),
         )
 
     def _restamp(self, draft: Draft, verdict: Verdict) -> bytes:
@@ -171,9 +181,24 @@ class Session:
         insertions = [codec.prepend_header(name, space + value) for name, value in verdict_headers(verdict)]
         return b"".join([*deletions, *reversed(insertions)])
 
-    async def _confirmed(self, recipients: list[MailPath]) -> list[MailPath]:
+    async def _plan_moves(self, draft: Draft, mailboxes: Mapping[str, Sequence[str]]) -> list[str]:
+        """A recipient goes to its own +Junk, or else to that of every mailbox whose alias it is."""
+        behind = {
+            each: [MailPath(name) for name in mailboxes[each.mailbox]]
+            for each in draft.recipients
+            if each.mailbox in mailboxes and each not in draft.elsewhere and each.at_junk() != each
+        }
+        confirmed = set(await self._confirmed(chain(behind, *behind.values())))
+        draft.moves = {
+            each: [each] if each in confirmed else names
+            for each, names in behind.items()
+            if each in confirmed or confirmed.issuperset(names)
+        }
+        return [each.mailbox for each in draft.moves]
+
+    async def _confirmed(self, paths: Iterable[MailPath]) -> list[MailPath]:
         """The mail server takes a milter's new recipient unchecked, and bounces later. So we ask first."""
-        hop = self._context.destination
+        hop, recipients = self._context.destination, list(dict.fromkeys(paths))
         allowed = self.options.edits & codec.RECIPIENT_EDITS == codec.RECIPIENT_EDITS
         return (
             await with_junk_address(hop, recipients)

@@ -144,5 +144,6 @@ def delete_header(name: str, occurrence: int) -> bytes:
     return _packet(b"m", occurrence.to_bytes(4) + _terminated(name, ""))
 
 
-def replace_recipient(old: str, new: str) -> bytes:
-    return _packet(b"+", _terminated(f"<{new}>")) + _packet(b"-", _terminated(f"<{old}>"))
+def replace_recipient(old: str, *new: str) -> bytes:
+    added = b"".join(_packet(b"+", _terminated(f"<{each}>")) for each in new)
+    return added + _packet(b"-", _terminated(f"<{old}>"))

@@ -32,16 +32,25 @@ class Aliases:
             names += targets
         return names
 
-    def leaves(self, recipient: str, own_domains: Sequence[str]) -> bool:
-        """Whether the recipient's mail is forwarded to another domain, which may not know its +Junk."""
-        inside = {domain_of(recipient), *own_domains}
-        return any(
-            domain_of(each) not in inside for name in self.names(recipient) for each in self._expand(name)
-        )
+    def mailboxes(self, recipient: str, own_domains: Sequence[str]) -> list[str]:
+        """Where the recipient's mail ends. Empty if some goes to a command, a file or another domain."""
+        inside, level = {domain_of(recipient), *own_domains}, [mailbox(recipient)]
+        ends: dict[str, None] = {}
+        for _ in range(MAX_STEPS):
+            reached = [each for name in level for each in self._expand(name)]
+            if any(each.startswith(_NO_MAILBOX) or domain_of(each) not in inside for each in reached):
+                break
+            if not level:
+                return list(ends)
+            # A catch-all is not followed: the address may have an entry in a table that we do not read.
+            steps = {name: self._expand(name, catch_all=False) for name in level}
+            ends |= dict.fromkeys(name for name, targets in steps.items() if not targets or name in targets)
+            level = [each for targets in steps.values() for each in targets if each not in ends]
+        return []
 
-    def _expand(self, address: str) -> list[str]:
+    def _expand(self, address: str, *, catch_all: bool = True) -> list[str]:
         local, at, domain = address.rpartition("@")
-        keys = (address, local, f"@{domain}") if at else (address,)
+        keys = (address, local, *[f"@{domain}"] * catch_all) if at else (address,)
         found = next(filter(None, map(self.targets.get, keys)), ())
         return [
             local + each if each.startswith("@") else each if "@" in each else each + at + domain * bool(at)

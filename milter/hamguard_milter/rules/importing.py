@@ -1,7 +1,7 @@
 """Reading other filters' lists. Each line shows its own format: SpamAssassin, Postfix access, or a map."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -28,7 +28,11 @@ _OTHER_ACTION = re.compile(
 _SETTING = re.compile(r"[a-z][a-z0-9_]*")
 _ANOTHER_ENTRY = re.compile(r"\S*@\S+|[\w*.-]*\.[^\W\d][\w-]*|\d+(?:\.\d+){3}(?:/\d+)?")
 _OCTETS = re.compile(r"(\d{1,3}(?:\.\d{1,3}){0,2})(?:\.\*?)*")
+_ADDRESS_OR_NETWORK = re.compile(r"(?:\d+(?:\.\d+){3}|\[?[0-9a-f]*:[0-9a-f:.]*\]?)(?:/\d+)?")
 _NAMED_FOR: dict[RuleKind, str] = {"allow": "allow|white|welcome", "block": "block|black|deny"}
+_NEGATION = re.compile(
+    r"(?<![a-z])(?:not?|non|never|don'?t)(?![a-z])|(?:dis|un|not?|never)(?:allow|welcome|block)"
+)
 
 
 @dataclass(frozen=True)
@@ -45,9 +49,11 @@ class Imported:
     skipped: list[Skipped] = field(default_factory=list)
 
 
-def read_rules(path: Path, kind: RuleKind | None, match: str, recipient: str) -> Imported:
+def read_rules(
+    path: Path, kind: RuleKind | None, match: str, recipient: str, own_domains: Collection[str] = ()
+) -> Imported:
     """`kind` and `match` are for the entries that do not say what they do, or what they are compared with."""
-    reader = _Reader(kind or _kind_by_name(path.name), match, recipient)
+    reader = _Reader(kind or _kind_by_name(path.name), match, recipient, own_domains)
     for number, line in enumerate(_read(path).split("\n"), 1):
         if text := _COMMENT.sub("", line).strip():
             reader.read(number, text)
@@ -57,9 +63,11 @@ def read_rules(path: Path, kind: RuleKind | None, match: str, recipient: str) ->
 
 
 class _Reader:
-    def __init__(self, kind: RuleKind | None, match: str, recipient: str) -> None:
+    def __init__(
+        self, kind: RuleKind | None, match: str, recipient: str, own_domains: Collection[str]
+    ) -> None:
         self.found = Imported()
-        self._kind, self._match, self._recipient = kind, match, recipient
+        self._kind, self._match, self._recipient, self._own_domains = kind, match, recipient, own_domains
 
     def read(self, number: int, line: str) -> None:
         """A bad entry costs only itself, and not the others on its line."""
@@ -99,6 +107,10 @@ class _Reader:
         if match != "subject" and (octets := _OCTETS.fullmatch(entry)) and "." in entry:
             count = octets[1].count(".") + 1
             match, entry = "network", f"{octets[1]}{'.0' * (4 - count)}/{8 * count}"
+        if match == "envelope" and _ADDRESS_OR_NETWORK.fullmatch(entry):
+            match = "network"
+        if kind == "block" and match in ("sender", "envelope") and entry.lstrip("*@.") in self._own_domains:
+            raise HamguardError("It would junk your own genuine mail too. policy.forgery stops the forged.")
         if entry == "<>":
             match = "envelope"
         if match == "sender":
@@ -125,9 +137,19 @@ def _of_spamassassin(directive: str, words: list[str]) -> tuple[str, list[str]]:
         if words[1:] and registered_domain(words[1]) != registered_domain(words[0].rpartition("@")[2]):
             raise HamguardError("A signature counts only if it is from the sender's own domain.")
         words = words[:1]
-    return _SPAMASSASSIN_FIELDS[directive], [" ".join(words)] if directive == "subject" else _split(
-        " ".join(words)
-    )
+    match, text = _SPAMASSASSIN_FIELDS[directive], " ".join(words)
+    if match == "subject":
+        return match, [text]
+    return match, [
+        each for entry in _split(text) for each in (_on_addresses(entry) if match == "sender" else [entry])
+    ]
+
+
+def _on_addresses(glob: str) -> list[str]:
+    """SpamAssassin compares a pattern with the whole address. Ours, if it has no @, is on the domain."""
+    if "@" in glob or not glob.endswith("*") or not glob.strip("*"):
+        return [glob]
+    return [f"{glob}@*", glob] if glob.startswith("*") else [f"{glob}@*"]
 
 
 def _of_plain_list(line: str) -> list[str]:
@@ -143,8 +165,13 @@ def _split(text: str) -> list[str]:
 
 
 def _kind_by_name(name: str) -> RuleKind | None:
-    kinds = [kind for kind, words in _NAMED_FOR.items() if re.search(words, name.lower())]
-    return kinds[0] if len(kinds) == 1 else None
+    """None for a name such as not_allowed.txt or blackberry.txt."""
+    kinds = [
+        kind
+        for kind, words in _NAMED_FOR.items()
+        if re.search(rf"(?:{words})(?:ed|list\w*)?(?![a-z])", name.lower())
+    ]
+    return kinds[0] if len(kinds) == 1 and not _NEGATION.search(name.lower()) else None
 
 
 def _read(path: Path) -> str:

@@ -6,12 +6,13 @@ import pytest
 
 from hamguard_milter.admin.sender_rules import add_rule
 from hamguard_milter.server.gateway import Gateway
-from tests.letters import letter
+from tests.letters import PROGRAM, letter
 from tests.mail import make_message
 from tests.milter.acts import deliver, judge, report
 from tests.peers import DROP, NextHop, milter_send, smtp_send
 
 ANN, BEN, CY = EVERYONE = "ann@example.com", "ben@example.com", "cy@example.com"
+POSTMASTER = "postmaster@example.com"
 HAM, SPAM = letter(To="staff@example.com"), make_message("spam", 900)
 
 
@@ -76,6 +77,46 @@ def test_a_recipient_whose_junk_address_is_not_confirmed_keeps_the_copy(gateway,
     result = milter_send(rig.milter, HAM, recipients=EVERYONE)
     assert (result.outcome, tuple(result.recipients)) == ("accept", EVERYONE)
     assert b"X-Spam-Flag" not in result.message
+
+
+ALIASES = """\
+sales@example.com   ann@example.com, team@example.com
+team@example.com    ben@example.com
+away@example.com    ann@example.com, ann@elsewhere.example
+robot@example.com   "|/usr/bin/robot"
+typo@example.com    ann@example.com, nobody@example.com
+loop@example.com    pool@example.com
+pool@example.com    loop@example.com
+"""
+NO_MAILBOXES = {
+    f"RCPT {name}+Junk@example.com": "550 No such user"
+    for name in ("sales", "away", "robot", "typo", "nobody", "loop")
+}
+
+
+@pytest.fixture
+def with_aliases(trained, open_site, start, tmp_path):
+    """postmaster@ is exempt. Sends a message to it and another address, through the milter."""
+    (tmp_path / "virtual").write_text(ALIASES)
+    site = open_site(policy={"aliases": [tmp_path / "virtual"], "exempt": ["postmaster@"]})
+    site.publish()
+    with closing(Gateway(lambda: site)) as gateway:
+        rig = start(NextHop(lmtp=True, script=NO_MAILBOXES), filter=gateway)
+        yield lambda message, other: milter_send(rig.milter, message, recipients=(POSTMASTER, other))
+
+
+def test_the_milter_moves_an_alias_to_the_junk_of_each_of_its_mailboxes(with_aliases):
+    result = with_aliases(SPAM, "sales@example.com")
+    assert sorted(result.recipients) == ["ann+Junk@example.com", "ben+Junk@example.com", POSTMASTER]
+
+
+@pytest.mark.parametrize("name", ["away", "robot", "typo", "loop", "ann+shop"])
+def test_an_address_that_cannot_be_moved_whole_is_left_and_still_gets_no_program(with_aliases, name):
+    address = f"{name}@example.com"
+    for message, flagged in (SPAM, False), (letter(files={"a.exe": PROGRAM}), True):
+        result = with_aliases(message, address)
+        assert list(result.recipients) == [POSTMASTER, address]
+        assert (b"X-Spam-Flag: YES" in result.message) == flagged
 
 
 def test_users_who_disagree_about_a_newsletter_each_get_it_where_they_put_it(trained, site):

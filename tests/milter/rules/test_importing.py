@@ -56,6 +56,28 @@ def test_a_map_or_plain_list_takes_its_kind_from_the_option_or_the_files_name(tm
     assert imported(tmp_path, "a.example", kind="block", match="link") == ({"link a.example": "block"}, [])
 
 
+@pytest.mark.parametrize("name", ["not_allowed.txt", "disallowed", "never_block.map", "blackberry.txt"])
+def test_a_name_that_may_mean_the_opposite_gives_no_kind(tmp_path, name):
+    assert imported(tmp_path, "a.example", name) == ({}, [1])
+
+
+def test_spamassassins_patterns_are_on_the_whole_address(tmp_path):
+    rules, _ = imported(tmp_path, "blacklist_from spammer* *casino*")
+    assert list(rules) == ["spammer*@*", "*casino*@*", "*@*casino*"]
+
+
+def test_an_address_among_envelope_senders_is_a_network(tmp_path):
+    rules, _ = imported(tmp_path, "203.0.113.9 REJECT\n2001:db8::/32 REJECT", match="envelope")
+    assert list(rules) == ["network 203.0.113.9/32", "network 2001:db8::/32"]
+
+
+def test_a_block_of_the_sites_own_domain_is_left_to_the_policy(tmp_path):
+    (tmp_path / "access").write_text("example.com REJECT\nformer@example.com REJECT")
+    found = read_rules(tmp_path / "access", None, "sender", "", ["example.com"])
+    assert list(found.rules) == ["former@example.com"]
+    assert "policy.forgery" in found.skipped[0].reason
+
+
 def test_a_compiled_table_is_refused(tmp_path):
     with pytest.raises(HamguardError, match="compiled table"):
         imported(tmp_path, b"\0\0\0\0a\x15\x06\0")
@@ -66,4 +88,5 @@ def test_the_command_names_each_line_that_it_leaves_and_can_be_repeated(installa
     for _ in range(2):
         output = installation.run("rules", "import", tmp_path / "access", "--domain", "example.com").stdout
         assert "Line 4 is not carried over: slow.example" in output
+    assert "3 of them were there already" in output
     assert [rule["recipient"] for rule in installation.json("rules", "list")] == ["@example.com"] * 3

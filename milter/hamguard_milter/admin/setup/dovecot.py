@@ -52,6 +52,13 @@ class Dovecot:
         return re.findall(r"userdb \{[^}]*driver = (\S+)", self._changed) == ["passwd"]
 
     @property
+    def inbox(self) -> str:
+        """Where it keeps a user's new mail. Empty if it finds that out for each user."""
+        _, *places = self._effective("mail_location").replace("%h", "~").replace("%n", "%u").split(":")
+        named = [each.removeprefix("INBOX=") for each in places if each.startswith("INBOX=")]
+        return next(iter(named or places), "").rstrip("/").replace("/var/spool/mail/", "/var/mail/")
+
+    @property
     def junk_folder(self) -> str:
         names = re.findall(r'mailbox "?([^"\n]+?)"? \{[^}]*special_use = \\Junk', self._changed)
         return "Junk" if "Junk" in names or not names else str(names[0])

@@ -13,8 +13,13 @@ from hamguard_milter.envelope import parse_domain
 
 LMTP_SOCKET = "private/hamguard-lmtp"
 """In the queue's folder, where a chrooted Postfix can reach it."""
-_FIRST_PERSON = 1000
-"""Debian's lowest user id for people. Dovecot refuses to deliver to root and to system accounts."""
+_PEOPLE_TO_DOVECOT = """\
+# Matched against a user's line in passwd. Dovecot delivers people's mail, so that it can file spam.
+# It cannot serve a user id below 1000, or these users, who have no home. Postfix keeps their mail.
+if !/^({homeless}):/
+/^[^:]*:[^:]*:[1-9][0-9]{{3,}}:/ lmtp:unix:{socket}
+endif
+"""
 
 _DELIVERY = (
     "virtual_transport",
@@ -56,7 +61,11 @@ class Postfix:
 
     @property
     def alias_files(self) -> list[Path]:
-        tables = f"{self.values['virtual_alias_maps']} {self.values['alias_maps']}"
+        """Without aliases(5) where there are virtual mailboxes, since it does not hold for those."""
+        has_virtual_users = self.values["virtual_mailbox_domains"]
+        tables = (
+            f"{self.values['virtual_alias_maps']} {'' if has_virtual_users else self.values['alias_maps']}"
+        )
         return [path for path in map(Path, _FROM_A_FILE.findall(tables)) if path.is_file()]
 
     @property
@@ -73,6 +82,13 @@ class Postfix:
         """To system users' mailboxes, as on a new host, with nothing that a change would displace."""
         untouched = not any(self.values[name] for name in (*_DELIVERY[2:], "virtual_mailbox_domains"))
         return untouched and self.values["local_transport"].startswith("local")
+
+    @property
+    def inbox(self) -> str:
+        """Where it puts a system user's mail, as Dovecot would write that."""
+        if in_home := self.values["home_mailbox"]:
+            return f"~/{in_home.rstrip('/')}"
+        return f"{self.values['mail_spool_directory'].rstrip('/')}/%u"
 
     @property
     def socket(self) -> Path:
@@ -96,7 +112,7 @@ class Postfix:
         if reroute:
             table = self.folder / "hamguard-delivery"
             commands += staging.install(_people_to_dovecot(), table)
-            wanted.append(f"mailbox_transport_maps = regexp:{table}")
+            wanted.append(f"mailbox_transport_maps = pipemap:{{unix:passwd.byname, regexp:{table}}}")
         if wanted:
             commands.append(
                 ("postconf", "-c", self.folder, "-e", *(each.replace("=  ", "= ") for each in wanted))
@@ -106,10 +122,9 @@ class Postfix:
 
 
 def _people_to_dovecot() -> str:
-    system = "|".join(
-        re.escape(each.pw_name) for each in pwd.getpwall() if not _FIRST_PERSON <= each.pw_uid < 65534
-    )
-    return (
-        "# Dovecot delivers people's mail, so that it can file spam. Postfix keeps system accounts'.\n"
-        f"!/^({system})(\\+.*)?$/ lmtp:unix:{LMTP_SOCKET}\n"
-    )
+    """An unknown name is not in passwd, so a catch-all in luser_relay still gets its mail."""
+    homeless = [
+        each.pw_name for each in pwd.getpwall() if each.pw_uid >= 1000 and not Path(each.pw_dir).is_dir()
+    ]
+    names = "|".join(map(re.escape, sorted({"nobody", *homeless})))
+    return _PEOPLE_TO_DOVECOT.format(homeless=names, socket=LMTP_SOCKET)

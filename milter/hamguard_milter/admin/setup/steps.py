@@ -70,7 +70,12 @@ class Setup:
         self._say(f"Wrote {home.settings}.")
         if wishes.shadow:
             self._say(f"Until {first_day}, verdicts are only recorded. Then filtering starts by itself.")
-        if not wishes.domains:
+        if wishes.domains:
+            self._say(
+                f"Mail that only claims to be from {', '.join(wishes.domains)} will be junked. A service "
+                "that sends in your name must be in your SPF record, or sign with DKIM."
+            )
+        else:
             self._say(
                 "It names no policy.own_domains, so forgeries and look-alikes of yours are not noticed."
             )
@@ -130,7 +135,7 @@ class Setup:
 
     def _changes(self, staging: Staging, milter: Address, spool: Path) -> list[Command]:
         postfix, dovecot, group = self.postfix, self.dovecot, self.service.make_spool(spool)
-        reroute = postfix.delivers_by_itself and dovecot.has_system_users
+        reroute = postfix.delivers_by_itself and dovecot.has_system_users and postfix.inbox == dovecot.inbox
         if not (reroute or postfix.delivers_by_dovecot):
             self.unfinished = True
             self._say("Postfix does not seem to deliver through Dovecot, so spam is marked but not filed.")
