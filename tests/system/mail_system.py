@@ -93,15 +93,15 @@ class MailSystem:
 
 
 @contextmanager
-def running(mode, trained_home, folder, *, relay=None, shadow=False, dovecot_settings=""):
-    """`relay` adds to that section of the mode's settings; {lmtp} in a value stands for Dovecot's port."""
+def running(mode, trained_home, folder, *, relay=None, policy=None, dovecot_settings=""):
+    """`relay` and `policy` add to the mode's settings; {lmtp} in a value stands for Dovecot's port."""
     shutil.copytree(trained_home, folder, dirs_exist_ok=True)
     ports = {str(port): free_address()[1] for port in (10025, 10026, 10027, 10030)}
     with ExitStack() as stack:
         dovecot = stack.enter_context(Dovecot(dovecot_settings))
         here = {**ports, "/var/spool/hamguard": dovecot.spool, "/run/dovecot": dovecot.folder / "run"}
         settings = tomllib.loads(shipped(f"postfix/{mode}/hamguard.toml", here))
-        settings |= {"retrain": {"automatic": False}, "policy": {"shadow": shadow}}
+        settings |= {"retrain": {"automatic": False}, "policy": dict(policy or {})}
         settings["feedback"] |= {"spam_addresses": ["spam@example.com"], "ham_addresses": ["ham@example.com"]}
         for name, value in (relay or {}).items():
             settings.setdefault("relay", {})[name] = value.format(lmtp=dovecot.lmtp[1])

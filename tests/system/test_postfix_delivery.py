@@ -10,6 +10,14 @@ from tests.system.verifiers import needs_verifiers
 
 pytestmark = [needs_postfix, needs_dovecot, needs_verifiers]
 
+NO_SALES = """
+passdb {
+  driver = static
+  deny = yes
+  username_filter = sales@*
+  args = nopassword
+}
+"""
 WITHOUT_SIEVE = """
 lmtp_save_to_detail_mailbox = yes
 plugin {
@@ -33,8 +41,25 @@ def test_junk_addresses_confirmed_by_dovecots_lmtp_route_spam_without_sieve(mode
         assert ("postfix/lmtp" in system.postfix.log) == (mode == "milter")
 
 
+def test_beside_an_exempt_user_an_alias_is_moved_to_junk_and_a_relayed_address_is_not(trained_home, tmp_path):
+    exempt, *team = new_user(), new_user(), new_user()
+    aliases = f"sales@example.com {', '.join(team)}"
+    (tmp_path / "virtual").write_text(aliases)
+    policy = {"aliases": [str(tmp_path / "virtual")], "exempt": [exempt]}
+    with running("milter", trained_home, tmp_path, policy=policy, dovecot_settings=NO_SALES) as system:
+        system.postfix.run(
+            "postconf", "-e", f"virtual_alias_maps = inline:{{{{{aliases.replace(' ', '=', 1)}}}}}"
+        )
+        system.postfix.run("postfix", "reload")
+        recipients = [exempt, "sales@example.com", "ann@utf8.example.com"]
+        assert smtp_send(system.postfix.smtp, new_message("spam"), recipients=recipients).code == 250
+        folders = [[folder for folder, _ in system.delivered(user)] for user in (exempt, *team)]
+        assert folders == [["INBOX"], ["Junk"], ["Junk"]]
+        assert "to=<ann@utf8.example.com>, relay=none" in system.postfix.log
+
+
 def test_in_shadow_mode_the_earlier_filter_routes_and_compare_lists_the_disagreements(trained_home, tmp_path):
-    with running("milter", trained_home, tmp_path, shadow=True) as system:
+    with running("milter", trained_home, tmp_path, policy={"shadow": True}) as system:
         for label, mark, expected in ("spam", "NO", "INBOX"), ("ham", "YES", "Junk"):
             message = f"X-Spam-Flag: {mark}\r\n".encode() + new_message(label)
             folder, copy = system.receive(message, new_user())

@@ -32,6 +32,7 @@ def nested(depth):
         ("a.eml", letter(files={"run.bat": b"x"}), "run.bat"),
         ("a.zip", nested(attachments.MAX_DEPTH + 1), ""),
         ("drawings.exe.pdf", b"%PDF-1.7", ""),
+        ("Report for partner.com", b"%PDF-1.7", ""),
         ("notes.txt", b"MZ Architects wrote:", ""),
         ("page.zip", zipped({f"page_files/{n}.js": b"x" for n in range(9)}), ""),
         ("report.docx", zipped({"[Content_Types].xml": b"<", "word/document.xml": b"<"}), ""),
