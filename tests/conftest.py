@@ -20,12 +20,19 @@ pytest_plugins = ["tests.postgresql"]
 MAY_SKIP = re.compile("shared|pandas|array.api", re.IGNORECASE)
 """Reference data that only the maintainers have, and scikit-learn's checks of libraries we do not use."""
 
+SLOW_FOLDERS = "scenarios", "server", "system", "upgrades"
+
 TRAINED_ON = 150
 """`trained` has seen make_message's ham and spam below this number."""
 
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that lacks a server or the corpus")
+
+
+def pytest_collection_modifyitems(items):
+    """Those that start servers go first, so that no core is idle while the last of them ends."""
+    items.sort(key=lambda item: item.path.parent.name not in SLOW_FOLDERS)
 
 
 @pytest.hookimpl(wrapper=True)

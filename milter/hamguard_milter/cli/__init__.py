@@ -1,5 +1,7 @@
 """The `hamguard` command."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -9,6 +11,9 @@ import sys
 def main() -> None:
     # Mail is scored one message at a time, where BLAS's threads cost more to start than they save.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A quarter of a short command would go on searching the libraries for garbage, at import and at exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     from hamguard_learner.errors import HamguardError
     from hamguard_milter.cli.terminal import complain
     from hamguard_store import StoreError

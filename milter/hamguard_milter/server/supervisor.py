@@ -71,6 +71,7 @@ def serve(home: Home, configure: Callable[[Settings], Settings]) -> None:
     for number in signal.SIGTERM, signal.SIGINT:
         signal.signal(number, lambda number, _: stopping.append(number))
     gc.freeze()  # The collector would otherwise write to, and so copy, every shared page.
+    gc.set_threshold(700)  # Python's usual pace again, as garbage here may hold whole messages.
     published = _processes.Semaphore(0)
     children = [Child("keeper", partial(_keep, site, sockets, published.release))]
     try:
