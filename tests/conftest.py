@@ -11,6 +11,7 @@ from hamguard_milter.config import Settings
 from hamguard_milter.feedback.record import Report
 from hamguard_milter.home import Home
 from hamguard_milter.site import Site
+from tests.forked import run_forked
 from tests.mail import make_message
 from tests.milter.acts import retrain
 from tests.server import Installation
@@ -20,8 +21,6 @@ pytest_plugins = ["tests.postgresql"]
 MAY_SKIP = re.compile("shared|pandas|array.api", re.IGNORECASE)
 """Reference data that only the maintainers have, and scikit-learn's checks of libraries we do not use."""
 
-SLOW_FOLDERS = "scenarios", "server", "system", "upgrades"
-
 TRAINED_ON = 150
 """`trained` has seen make_message's ham and spam below this number."""
 
@@ -30,9 +29,10 @@ def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that lacks a server or the corpus")
 
 
-def pytest_collection_modifyitems(items):
-    """Those that start servers go first, so that no core is idle while the last of them ends."""
-    items.sort(key=lambda item: item.path.parent.name not in SLOW_FOLDERS)
+def pytest_configure():
+    Installation.execute = staticmethod(run_forked)
+    # A server retrains at low priority, and the other tests would starve it.
+    os.nice(19)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -31,6 +31,11 @@ class Installation:
         self.environment = {**inherited, "HAMGUARD_HOME": str(self.path)}
         self.configure(**settings)
 
+    @staticmethod
+    def execute(arguments, environment, input):
+        """The tests replace this with `run_forked`. Benchmarks pay for a whole start."""
+        return subprocess.run([*COMMAND, *arguments], env=environment, input=input, capture_output=True)
+
     def configure(self, **sections):
         lines = []
         for section, values in sections.items():
@@ -39,8 +44,7 @@ class Installation:
 
     def run(self, *arguments, input=b"", check=True):
         """The finished command, with its output as text that keeps its line ends."""
-        command = [*COMMAND, *map(str, arguments)]
-        done = subprocess.run(command, env=self.environment, input=input, capture_output=True)
+        done = self.execute(list(map(str, arguments)), self.environment, input)
         done.stdout, done.stderr = (output.decode(errors="replace") for output in (done.stdout, done.stderr))
         assert "Traceback" not in done.stderr, done.stderr
         assert done.returncode == 0 or not check, done.stderr
