@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/python -m demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n 4 --dist loadfile $(PYTEST_FLAGS)
+	$(BIN)/pytest -q -n 4 --dist loadfile --no-loadscope-reorder $(PYTEST_FLAGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

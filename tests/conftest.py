@@ -21,6 +21,8 @@ pytest_plugins = ["tests.postgresql"]
 MAY_SKIP = re.compile("shared|pandas|array.api", re.IGNORECASE)
 """Reference data that only the maintainers have, and scikit-learn's checks of libraries we do not use."""
 
+LONGEST = "test_bad_labels", "test_corpus", "test_narrow_labels"
+
 TRAINED_ON = 150
 """`trained` has seen make_message's ham and spam below this number."""
 
@@ -33,6 +35,11 @@ def pytest_configure():
     Installation.execute = staticmethod(run_forked)
     # A server retrains at low priority, and the other tests would starve it.
     os.nice(19)
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go first and the learner's short ones last, so that no core is idle at the end."""
+    items.sort(key=lambda item: (item.path.stem not in LONGEST, item.nodeid.startswith("tests/learner/")))
 
 
 @pytest.hookimpl(wrapper=True)

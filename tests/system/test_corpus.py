@@ -19,6 +19,7 @@ def without_copies_of_ours(message):
     return re.sub(rb"(?im)^X-Spam-(Flag|Status|Level):.*\n([ \t].*\n)*", b"", message[:end]) + message[end:]
 
 
+@pytest.mark.timeout(900)
 @pytest.mark.skipif(
     not (CORPUS / "train.index").exists(), reason="set HAMGUARD_TEST_CORPUS: python -m demo.corpus"
 )
