@@ -28,7 +28,7 @@ class Envelope:
     )
     """Where all recipients share one copy: which of these can have theirs sent to Junk all the same.
 
-    Each comes with the mailboxes behind it, if it is an alias.
+    Each comes with the mailboxes where its mail ends: its own, unless it is an alias.
     """
 
     @property

@@ -43,13 +43,11 @@ def test_junk_addresses_confirmed_by_dovecots_lmtp_route_spam_without_sieve(mode
 
 def test_beside_an_exempt_user_an_alias_is_moved_to_junk_and_a_relayed_address_is_not(trained_home, tmp_path):
     exempt, *team = new_user(), new_user(), new_user()
-    aliases = f"sales@example.com {', '.join(team)}"
-    (tmp_path / "virtual").write_text(aliases)
-    policy = {"aliases": [str(tmp_path / "virtual")], "exempt": [exempt]}
+    table = tmp_path / "virtual"
+    table.write_text(f"sales@example.com {', '.join(team)}\n")
+    policy = {"aliases": [str(table)], "exempt": [exempt]}
     with running("milter", trained_home, tmp_path, policy=policy, dovecot_settings=NO_SALES) as system:
-        system.postfix.run(
-            "postconf", "-e", f"virtual_alias_maps = inline:{{{{{aliases.replace(' ', '=', 1)}}}}}"
-        )
+        system.postfix.run("postconf", "-e", f"virtual_alias_maps = texthash:{table}")
         system.postfix.run("postfix", "reload")
         recipients = [exempt, "sales@example.com", "ann@utf8.example.com"]
         assert smtp_send(system.postfix.smtp, new_message("spam"), recipients=recipients).code == 250

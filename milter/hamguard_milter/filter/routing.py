@@ -1,7 +1,8 @@
 """From the verdict that each recipient should get to the one that they can get by this way in.
 
 The proxy makes a copy for each verdict. The milter has one copy, but can send a recipient's to +Junk. Any
-other way has one copy and one folder. Where recipients must share a copy, good mail wins.
+other way has one copy and one folder. Where recipients must share a copy, good mail wins,
+except that an exempt recipient takes nobody past the fixed policy in the milter.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence

@@ -50,7 +50,9 @@ class Aliases:
 
     def _expand(self, address: str, *, catch_all: bool = True) -> list[str]:
         local, at, domain = address.rpartition("@")
-        keys = (address, local, *[f"@{domain}"] * catch_all) if at else (address,)
+        keys = [address, local] if at else [address]
+        if at and catch_all:
+            keys.append(f"@{domain}")
         found = next(filter(None, map(self.targets.get, keys)), ())
         return [
             local + each if each.startswith("@") else each if "@" in each else each + at + domain * bool(at)

@@ -140,9 +140,9 @@ def _of_spamassassin(directive: str, words: list[str]) -> tuple[str, list[str]]:
     match, text = _SPAMASSASSIN_FIELDS[directive], " ".join(words)
     if match == "subject":
         return match, [text]
-    return match, [
-        each for entry in _split(text) for each in (_on_addresses(entry) if match == "sender" else [entry])
-    ]
+    if match == "sender":
+        return match, [each for glob in _split(text) for each in _on_addresses(glob)]
+    return match, _split(text)
 
 
 def _on_addresses(glob: str) -> list[str]:

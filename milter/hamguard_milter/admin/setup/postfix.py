@@ -62,10 +62,9 @@ class Postfix:
     @property
     def alias_files(self) -> list[Path]:
         """Without aliases(5) where there are virtual mailboxes, since it does not hold for those."""
-        has_virtual_users = self.values["virtual_mailbox_domains"]
-        tables = (
-            f"{self.values['virtual_alias_maps']} {'' if has_virtual_users else self.values['alias_maps']}"
-        )
+        tables = self.values["virtual_alias_maps"]
+        if not self.values["virtual_mailbox_domains"]:
+            tables += f" {self.values['alias_maps']}"
         return [path for path in map(Path, _FROM_A_FILE.findall(tables)) if path.is_file()]
 
     @property
