@@ -1,6 +1,7 @@
 """Debian's nsd on loopback. It serves the root zone, so no question leaves the machine."""
 
 import base64
+import hashlib
 import shutil
 import subprocess
 import tempfile
@@ -13,6 +14,7 @@ import dns.exception
 import dns.message
 import dns.query
 import pytest
+from dkim.canonicalization import CanonicalizationPolicy
 
 from tests.peers import wait_until
 from tests.server import free_address
@@ -22,7 +24,7 @@ NSD = Path("/usr/sbin/nsd")
 needs_nsd = pytest.mark.skipif(not NSD.exists(), reason="nsd is not installed")
 
 BROKEN = "broken.example"
-"""Every question about this domain gets SERVFAIL."""
+"""Every question about it gets SERVFAIL, as do lame.partner.example and the name of 203.0.113.67."""
 OURS, PARTNER, FORWARDER, STRANGER = "192.0.2.1", "192.0.2.10", "198.51.100.7", "203.0.113.66"
 
 _SETTINGS = """
@@ -44,6 +46,12 @@ zone:
   zonefile: "root"
 zone:
   name: "{broken}"
+  zonefile: "missing"
+zone:
+  name: "lame.partner.example"
+  zonefile: "missing"
+zone:
+  name: "67.113.0.203.in-addr.arpa"
   zonefile: "missing"
 """
 _WORLD = f"""
@@ -76,12 +84,28 @@ def key_record():
     return f"v=DKIM1; p={base64.b64encode(_key()[1]).decode()}"
 
 
-def signed(message, domain, **options):
-    return dkim.sign(message, b"s", domain.encode(), _key()[0], **options) + message
+def signed(message, domain, selector="s", **options):
+    return dkim.sign(message, selector.encode(), domain.encode(), _key()[0], **options) + message
+
+
+def signed_without_from(message, domain):
+    """dkimpy's own `sign` refuses to."""
+    signer, simple = dkim.DKIM(message), CanonicalizationPolicy.from_c_value(None)
+    signer.hasher = hashlib.sha256
+    body_hash = base64.b64encode(hashlib.sha256(simple.canonicalize_body(signer.body)).digest())
+    tags = {b"v": b"1", b"a": b"rsa-sha256", b"d": domain.encode(), b"s": b"s", b"h": b"subject"}
+    fields = [*tags.items(), (b"bh", body_hash), (b"b", b"0" * 60)]
+    key = dkim.parse_pem_private_key(_key()[0])
+    return (
+        b"DKIM-Signature: "
+        + signer.gen_header(fields, [b"subject"], simple, b"DKIM-Signature", key)
+        + message
+    )
 
 
 def sealed(message, domain):
-    message = f"Authentication-Results: {domain}; dkim=pass\r\n".encode() + message
+    chain = "arc=pass; " if b"ARC-Seal" in message else ""
+    message = f"Authentication-Results: {domain}; {chain}dkim=pass\r\n".encode() + message
     return b"".join(dkim.arc_sign(message, b"s", domain.encode(), _key()[0], domain.encode())) + message
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from hamguard_learner.mail.domains import ascii_domain
 
 _DOMAIN = re.compile(r"(?=.{,253}$)(?:[a-z0-9_-]{1,63}\.)+(?![0-9]+$)[a-z0-9_-]{1,63}")
+_NEVER_SPLIT = re.compile(r"mailer-daemon|double-bounce|owner-.*|.+-request")
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,8 +46,16 @@ class Envelope:
 
 def mailbox(address: str) -> str:
     """An address in lower case and without its +extension."""
-    local, at, domain = address.strip().lower().rpartition("@")
-    return (local.partition("+")[0] or local) + at + domain
+    return without_extension(address.strip().lower(), "+")
+
+
+def without_extension(address: str, delimiters: str) -> str:
+    """As Postfix splits it: at the first of any of the delimiters, but for a few names."""
+    local, at, domain = address.rpartition("@")
+    ends = [end for each in delimiters if (end := local.find(each)) >= 0]
+    if not ends or min(ends) == 0 or ("-" in delimiters and _NEVER_SPLIT.fullmatch(local)):
+        return address
+    return local[: min(ends)] + at + domain
 
 
 def mailboxes(addresses: Iterable[str]) -> list[str]:
@@ -66,6 +75,13 @@ def in_unicode(address: str) -> str:
     with suppress(UnicodeError):
         return local + at + domain.lower().encode("ascii").decode("idna")
     return address
+
+
+def spellings(address: str) -> list[str]:
+    """An address as it is written, and with its domain in punycode and in Unicode."""
+    if "@" not in address or (address.isascii() and "xn--" not in address):
+        return [address]
+    return list(dict.fromkeys([address, in_ascii(address), in_unicode(in_ascii(address))]))
 
 
 def domain_of(address: str) -> str:

@@ -18,12 +18,19 @@ class Signal(StrEnum):
     SPF_FAIL = "spf_fail"
     DKIM_FAIL = "dkim_fail"
     DMARC_FAIL = "dmarc_fail"
+    DMARC_QUARANTINE = "dmarc_quarantine"
+    """It fails DMARC, and the domain asks that such mail be held, but not that it be rejected."""
     ARC_PASS = "arc_pass"
     FORWARDED = "forwarded"
     """It came by way of a mailing list or a forwarder, either of which can make honest mail fail."""
     NO_REVERSE_DNS = "no_reverse_dns"
     IP_LISTED = "ip_listed"
     DOMAIN_LISTED = "domain_listed"
+    WEAK_LISTING = "weak_listing"
+    """A link's domain is listed as one that honest mail uses too, such as a click tracker."""
+    SPAM_SIGNATURE = "spam_signature"
+    UNVERIFIED_OWN = "unverified_own"
+    SIMILAR_DOMAIN = "similar_domain"
 
     GTUBE = "gtube"
     EXECUTABLE = "executable"
@@ -64,7 +71,13 @@ TRICKS = (
 CONTENT_OFFENCES = Signal.VIRUS, Signal.EXECUTABLE, Signal.GTUBE
 SENDER_OFFENCES = Signal.FORGERY, Signal.DMARC_REJECT, Signal.LOOKALIKE
 """What the fixed policy acts on. No model learns from these."""
-STORED_WHEN_FIRED = *CONTENT_OFFENCES, *SENDER_OFFENCES, Signal.FORWARDED, Signal.ARC_PASS
+STORED_WHEN_FIRED = (
+    *CONTENT_OFFENCES,
+    *SENDER_OFFENCES,
+    Signal.FORWARDED,
+    Signal.ARC_PASS,
+    Signal.DMARC_QUARANTINE,
+)
 """For these, being absent means no."""
 
 

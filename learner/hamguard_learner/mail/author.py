@@ -45,8 +45,7 @@ class Author(NamedTuple):
 def read_author(fields: Fields, decoded: PyMailMetadata) -> Author:
     """`decoded` has the first From as a strict parser reads it."""
     written = fields.get(b"from", [])[:MAX_NAMED]
-    # The unread part of an oversized header could hold a second From.
-    only = len(written) == 1 and headers.OVERSIZED not in fields
+    only = len(written) == 1
     parsed, name = (decoded.from_.address, decoded.from_.display_name or "") if decoded.from_ else ("", "")
     is_plain = bool(_PLAIN.fullmatch(parsed))
     if only and is_plain and written[0].count(b"@") < 2:

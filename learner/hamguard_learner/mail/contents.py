@@ -1,6 +1,7 @@
 """What checks, rules and the fixed policy look at in a message. None of it becomes a feature."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -27,12 +28,14 @@ class Contents:
     attachments: Attachments = field(default_factory=Attachments)
     link_hosts: tuple[str, ...] = ()
     gtube: bool = False
+    texts: Sequence[str] = ()
+    """What a reader sees of each part."""
 
     @classmethod
     def of(cls, raw: bytes, parsed: Parsed, *, with_links: bool) -> Self:
         gtube = GTUBE.encode() in raw or any(GTUBE in text for text in parsed.body.long_texts)
         hosts = _link_hosts(parsed.body) if with_links else ()
-        return cls(parsed.fields, read_attachments(parsed.parts), hosts, gtube)
+        return cls(parsed.fields, read_attachments(parsed.parts), hosts, gtube, parsed.body.long_texts)
 
 
 def _link_hosts(body: Body) -> tuple[str, ...]:

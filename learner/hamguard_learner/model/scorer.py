@@ -11,7 +11,7 @@ from hamguard_learner.features.signals import Signal, Signals
 from hamguard_learner.features.vector import Features
 from hamguard_learner.model.archive import Arrays, Buffer, CorruptArchive, pack, unpack
 from hamguard_learner.model.cascade.exemplars import Exemplars
-from hamguard_learner.model.cascade.history import History, Sources, history_signals
+from hamguard_learner.model.cascade.history import History, Sources, history_signals, sources_of
 from hamguard_learner.model.cascade.inputs import MEANING, check_shares
 from hamguard_learner.model.cascade.stages import Cascade, Refinements
 from hamguard_learner.model.caution import Sketches
@@ -98,6 +98,10 @@ class Scorer:
         """What the site's labels say of the message's sender, and of its text."""
         history = history_signals(sources, self.model.history, self.layer.history)
         return {**history, **_imitation(self.layer.memory, features, digest)}
+
+    def domain_history(self, domain: str) -> float:
+        sources = sources_of(f"@{domain}", verified=True, client_address="")
+        return history_signals(sources, self.model.history, self.layer.history)[Signal.DOMAIN_HISTORY]
 
     def judge(self, features: Features, digest: str) -> Judgement:
         recalled = self.layer.memory.recall(features, digest)

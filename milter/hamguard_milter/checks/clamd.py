@@ -12,8 +12,8 @@ _GUESSES = "Heuristics.", "PUA."
 """clamd also reports encrypted, very large and merely suspicious files. Those are not viruses."""
 
 
-async def find_virus(address: str, message: bytes) -> str:
-    """The name of the virus in a message, or nothing. `address` is HOST:PORT or unix:/PATH."""
+async def find_signature(address: str, message: bytes) -> str:
+    """The name of what it finds in a message or a file, if any. `address` is HOST:PORT or unix:/PATH."""
     try:
         answer = await _scan(address, message)
     except (OSError, EOFError, asyncio.LimitOverrunError) as error:

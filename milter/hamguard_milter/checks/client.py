@@ -7,6 +7,7 @@ from functools import cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from itertools import chain
 
+from hamguard_learner.mail.domains import ascii_domain
 from hamguard_learner.mail.headers import Fields, first
 from hamguard_milter.envelope import Envelope
 
@@ -55,6 +56,12 @@ class Client:
     def outside(self) -> IpAddress | None:
         """The address, unless it is a private one, of which DNS can say nothing."""
         return None if self.address is None or _is_in(self.address, _PRIVATE) else self.address
+
+    @property
+    def spf_identity(self) -> str:
+        """The address that SPF checks, with its domain as DNS has it (RFC 7208, section 2.4)."""
+        local, _, domain = (self.sender or f"@{self.helo}").rpartition("@")
+        return f"{local or 'postmaster'}@{ascii_domain(domain)}"
 
 
 def find_client(envelope: Envelope, fields: Fields, trusted_relays: tuple[str, ...]) -> Client:

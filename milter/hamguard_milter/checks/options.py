@@ -11,5 +11,6 @@ class CheckOptions:
     ip_lists: tuple[str, ...] = ()
     domain_lists: tuple[str, ...] = ()
     trusted_relays: tuple[str, ...] = ()
+    trusted_forwarders: tuple[str, ...] = ()
     clamd: str = ""
     seconds: float = 3.0

@@ -19,29 +19,42 @@ _REWRITTEN_BY_LISTS = ".invalid", ".dmarc.fail"
 
 @lru_cache(maxsize=4096)
 def imitated_domain(host: str, own_domains: Sequence[str]) -> str:
-    """The own domain that a host imitates, if any. The same name under another suffix is only a namesake."""
+    """The own domain that a host is made to look like, if any. The same name elsewhere is only a namesake."""
     domain = registered_domain(host)
-    if domain in map(registered_domain, own_domains):
-        return ""
-    for own in own_domains:
+    for own in _others(host, own_domains):
         in_front = f".{own}." in f".{host}" and not domain.startswith(f"{own}.")
-        if (in_front and not host.endswith(_REWRITTEN_BY_LISTS)) or _resembles(
+        if (in_front and not host.endswith(_REWRITTEN_BY_LISTS)) or _looks_like(
             domain, registered_domain(own)
         ):
             return own
     return ""
 
 
-def _resembles(domain: str, own: str) -> bool:
+@lru_cache(maxsize=4096)
+def misspelt_domain(host: str, own_domains: Sequence[str]) -> str:
+    """The own domain that is one slip of the keyboard from a host's, if any."""
+    domain = registered_domain(host)
+    return next((own for own in _others(host, own_domains) if _misspells(domain, registered_domain(own))), "")
+
+
+def _others(host: str, own_domains: Sequence[str]) -> Sequence[str]:
+    """One of our domains imitates no other."""
+    return () if registered_domain(host) in map(registered_domain, own_domains) else own_domains
+
+
+def _looks_like(domain: str, own: str) -> bool:
+    name, own_name = domain.partition(".")[0], own.partition(".")[0]
+    if name == own.replace(".", "-"):
+        return True
+    alike = name != own_name and _skeleton(name) == _skeleton(own_name)
+    return alike and (len(_skeleton(own_name)) >= MIN_SKELETON or name.startswith("xn--"))
+
+
+def _misspells(domain: str, own: str) -> bool:
     (name, _, suffix), (own_name, _, own_suffix) = domain.partition("."), own.partition(".")
     if name == own_name:
         # .co for .com, but not .dk for .de.
         return len(own_suffix) > 2 and _one_slip_apart(suffix, own_suffix)
-    if name == own.replace(".", "-"):
-        return True
-    shape, own_shape = _skeleton(name), _skeleton(own_name)
-    if shape == own_shape and (len(own_shape) >= MIN_SKELETON or name.startswith("xn--")):
-        return True
     return suffix == own_suffix and len(own_name) >= MIN_MISSPELT and _one_slip_apart(name, own_name)
 
 

@@ -1,17 +1,20 @@
 """Running the checks on a message. With no resolver and no scanner, none of them waits."""
 
-import logging
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
-from hamguard_milter.checks.clamd import find_virus
-from hamguard_milter.checks.findings import Arrival, Findings, conclude
+from hamguard_learner.features.signals import Signal
+from hamguard_milter.checks.findings import Arrival, Findings
+from hamguard_milter.checks.identity import identify
 from hamguard_milter.checks.options import CheckOptions
-from hamguard_milter.checks.together import Aside, NotKnown, Together, inline, outcome
+from hamguard_milter.checks.scanner import Scanner
+from hamguard_milter.checks.together import Aside, Together, inline
+from hamguard_milter.checks.upstream import upstream_results
 
 if TYPE_CHECKING:
     from hamguard_milter.checks.network.lookups import Lookups
-
-log = logging.getLogger(__name__)
 
 
 class Checks:
@@ -19,34 +22,33 @@ class Checks:
 
     def __init__(self, options: CheckOptions) -> None:
         self._options = options
-        self._scanner_fault = ""
-        self._lookups: Lookups | None = None
+        self._scanner = Scanner(options) if options.clamd else None
+        self._look_up: Callable[..., Lookups] | None = None
         if options.resolver:
-            from hamguard_milter.checks.network import lookups  # Its libraries take 0.2 s to import.
+            from hamguard_milter.checks.network import lookups, resolver  # They take 0.2 s to import.
 
-            self._lookups = lookups.Lookups(options)
+            self._look_up = partial(lookups.Lookups, resolver.Resolver(options.resolver, options.seconds))
 
     async def run(self, arrival: Arrival, aside: Aside = inline) -> Findings:
-        """Never raises for a check, and takes no longer than the deadline."""
-        together = Together()
-        collect = self._lookups.start(together, arrival, aside) if self._lookups else None
-        scan = together.start(self._scan(arrival.message)) if self._options.clamd else None
+        """Never raises for a check, and waits no longer than the deadline."""
+        together, upstream = Together(), upstream_results(arrival)
+        lookups = self._look_up(together, arrival, upstream, aside) if self._look_up else None
+        scan = self._scanner.start(together, arrival.message, aside) if self._scanner else Findings
         await together.wait(self._options.seconds)
-        if scan and scan.cancelled():
-            self._note_scanner(f"clamd took longer than checks.seconds, which is {self._options.seconds:g}")
-        results, signals = collect() if collect else (arrival.mail.authentication, {})
-        return conclude(arrival, results, signals, outcome(scan) or "")
+        if lookups:
+            found = identify(arrival, await lookups.results(), lookups.client_names)
+        else:
+            found = identify(arrival, upstream)
+        scanned = scan()
+        offences = {**scanned.offences, **_in_content(arrival), **found.offences}
+        signals = {**(lookups.signals() if lookups else {}), **scanned.signals, **found.signals}
+        return replace(found, signals=signals | dict.fromkeys(offences, 1.0), offences=offences)
 
-    async def _scan(self, message: bytes) -> str:
-        try:
-            virus = await find_virus(self._options.clamd, message)
-        except NotKnown as error:
-            self._note_scanner(str(error))
-            raise
-        self._scanner_fault = ""
-        return virus
 
-    def _note_scanner(self, fault: str) -> None:
-        if fault != self._scanner_fault:
-            log.warning("Mail is passing without a virus scan: %s", fault)
-        self._scanner_fault = fault
+def _in_content(arrival: Arrival) -> dict[Signal, str]:
+    offences = {}
+    if name := arrival.contents.attachments.executable:
+        offences[Signal.EXECUTABLE] = f"It carries a program: {name!a}."
+    if arrival.contents.gtube:
+        offences[Signal.GTUBE] = "It holds GTUBE, the test string for spam filters."
+    return offences

@@ -28,8 +28,9 @@ class Together:
     def __init__(self) -> None:
         self._tasks: list[asyncio.Task[Any]] = []
 
-    def start(self, check: Coroutine[Any, Any, T]) -> asyncio.Task[T | None]:
-        self._tasks.append(task := asyncio.create_task(_or_none(check)))
+    def start(self, check: Coroutine[Any, Any, T], seconds: float | None = None) -> asyncio.Task[T | None]:
+        """`seconds` is for a check that must end sooner than the rest."""
+        self._tasks.append(task := asyncio.create_task(or_none(check, seconds)))
         return task
 
     async def wait(self, seconds: float) -> None:
@@ -47,11 +48,11 @@ def outcome(task: asyncio.Task[T | None] | None) -> T | None:
     return None if task is None or task.cancelled() else task.result()
 
 
-async def _or_none(check: Awaitable[T]) -> T | None:
+async def or_none(check: Awaitable[T], seconds: float | None = None) -> T | None:
     try:
-        return await check
-    except NotKnown as error:
-        log.debug("A check has no result: %s", error)
+        return await asyncio.wait_for(check, seconds)
+    except (NotKnown, TimeoutError) as error:
+        log.debug("A check has no result: %r", error)
     except Exception:
         log.exception("A check failed, so its result is not known")
     return None

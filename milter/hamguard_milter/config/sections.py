@@ -23,6 +23,7 @@ from hamguard_milter.config.values import (
     Budget,
     Cron,
     Days,
+    Delimiters,
     DomainName,
     Exemption,
     ImapUrl,
@@ -95,6 +96,8 @@ class Policy(Section):
     own_domains: tuple[DomainName, ...] = ()
     exempt: tuple[Exemption, ...] = ()
     aliases: tuple[Path, ...] = ()
+    recipient_delimiter: Delimiters = "+"
+    trusted_forwarders: tuple[DomainName, ...] = ()
     gtube: Sanction = "junk"
     executable: Sanction = "junk"
     virus: Sanction = "junk"

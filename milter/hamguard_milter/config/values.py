@@ -63,6 +63,12 @@ def _check_exempt(text: str) -> str:
     return f"{local}@{domain and parse_domain(domain)}"
 
 
+def _check_delimiters(text: str) -> str:
+    if not re.fullmatch(r"[!#$%&'*+./=?^_`{|}~-]*", text):
+        raise ValueError(f"{text!r} is not punctuation with nothing between, such as + or +-")
+    return text
+
+
 def _check_whole_address(text: str) -> str:
     local, _, domain = text.strip().lower().rpartition("@")
     if not re.fullmatch(r"[a-z0-9.!#$%&'*+/=?^_`{|}~-]+", local):
@@ -127,6 +133,7 @@ Budget = Annotated[float, Field(ge=MIN_BUDGET, le=0.5)]
 Span = Annotated[float, Field(gt=0, le=1_000_000)]
 Days = Annotated[float, Field(gt=0, le=100_000)]
 Mailbox = Annotated[str, AfterValidator(str.lower)]
+Delimiters = Annotated[str, AfterValidator(_check_delimiters)]
 DomainName = Annotated[str, AfterValidator(parse_domain)]
 Sanction = Literal["junk", "reject", "off"]
 NextHopUrl = Annotated[str, AfterValidator(_check_next_hop)]

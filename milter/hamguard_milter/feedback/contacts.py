@@ -10,7 +10,14 @@ from hamguard_learner.labels import Label
 from hamguard_learner.mail.domains import registered_domain
 from hamguard_learner.mail.message import Mail
 from hamguard_milter.envelope import Envelope, mailbox
-from hamguard_milter.live.senders import colleague_key, correspondent_key, sent_key
+from hamguard_milter.feedback.consensus import Channel
+from hamguard_milter.live.senders import (
+    colleague_key,
+    correspondent_key,
+    forwarder_key,
+    original_key,
+    sent_key,
+)
 from hamguard_store.queries import senders, verdicts
 from hamguard_store.records import Contact, LabelEvent, Sample
 
@@ -18,7 +25,7 @@ SENT_LIFE = timedelta(days=90)
 CORRESPONDENT_LIFE = timedelta(days=730)
 
 
-def of_outgoing(mail: Mail, envelope: Envelope, now: datetime) -> list[Contact]:
+def of_outgoing(mail: Mail, envelope: Envelope, now: datetime, opening: Sequence[str] = ()) -> list[Contact]:
     user = mailbox(envelope.sender)
     if not user:
         return []  # A bounce or an automatic reply says nothing of whom a user knows.
@@ -30,7 +37,8 @@ def of_outgoing(mail: Mail, envelope: Envelope, now: datetime) -> list[Contact]:
     if mail.sender and len(mail.sender_name.split()) > 1:
         domains = "", registered_domain(mail.sender.rpartition("@")[2])
         rows += [Contact(colleague_key(mail.sender_name, each), user, now + SENT_LIFE) for each in domains]
-    return [*rows, Contact(sent_key(mail.message_id), user, now + SENT_LIFE)] if mail.message_id else rows
+    sent = (sent_key(user, mail.message_id), original_key(mail, opening)) if mail.message_id else ()
+    return rows + [Contact(key, user, now + SENT_LIFE) for key in sent]
 
 
 class Change(NamedTuple):
@@ -43,14 +51,22 @@ class Change(NamedTuple):
 
 
 def follow_report(
-    db: Connection, sample: Sample, users: Sequence[str], label: Label | None, now: datetime
+    db: Connection, sample: Sample, users: Sequence[str], label: Label | None, channel: Channel, now: datetime
 ) -> list[Change]:
-    """Rescuing an authenticated sender's mail makes them a correspondent; any other report ends that."""
-    if not (sample.authenticated and users):
+    """Rescuing an authenticated sender's mail makes them a correspondent; any other report ends that.
+
+    Mail that is not authenticated does the same for whoever forwarded it.
+    """
+    # A sync also labels mail that was merely left where it came, which any sender can bring about.
+    needs_rescue = label == "ham" and (sample.authenticated or channel in (Channel.SYNC, Channel.MAILBOX))
+    if needs_rescue and not (sample.judged_spam or verdicts.was_junked_for(db, sample.digest or "", users)):
         return []
-    if label == "ham" and not (sample.judged_spam or verdicts.was_junked_for(db, sample.digest or "", users)):
-        return []
-    owners = {correspondent_key(user, sample.sender): user for user in users}
+    if sample.authenticated:
+        owners = {correspondent_key(user, sample.sender): user for user in users}
+    else:
+        owners = {
+            forwarder_key(user, each): user for each in _forwarders(db, sample, label) for user in users
+        }
     before = _expiries(db, owners)
     after = (now + CORRESPONDENT_LIFE).astimezone(UTC).isoformat() if label == "ham" else None
     changes = [Change(key, user, before.get(key), after) for key, user in owners.items()]
@@ -66,6 +82,13 @@ def undo(db: Connection, events: Sequence[LabelEvent]) -> None:
         current = _expiries(db, [change.key for change in changes])
         intact = [change for change in changes if current.get(change.key) == change.after]
         _make(db, [change._replace(after=change.before) for change in intact])
+
+
+def _forwarders(db: Connection, sample: Sample, label: Label | None) -> Sequence[str]:
+    """Those in whom the label changes trust. A forwarder passes on spam too, so not all spam ends it."""
+    verdict = verdicts.by_id(db, sample.verdict_id) if sample.verdict_id else None
+    grounds = (verdict and verdicts.grounds(db, verdict)) or {}
+    return grounds.get("forwarders", ()) if label == "ham" or grounds.get("disowned") else ()
 
 
 def _expiries(db: Connection, keys: Collection[int]) -> dict[int, str]:

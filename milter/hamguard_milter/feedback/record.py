@@ -193,7 +193,7 @@ def _follow(
     """Change the contacts and the choices of whoever the report speaks for. Its event is the last."""
     *earlier, event = events
     reporter = event.reporter
-    if not (sample.authenticated or report.channel in USERS):
+    if not (sample.authenticated or sample.verdict_id or report.channel in USERS):
         return
     users, chooser = _spoken_for(db, sample, report, reporter)
     if chooser:
@@ -202,7 +202,7 @@ def _follow(
     theirs = [each for each in not_withdrawn(earlier) if voice(each.reporter, each.channel) == same_voice]
     if report.label is None and all(each.contacts is not None for each in theirs):
         contacts.undo(db, theirs)
-    elif changes := contacts.follow_report(db, sample, users, report.label, now):
+    elif changes := contacts.follow_report(db, sample, users, report.label, report.channel, now):
         labels.note_contacts(db, event, changes)
 
 

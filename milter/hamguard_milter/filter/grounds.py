@@ -26,6 +26,10 @@ class Grounds:
     terms: Sequence[Sequence[str]] = ()
     """Those of the rules that it met. With this and the fields beside it, it can be decided again."""
     replies_to: str = ""
+    disowned: bool = False
+    """Its From domain asked that it be junked, whether or not that was excused."""
+    forwarders: Sequence[str] = ()
+    bounced: Sequence[str] = ()
 
     def scored(self, explanation: Explanation, source: Source | None, *, quote_text: bool) -> Self:
         """With a source, the message's aspects are told apart."""

@@ -1,7 +1,7 @@
 """The one way from a message to its verdict: parse, await the checks, score, decide for each recipient."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -22,15 +22,16 @@ from hamguard_milter.checks.options import CheckOptions
 from hamguard_milter.checks.runner import Checks
 from hamguard_milter.checks.together import Aside, inline
 from hamguard_milter.envelope import Envelope, domain_of
+from hamguard_milter.filter.excuses import excused, spares_everyone, spares_user
 from hamguard_milter.filter.grounds import Grounds
-from hamguard_milter.filter.policy import RULE_SCORE, Policy
+from hamguard_milter.filter.policy import RULE_SCORE, Policy, names_of
 from hamguard_milter.filter.routing import foremost, in_shadow, route
 from hamguard_milter.filter.verdict import BY_SCORE, Action, Reason, Verdict, new_id
 from hamguard_milter.live.encoder import InstalledEncoder
 from hamguard_milter.live.options import Options
-from hamguard_milter.live.senders import Senders, sent_key, written_key
+from hamguard_milter.live.senders import Senders, opening_words, written_key
 from hamguard_milter.live.snapshot import Snapshot, feature_version
-from hamguard_milter.rules.aliases import read_aliases
+from hamguard_milter.rules.aliases import Aliases, read_aliases
 
 _NO_LOOKUPS = Checks(CheckOptions())
 
@@ -47,6 +48,8 @@ class Classified:
     by_recipient: Mapping[str, Verdict] = field(default_factory=dict)
     """What each recipient gets. Empty if the message was not judged."""
     grounds: Grounds = field(default_factory=Grounds)
+    opening: Sequence[str] = ()
+    """The first words of outgoing mail, by which it is known if it comes back."""
 
     @property
     def authenticated(self) -> bool:
@@ -74,23 +77,24 @@ class Pipeline:
     async def classify(self, message: bytes, envelope: Envelope, aside: Aside = inline) -> Classified:
         mail, features, contents, source = await aside(partial(self._read, message, envelope))
         if envelope.login:
-            return await self._outgoing(mail, features, contents, envelope)
+            classified = await self._outgoing(mail, features, contents, envelope)
+            return replace(classified, opening=opening_words(contents.texts))
 
         has_contacts = len(self.senders.contacts) > 0
         if has_contacts and self.senders.knows(written_key(mail.digest)):
             detail = "hamguard wrote it itself."  # A digest quotes the subjects of spam.
             return Classified(Verdict(new_id(), Action.DELIVER, Reason.OUTGOING, detail=detail), mail)
 
-        sent_here = has_contacts and self.senders.knows(sent_key(mail.message_id))
-        arrival = Arrival(message, envelope, mail, contents, self.options.checks, sent_here)
-        findings = await self.checks.run(arrival, aside)
-        features = self._with_signals(mail, features, findings.signals, envelope)
+        borrows_a_name = has_contacts and self.senders.borrows_a_name(mail)
+        arrival = Arrival(message, envelope, mail, contents, self.options.checks, borrows_a_name)
+        findings = self._unless_excused(arrival, await self.checks.run(arrival, aside))
+        features = self._with_signals(arrival, features, findings.signals)
         if self.snapshot is None:
             verdict = unscored("No model could be loaded; run hamguard doctor.", self.options)
             return Classified(verdict, mail, features)
 
         features, scored = await self._score(self.snapshot.scorer, mail, features)
-        findings = Findings(features.signals, findings.offences, findings.results)
+        findings = replace(findings, signals=features.signals)
         judgement = scored.judgement if scored else None
         classified = await self._decide(self.snapshot, arrival, findings, features, judgement)
         if not (scored and self.gives_grounds):
@@ -105,10 +109,11 @@ class Pipeline:
     async def decide_again(self, arrival: Arrival, findings: Findings, features: Features) -> Classified:
         """For a message that was read and checked earlier, with all that has been learned and ruled since."""
         assert self.snapshot
-        features = self._with_signals(arrival.mail, features, {}, arrival.envelope)
+        arrival = replace(arrival, borrows_a_name=self.senders.borrows_a_name(arrival.mail))
+        features = self._with_signals(arrival, features, {})
         scorer = self.snapshot.scorer
         judgement = scorer.judge(features, arrival.mail.digest) if scorer else None
-        findings = replace(findings, signals=features.signals)
+        findings = self._unless_excused(arrival, replace(findings, signals=features.signals))
         return await self._decide(self.snapshot, arrival, findings, features, judgement)
 
     def classify_now(self, message: bytes, envelope: Envelope) -> Classified:
@@ -139,15 +144,31 @@ class Pipeline:
         score = RULE_SCORE if contents.gtube else judgement.score if judgement else 0.0
         return Classified(replace(verdict, score=score, model=self.snapshot.model_id), mail, None, judgement)
 
-    def _with_signals(self, mail: Mail, features: Features, checked: Signals, envelope: Envelope) -> Features:
+    @property
+    def _aliases(self) -> Aliases:
+        return read_aliases(self.options.aliases, self.options.recipient_delimiter)
+
+    def _unless_excused(self, arrival: Arrival, findings: Findings) -> Findings:
+        """An excuse that only some of the recipients have is left to the policy."""
+        if not (findings.disowned or findings.signals.get(Signal.DMARC_QUARANTINE)):
+            return findings
+        scorer = self.snapshot.scorer if self.snapshot else None
+        users = names_of(arrival.envelope.recipients, self._aliases).values()
+        if spares_everyone(arrival, findings, self.senders, scorer) or all(
+            spares_user(names, findings, self.senders) for names in users
+        ):
+            return excused(findings)
+        return findings
+
+    def _with_signals(self, arrival: Arrival, features: Features, checked: Signals) -> Features:
         """What the checks found, and what the site knows of the sender."""
-        signals = {**features.signals, **checked}
+        mail, signals = arrival.mail, {**features.signals, **checked}
         verified = bool(signals.get(Signal.AUTHENTICATED))
         features = replace(features, sender=features.sender._replace(verified=verified))
         if len(self.senders.contacts):
-            signals[Signal.COLLEAGUE_NAME] = float(self.senders.borrows_a_name(mail))
+            signals[Signal.COLLEAGUE_NAME] = float(arrival.borrows_a_name)
         if self.snapshot and self.snapshot.scorer:
-            sources = sources_of(mail.sender, verified, envelope.client_address)
+            sources = sources_of(mail.sender, verified, arrival.envelope.client_address)
             signals |= self.snapshot.scorer.history(sources, features, mail.digest)
         return replace(features, signals=signals)
 
@@ -169,13 +190,14 @@ class Pipeline:
         features: Features,
         judgement: Judgement | None,
     ) -> Classified:
-        options, envelope, aliases = self.options, arrival.envelope, read_aliases(self.options.aliases)
+        options, envelope, aliases = self.options, arrival.envelope, self._aliases
         symbols = tuple(f"HG_{name.upper()}" for name in fired(features.signals))
         as_verdict = partial(_by_model, new_id(), symbols, snapshot, envelope.may_reject)
         by_model = as_verdict(judgement)
         by_budget: dict[float, Verdict] = {}
-        policy, wanted = Policy(arrival, findings, self.senders, options, aliases), {}
-        for recipient in envelope.recipients or ("",):
+        names = names_of(envelope.recipients, aliases)
+        policy, wanted = Policy(arrival, findings, self.senders, options, names), {}
+        for recipient in names:
             domain = domain_of(recipient)
             budget = options.domain_budgets.get(domain, 0)
             if budget in snapshot.domain_scorers and budget not in by_budget:

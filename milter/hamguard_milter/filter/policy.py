@@ -1,12 +1,13 @@
 """Deciding for each recipient: the fixed policy, rules, traps, contacts and choices overrule the model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from hamguard_learner.features.signals import CONTENT_OFFENCES, SENDER_OFFENCES, Signal
 from hamguard_learner.labels import LABELS, Label
 from hamguard_milter.checks.findings import Arrival, Findings
-from hamguard_milter.envelope import domain_of, is_among
+from hamguard_milter.envelope import domain_of, is_among, spellings, without_extension
+from hamguard_milter.filter.excuses import EXCUSABLE, spares_user
 from hamguard_milter.filter.grounds import Grounds
 from hamguard_milter.filter.verdict import Action, Reason, Verdict
 from hamguard_milter.live.options import Options
@@ -14,6 +15,9 @@ from hamguard_milter.live.senders import Senders, choice_key, correspondent_key,
 from hamguard_milter.rules.aliases import Aliases
 from hamguard_milter.rules.facts import Facts
 from hamguard_milter.rules.terms import IDENTITIES, VERIFIED, Matcher, Term
+
+Names = Mapping[str, Sequence[str]]
+"""For each recipient, the addresses whose rules and contacts are theirs, the foremost first."""
 
 RULE_SCORE = 100.0
 """The score, plus or minus, when a rule overturns the model."""
@@ -29,7 +33,9 @@ class Ruling:
 
 _EXEMPT = Ruling("ham", Reason.EXEMPT, "The recipient is exempt from filtering.")
 _TRAPPED = Ruling("spam", Reason.TRAP, "It was sent to a spam trap.")
-_REPLY = Ruling("ham", Reason.REPLY, "It replies to mail that a user here sent.")
+_REPLY = Ruling(
+    "ham", Reason.REPLY, "It is a known, authenticated sender's reply to the recipient's own mail."
+)
 _CORRESPONDENT = Ruling(
     "ham", Reason.CORRESPONDENT, "The recipient wrote to or rescued this authenticated sender."
 )
@@ -43,16 +49,15 @@ class Policy:
     """For one message. If no recipient is known, the one that is asked about is empty."""
 
     def __init__(
-        self, arrival: Arrival, findings: Findings, senders: Senders, options: Options, aliases: Aliases
+        self, arrival: Arrival, findings: Findings, senders: Senders, options: Options, names: Names
     ) -> None:
-        self._mail, self._senders, self._options = arrival.mail, senders, options
+        self._mail, self._findings, self._senders, self._options = arrival.mail, findings, senders, options
         self._may_reject = arrival.envelope.may_reject
         self._verified = bool(findings.signals.get(Signal.AUTHENTICATED))
         self._offences = {name: why for name, why in findings.offences.items() if name in options.sanctions}
-        self._names = {each: aliases.names(each) for each in arrival.envelope.recipients or ("",)}
+        self._names = names
         self._has_contacts = len(senders.contacts) > 0
-        references = self._mail.references if self._has_contacts else ()
-        self._replies_to = next((each for each in references if senders.knows(sent_key(each))), "")
+        self._replies_to = ""
         self._rules, self._facts = {}, Facts(arrival, findings, senders.rules.prefixes)
         if senders.rules.sizes:
             owners = {owner for names in self._names.values() for owner in _owners(names)}
@@ -63,7 +68,16 @@ class Policy:
         terms = {term for rules in self._rules.values() for rule in rules for term in rule.terms}
         terms.update(Term(VERIFIED, name) for name in (self._facts(VERIFIED) if terms else ()))
         offences = {str(name): why for name, why in self._offences.items()}
-        return Grounds(offences=offences, terms=sorted(terms), replies_to=self._replies_to)
+        findings = self._findings
+        passed_on = findings.disowned or findings.signals.get(Signal.FORWARDED)
+        return Grounds(
+            offences=offences,
+            terms=sorted(terms),
+            replies_to=self._replies_to,
+            disowned=findings.disowned,
+            forwarders=findings.forwarders if passed_on else (),
+            bounced=findings.bounced if offences else (),
+        )
 
     def decide(self, recipient: str, by_model: Verdict) -> Verdict:
         # A report of this very message says more than who its sender is.
@@ -83,7 +97,7 @@ class Policy:
 
     def _ruling(self, recipient: str, reported: bool) -> Ruling | None:
         names = self._names[recipient]
-        if self._is_exempt(names[0]):
+        if self._is_exempt(recipient):
             return _EXEMPT
         if recipient.lower() in self._options.traps:
             return _TRAPPED
@@ -91,24 +105,34 @@ class Policy:
             [rule for owner in _owners(names) for rule in self._rules.get(owner, ())] if self._rules else []
         )
         known = self._has_contacts and self._verified and self._knows_sender(names)
-        if self._offences and (ruling := self._by_fixed_policy(rules, known)):
+        if self._offences and (ruling := self._by_fixed_policy(names, rules, known)):
             return ruling
         if rules:
             return _by_rule(rules[0])
         if self._has_contacts and (choice := self._choice(names)):
             return choice
-        if reported:
+        if reported or not known:
             return None
-        return _REPLY if self._replies_to else _CORRESPONDENT if known else None
+        return _REPLY if self._answers(names) else _CORRESPONDENT
 
-    def _is_exempt(self, address: str) -> bool:
+    def _is_exempt(self, recipient: str) -> bool:
         """By the address that was written to. Where postmaster@ is Ann's alias, her own mail is filtered."""
-        return bool(self._options.exempt) and is_among(address, self._options.exempt)
+        forms = recipient.lower(), without_extension(recipient.lower(), self._options.recipient_delimiter)
+        return bool(self._options.exempt) and any(is_among(each, self._options.exempt) for each in forms)
 
     def _knows_sender(self, names: Sequence[str]) -> bool:
         """A user who logs in with no domain rescues mail under that name."""
         forms = dict.fromkeys(form for name in names for form in (name, name.partition("@")[0]))
-        return any(self._senders.knows(correspondent_key(form, self._mail.sender)) for form in forms)
+        keys = (correspondent_key(form, other) for form in forms for other in spellings(self._mail.sender))
+        return any(map(self._senders.knows, keys))
+
+    def _answers(self, names: Sequence[str]) -> bool:
+        """Whether it refers to mail of the recipient's own. Anyone can quote an id, so that is no trust."""
+        for each in self._mail.references:
+            if any(self._senders.knows(sent_key(name, each)) for name in names):
+                self._replies_to = each
+                return True
+        return False
 
     def _choice(self, names: Sequence[str]) -> Ruling | None:
         for name in names:
@@ -117,19 +141,29 @@ class Policy:
                     return _CHOICES[label]
         return None
 
-    def _by_fixed_policy(self, rules: Sequence[Matcher], known: bool) -> Ruling | None:
+    def _by_fixed_policy(self, names: Sequence[str], rules: Sequence[Matcher], known: bool) -> Ruling | None:
         allowing = [rule for rule in rules if rule.kind == rules[0].kind == "allow"]
         standing = [
             name
             for name in (*CONTENT_OFFENCES, *SENDER_OFFENCES)
             if name in self._offences
             and not (known and name is Signal.LOOKALIKE)
+            and not (name in EXCUSABLE and spares_user(names, self._findings, self._senders))
             and not any(_lifts(rule, name) for rule in allowing)
         ]
         if not standing:
             return None
-        reject = any(self._options.sanctions[name] == "reject" for name in standing)
+        # A domain that asks for quarantine has not asked that its mail be refused.
+        held = Signal.DMARC_REJECT if self._findings.signals.get(Signal.DMARC_QUARANTINE) else None
+        reject = any(self._options.sanctions[name] == "reject" for name in standing if name is not held)
         return Ruling("spam", Reason.POLICY, " ".join(self._offences[name] for name in standing), reject)
+
+
+def names_of(recipients: Sequence[str], aliases: Aliases) -> Names:
+    return {
+        recipient: [form for name in aliases.names(recipient) for form in spellings(name)]
+        for recipient in recipients or ("",)
+    }
 
 
 def _owners(names: Sequence[str]) -> list[str]:

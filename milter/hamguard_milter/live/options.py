@@ -32,6 +32,7 @@ class Options:
     score_outgoing: bool
     report_addresses: tuple[str, ...]
     checks: CheckOptions = field(default_factory=CheckOptions)
+    recipient_delimiter: str = "+"
     quote_text: bool = True
     """Whether the reasons for junking a message may keep phrases of its text, and not only of its subject."""
 

@@ -2,7 +2,9 @@
 
 import hashlib
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +16,26 @@ from hamguard_learner.mail.message import Mail
 from hamguard_milter.envelope import mailbox
 from hamguard_milter.rules.index import RuleIndex
 
+OPENING_WORDS = 30
 
-def sent_key(message_id: str) -> int:
-    return _key(f"sent {message_id}")
+_WORD = re.compile(r"\w+")
+
+
+def sent_key(user: str, message_id: str) -> int:
+    return _key(f"sent {mailbox(user)} {message_id}")
+
+
+def original_key(mail: Mail, opening: Sequence[str]) -> int:
+    """That some user sent a message with this From and Message-ID, whose text began so."""
+    return _key(f"began {mail.sender} {mail.message_id} {' '.join(opening)}")
+
+
+def opening_words(texts: Sequence[str]) -> list[str]:
+    return [found[0] for found in islice(_WORD.finditer(" ".join(texts)), OPENING_WORDS)]
+
+
+def forwarder_key(user: str, domain: str) -> int:
+    return _key(f"gets {mailbox(user)} by way of {registered_domain(domain)}")
 
 
 def written_key(digest: str) -> int:
@@ -35,7 +54,7 @@ def choice_key(user: str, sender: str, verified: bool, label: Label) -> int:
 
 def colleague_key(name: str, domain: str = "") -> int:
     """That a user sends under this display name; with a domain, that they do so from there."""
-    words = sorted(re.findall(r"\w+", unmixed(name).casefold()))
+    words = sorted(_WORD.findall(unmixed(name).casefold()))
     return _key(f"named {' '.join(words)}@{domain}")
 
 

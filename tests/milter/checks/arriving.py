@@ -3,6 +3,7 @@ from hamguard_learner.mail.contents import Contents
 from hamguard_milter.checks.findings import Arrival
 from hamguard_milter.checks.options import CheckOptions
 from hamguard_milter.checks.runner import Checks
+from hamguard_milter.checks.together import inline
 from hamguard_milter.envelope import Envelope
 
 
@@ -16,10 +17,10 @@ def by_milter(client, sender="dana@partner.example"):
     return Envelope("milter", sender, ("bob@example.com",), client, "mail.partner.example")
 
 
-async def signals(message, envelope=None, **options):
+async def signals(message, envelope=None, aside=inline, **options):
     arrived = arrival(message, envelope, **options)
-    return (await Checks(arrived.options).run(arrived)).signals
+    return (await Checks(arrived.options).run(arrived, aside)).signals
 
 
-async def fired(message, envelope=None, **options):
-    return {name for name, value in (await signals(message, envelope, **options)).items() if value}
+async def fired(*given, **options):
+    return {name for name, value in (await signals(*given, **options)).items() if value}

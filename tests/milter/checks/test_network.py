@@ -8,9 +8,9 @@ import pytest
 from hamguard_milter.admin.doctor.checks import examine_checks
 from hamguard_milter.checks.runner import Checks
 from hamguard_milter.envelope import Envelope
-from tests.letters import TEXT, bounce, letter
+from tests.letters import TEXT, letter
 from tests.milter.checks.arriving import arrival, by_milter, fired, signals
-from tests.name_server import BROKEN, FORWARDER, PARTNER, STRANGER, name_server, needs_nsd, sealed, signed
+from tests.name_server import BROKEN, PARTNER, STRANGER, name_server, needs_nsd, signed
 
 pytestmark = needs_nsd
 
@@ -24,13 +24,10 @@ pills.example.links.example. A 127.0.1.2
 *.parked.example. A 198.51.100.80
 *.everything.example. A 127.0.0.2
 66.113.0.203.in-addr.arpa. PTR mail.partner.example.
-_dmarc.trial.example. TXT "v=DMARC1; p=reject; pct=10"
-_dmarc.lenient.example. TXT "v=DMARC1; p=reject; sp=none"
-_dmarc.strict.example. TXT "v=DMARC1; p=reject; aspf=s"
-mail.strict.example. TXT "v=spf1 +all"
-loop.example. TXT "v=spf1 include:loop.example -all"
-flaky.example. TXT "v=spf1 include:{BROKEN} -all"
-_dmarc.flaky.example. TXT "v=DMARC1; p=reject"
+dbl.example.links.example. A 127.0.1.103
+tracker.example.links.example. A 127.0.0.32
+tracked-phish.example.links.example. A 127.0.0.40
+numeric.example.links.example. A 127.0.1.255
 """
 WITH_LINK = letter(text=f"{TEXT}https://www.shop.pills.example/buy\n")
 
@@ -66,73 +63,10 @@ async def test_a_signature_authenticates_only_its_own_domain_even_without_dmarc(
     assert "authenticated" not in await fired(signed(letter(), "plain.example"), envelope, **dns)
 
 
-async def test_text_added_past_a_signed_length_earns_no_trust(dns):
-    message = signed(letter(), "partner.example", length=True)
-    assert "authenticated" in await fired(message, by_milter(STRANGER), **dns)
-    assert "authenticated" not in await fired(message + b"Pay here.\r\n", by_milter(STRANGER), **dns)
-
-
 async def test_with_no_envelope_spf_is_checked_from_the_header(dns):
     trace = f"Return-Path: <dana@partner.example>\r\nReceived: from a (a [{PARTNER}]) by mx with ESMTP\r\n"
     assert "spf_pass" in await fired(trace.encode() + letter(), Envelope("spamd"), **dns)
     assert await fired(letter(), Envelope("spamd"), **dns) == set()
-
-
-@pytest.mark.parametrize(
-    ("author", "sender", "rejects"),
-    [
-        ("a@news.partner.example", "a@elsewhere.example", True),
-        ("a@strict.example", "a@mail.strict.example", True),
-        ("a@trial.example", "a@trial.example", False),
-        ("a@news.lenient.example", "a@lenient.example", False),
-        ("a@loop.example", "a@loop.example", False),
-        ("a@flaky.example", "a@flaky.example", False),
-        (f"a@{BROKEN}", f"a@{BROKEN}", False),
-    ],
-)
-async def test_only_a_sure_failure_of_an_enforced_policy_is_an_offence(dns, author, sender, rejects):
-    found = await fired(letter(author), by_milter(STRANGER, sender), **dns)
-    assert ("dmarc_reject" in found, "authenticated" in found) == (rejects, False)
-
-
-@pytest.mark.parametrize(
-    ("fields", "sender"),
-    [
-        ({}, "SRS0=x=y=partner.example=dana@alumni.example"),
-        ({"List_Id": "<club.alumni.example>"}, "club-bounces@alumni.example"),
-        ({"Delivered_To": "bob@alumni.example"}, "dana@partner.example"),
-        ({"Received": "from a by b for <bob@alumni.example>; date"}, "dana@partner.example"),
-    ],
-)
-async def test_forwarded_and_list_mail_fails_dmarc_without_offence(dns, fields, sender):
-    found = await fired(letter(**fields), by_milter(FORWARDER, sender), **dns)
-    assert {"forwarded", "dmarc_fail"} <= found
-    assert "dmarc_reject" not in found
-
-
-async def test_only_an_intact_arc_chain_excuses_a_failure(dns):
-    message = sealed(letter(), "alumni.example")
-    assert await fired(message, by_milter(FORWARDER), **dns) == {
-        "arc_pass",
-        "forwarded",
-        "spf_fail",
-        "dmarc_fail",
-    }
-    assert "dmarc_reject" in await fired(message + b"Pay here.\r\n", by_milter(FORWARDER), **dns)
-
-
-async def test_a_bounce_that_fails_dmarc_is_no_offence(dns):
-    found = await fired(bounce("MAILER-DAEMON@partner.example", letter()), by_milter(STRANGER, ""), **dns)
-    assert found == {"dmarc_fail", "no_reverse_dns"}
-
-
-async def test_a_list_id_alone_does_not_excuse_a_forgery_of_our_own_domain(dns):
-    message, options = (
-        letter("boss@example.com", List_Id="<club.alumni.example>"),
-        {"own_domains": ("example.com",)},
-    )
-    assert "forgery" in await fired(message, by_milter(STRANGER, "a@alumni.example"), **dns, **options)
-    assert "forgery" not in await fired(message, by_milter(FORWARDER, "a@alumni.example"), **dns, **options)
 
 
 @pytest.mark.parametrize(
@@ -148,6 +82,34 @@ async def test_a_links_registered_domain_is_looked_up(dns):
     options = {"domain_lists": (BROKEN, "links.example"), **dns}
     assert (await signals(WITH_LINK, by_milter(PARTNER), **options))["domain_listed"] == 1
     assert (await signals(letter(), by_milter(PARTNER), **options))["domain_listed"] == 0
+
+
+@pytest.mark.parametrize(
+    ("hosts", "listed", "weak"),
+    [
+        (["dbl.example"], 0, 1),
+        (["tracker.example"], 0, 1),
+        (["tracked-phish.example"], 1, 0),
+        (["tracker.example", "pills.example"], 1, 0),
+        (["numeric.example"], None, None),
+        (["numeric.example", "pills.example"], 1, 0),
+    ],
+)
+async def test_an_error_code_is_no_listing_and_a_weak_one_is_a_signal_apart(dns, hosts, listed, weak):
+    message = letter(text=TEXT + "".join(f"https://{host}/x\n" for host in hosts))
+    found = await signals(message, by_milter(PARTNER), domain_lists=("links.example",), **dns)
+    assert (found.get("domain_listed"), found.get("weak_listing")) == (listed, weak)
+
+
+def test_a_weak_listing_adds_less_to_the_score(open_site, dns):
+    def score(host, **lists):
+        message = letter(text=f"{TEXT}https://{host}/x\n")
+        return open_site(checks=dns | lists).pipeline().classify_now(message, Envelope()).verdict.score
+
+    weak, strong = (
+        score(host, domain_lists=["links.example"]) - score(host) for host in ("dbl.example", "pills.example")
+    )
+    assert 0 < 4 * weak < strong
 
 
 @pytest.mark.parametrize(

@@ -3,13 +3,14 @@
 import pytest
 
 from tests.letters import letter
-from tests.milter.checks.arriving import fired, signals
+from tests.milter.checks.arriving import by_milter, fired, signals
+from tests.name_server import PARTNER, STRANGER
 
 SIGNED = "mx; dkim=pass header.d=partner.example"
 
 
-def checked(*results):
-    return "".join(f"Authentication-Results: {each}\r\n" for each in results).encode() + letter()
+def checked(*results, author="dana@partner.example"):
+    return "".join(f"Authentication-Results: {each}\r\n" for each in results).encode() + letter(author)
 
 
 @pytest.mark.parametrize(
@@ -44,14 +45,85 @@ async def test_a_lower_field_cannot_overrule_our_verifier():
 
 
 @pytest.mark.parametrize(
-    ("policy", "rejects"),
+    ("domain", "policy", "junked"),
     [
-        ("(p=reject dis=none)", True),
-        ("(policy=reject)", True),
-        ("(p=quarantine sp=reject)", False),
-        ("", False),
+        ("partner.example", "(p=reject dis=none)", True),
+        ("partner.example", "(policy=reject)", True),
+        ("partner.example", "(p=QUARANTINE sp=NONE dis=NONE)", True),
+        ("partner.example", "action=oreject", True),
+        ("partner.example", "policy.dmarc=quarantine", True),
+        ("partner.example", "(p=none sp=reject)", False),
+        ("partner.example", "(p=reject pct=10)", False),
+        ("partner.example", "action=pct.reject", False),
+        ("partner.example", "", False),
+        ("news.partner.example", "(p=REJECT sp=NONE dis=NONE)", False),
+        ("news.partner.example", "(p=REJECT,sp=NONE)", False),
+        ("news.partner.example", "(p=NONE sp=REJECT dis=REJECT)", True),
+        ("news.partner.example", "(p=reject)", True),
     ],
 )
-async def test_the_domains_policy_is_read_from_a_failure(policy, rejects):
-    found = await fired(checked(f"mx; dmarc=fail {policy} header.from=partner.example"))
-    assert ("dmarc_fail" in found, "dmarc_reject" in found) == (True, rejects)
+async def test_the_domains_policy_is_read_from_a_failure(domain, policy, junked):
+    found = await fired(checked(f"mx; dmarc=fail {policy} header.from={domain}", author=f"dana@{domain}"))
+    assert ("dmarc_fail" in found, "dmarc_reject" in found) == (True, junked)
+
+
+@pytest.mark.parametrize(
+    ("spf", "sender", "junked"),
+    [
+        ("tempfail smtp.mailfrom=partner.example", "dana@partner.example", False),
+        ("temperror", "dana@partner.example", False),
+        ("tempfail smtp.mailfrom=stranger.example", "x@stranger.example", True),
+        ("tempfail", "x@stranger.example", True),
+        ("tempfail smtp.helo=mail.partner.example", "", True),
+    ],
+)
+async def test_a_lookup_that_did_not_finish_spares_mail_only_if_it_could_have_passed(spf, sender, junked):
+    message = checked(f"mx; spf={spf}; dmarc=fail (p=reject) header.from=partner.example")
+    assert ("dmarc_reject" in await fired(message, by_milter(STRANGER, sender))) == junked
+
+
+@pytest.mark.parametrize("empty", ["", "smtp.mailfrom=<> ", 'smtp.mailfrom="" ', "smtp.mailfrom= "])
+async def test_a_helo_name_vouches_only_for_mail_with_no_envelope_sender(empty):
+    message = checked(f"mx; spf=pass {empty}smtp.helo=mail.partner.example")
+    assert "authenticated" in await fired(message, by_milter(PARTNER, ""))
+    assert "authenticated" not in await fired(message, by_milter(PARTNER, "x@stranger.example"))
+
+
+async def test_a_result_for_the_helo_name_does_not_hide_the_one_for_the_sender():
+    message = checked("mx; spf=none smtp.helo=mail.example", "mx; spf=pass smtp.mailfrom=partner.example")
+    assert "authenticated" in await fired(message, by_milter(PARTNER))
+
+
+@pytest.mark.parametrize("stated", ["bücher.example", "BÜCHER.example", "xn--bcher-kva.example"])
+@pytest.mark.parametrize("author", ["bücher.example", "xn--bcher-kva.example"])
+async def test_a_domain_is_the_same_in_either_spelling(stated, author):
+    message = f"Authentication-Results: mx; dkim=pass header.d={stated}\nFrom: ann@{author}\n\nHi".encode()
+    assert "authenticated" in await fired(message)
+
+
+async def test_a_pass_by_sha1_authenticates_nobody():
+    assert await fired(checked(f"{SIGNED} header.a=rsa-sha1")) == set()
+
+
+async def test_many_signatures_do_not_push_the_verdict_out():
+    padding = "".join(f"dkim=fail header.d=d{n}.example; " for n in range(50))
+    assert "dmarc_reject" in await fired(checked(f"mx; {padding}dmarc=fail (p=reject)"))
+
+
+@pytest.mark.parametrize(
+    ("written", "junked"),
+    [
+        ("x@stranger.example\nFrom: accounts@bank.example", True),
+        ("accounts@bank.example, x@stranger.example", True),
+        ("x@stranger.example <accounts@bank.example>", True),
+        ("x@stranger.example\n" + "From: x@stranger.example\n" * 30 + "From: accounts@bank.example", True),
+        ("accounts@bank.example via Forms <x@stranger.example>", False),
+        ('"Berg, Ann (ann@bank.example)" <x@stranger.example>', False),
+        ("x@stranger.example, y@stranger.example", False),
+    ],
+    ids=range(7),
+)
+async def test_having_another_domain_checked_instead_is_no_way_round_dmarc(written, junked):
+    results = "mx; spf=pass smtp.mailfrom=stranger.example; dmarc=pass header.from=stranger.example"
+    found = await fired(f"Authentication-Results: {results}\nFrom: {written}\n\nHello".encode())
+    assert ("dmarc_reject" in found, "dmarc_pass" in found) == (junked, not junked)

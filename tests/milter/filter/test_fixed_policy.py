@@ -6,7 +6,7 @@ from hamguard_learner.mail.contents import GTUBE
 from hamguard_milter.admin.sender_rules import add_rule
 from hamguard_milter.admin.status.observations import Ruled
 from hamguard_milter.admin.status.summary import read_status
-from hamguard_milter.checks.own_domains import imitated_domain
+from hamguard_milter.checks.own_domains import imitated_domain, misspelt_domain
 from tests.letters import PROGRAM, letter
 from tests.milter.acts import BOB, deliver, judge, report
 
@@ -16,7 +16,9 @@ OFFENDING = {
     "gtube": letter(text=GTUBE),
     "executable": letter(files={"drawings.pdf.exe": PROGRAM}, Authentication_Results=PASSED),
     "dmarc_reject": letter(Authentication_Results="mx; dmarc=fail (p=reject)"),
-    "forgery": letter("boss@northwind.example", Authentication_Results="mx; spf=softfail; dmarc=none"),
+    "forgery": letter(
+        "boss@northwind.example", Authentication_Results="mx; spf=fail smtp.mailfrom=northwind.example"
+    ),
     "lookalike": letter("boss@northwlnd.example", Authentication_Results=PASSED),
 }
 
@@ -38,15 +40,8 @@ def test_each_offence_is_junked_by_default_and_can_be_refused_or_let_through(ope
 @pytest.mark.parametrize(
     "host",
     [
-        *(
-            "northwlnd.com",
-            "n0rthwind.net",
-            "northvvind.com",
-            "nortwhind.com",
-            "north-wind.com",
-            "northwind.co",
-        ),
-        *("northwind-com.net", "northwind.com.login.example", "n\u043erthwind.com".encode("idna").decode()),
+        *("northwlnd.com", "n0rthwind.net", "northvvind.com", "northwind-com.net"),
+        *("northwind.com.login.example", "n\u043erthwind.com".encode("idna").decode()),
     ],
 )
 def test_a_look_alike_is_known(host):
@@ -66,7 +61,47 @@ def test_a_look_alike_is_known(host):
     ],
 )
 def test_namesakes_and_short_names_are_no_look_alikes(host):
-    assert imitated_domain(host, ("northwind.com", "abc.com")) == ""
+    ours = "northwind.com", "abc.com"
+    assert imitated_domain(host, ours) == misspelt_domain(host, ours) == ""
+
+
+@pytest.mark.parametrize("host", ["nortwhind.com", "north-wind.com", "northwind.co", "muller.com"])
+def test_a_domain_one_letter_from_ours_is_junked_only_if_more_speaks_against_it(open_site, host):
+    site = open_site(policy=POLICY | {"own_domains": ["northwind.com", "miller.com"]})
+    deliver(site, letter("Ann Berg <ann@northwind.com>"), sender="ann@northwind.com", login="ann")
+
+    def outcome(name, results):
+        verdict = judge(site, letter(f"{name} <post@{host}>", Authentication_Results=results))
+        assert "HG_SIMILAR_DOMAIN" in verdict.tests
+        return verdict.action, verdict.reason
+
+    assert outcome("Ole Lund", PASSED) == outcome("Ole Lund", "mx; none") == ("deliver", "starter")
+    assert outcome("Ann Berg", PASSED) == outcome("Ole Lund", "mx; spf=fail") == ("junk", "policy")
+
+
+@pytest.mark.parametrize(
+    "results",
+    [
+        "spf=permerror smtp.mailfrom=northwind.example; dkim=none; dmarc=none",
+        "spf=none smtp.mailfrom=northwind.example",
+        "spf=softfail smtp.mailfrom=northwind.example",
+        "spf=tempfail smtp.mailfrom=northwind.example",
+        "spf=fail smtp.mailfrom=northwind.example; dmarc=fail (p=none)",
+        "spf=pass smtp.mailfrom=calendar.example; dkim=pass header.d=calendar.example; dmarc=fail (p=none)",
+        "spf=fail smtp.mailfrom=forms.example; dmarc=none",
+    ],
+)
+def test_mail_in_our_name_is_no_forgery_unless_our_own_records_disown_it(open_site, results):
+    message = letter("ann@northwind.example", Authentication_Results=f"mx; {results}")
+    verdict = judge(open_site(policy=POLICY), message)
+    assert (verdict.action, "HG_FORGERY" in verdict.tests) == ("deliver", False)
+    assert ("HG_UNVERIFIED_OWN" in verdict.tests) == ("tempfail" not in results)
+
+
+def test_a_domain_that_asks_for_quarantine_is_never_refused(open_site):
+    site = open_site(policy=POLICY | {"dmarc_reject": "reject"})
+    verdict = judge(site, letter(Authentication_Results="mx; dmarc=fail (p=quarantine)"), may_reject=True)
+    assert (verdict.action, verdict.reason, "quarantined" in verdict.detail) == ("junk", "policy", True)
 
 
 def test_our_own_domain_is_no_forgery_while_nothing_verifies_it(open_site):

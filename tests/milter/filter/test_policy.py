@@ -96,14 +96,20 @@ def test_a_rule_for_no_address_or_domain_is_refused(site, sender):
     assert list_rules(site.store) == []
 
 
-def test_outgoing_mail_is_not_filtered_and_a_reply_to_it_is_not_junked(site):
+def test_outgoing_mail_is_not_filtered_and_only_a_verified_partys_reply_to_its_writer_is_trusted(site):
     sent = make_message("spam", 901)
-    verdict = deliver(site, sent, sender=BOB, login="bob", recipients=("far@example.net",))
+    verdict = deliver(site, sent, sender=BOB, login="bob", recipients=(SHOP,))
     assert (verdict.action, verdict.reason) == (Action.DELIVER, Reason.OUTGOING)
-    reply = b"In-Reply-To: " + re.search(rb"Message-ID: (.*\n)", sent)[1] + make_message("spam", 902)
+    in_reply = b"In-Reply-To: " + re.search(rb"Message-ID: (.*\n)", sent)[1]
+    reply = in_reply + from_shop("spam")
     assert outcome(site, reply) == ("ham", Reason.REPLY)
+
+    assert outcome(site, reply, ANN) == outcome(site, reply, "bob@other.example") == ("spam", Reason.MODEL)
+    assert outcome(site, in_reply + from_shop("spam", server="forger.example")) == ("spam", Reason.MODEL)
+    assert outcome(site, reply.replace(b"news@", b"lottery@")) == ("spam", Reason.MODEL)
+
     expire(later(site, days=91).store, site.settings.store)
-    assert outcome(site, reply) == ("spam", Reason.MODEL)
+    assert outcome(site, reply) == ("ham", Reason.CORRESPONDENT)
 
 
 def test_a_sender_whom_the_user_wrote_to_is_trusted_if_authenticated(site):

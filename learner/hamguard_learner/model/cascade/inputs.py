@@ -14,13 +14,18 @@ MEANING_UNIT = 20.0
 CHECK_PRIORS: Inputs = {
     Signal.IP_LISTED: 2.0,
     Signal.DOMAIN_LISTED: 2.0,
+    Signal.SPAM_SIGNATURE: 2.0,
     Signal.DMARC_FAIL: 1.0,
+    Signal.DMARC_QUARANTINE: 1.0,
+    Signal.SIMILAR_DOMAIN: 0.75,
+    Signal.UNVERIFIED_OWN: 0.5,
+    Signal.WEAK_LISTING: 0.25,
     Signal.SPF_FAIL: 0.5,
     Signal.NO_REVERSE_DNS: 0.5,
     Signal.DKIM_FAIL: 0.25,
 }
-"""Chosen by judgement. All together stay under the distance from typical good mail to the threshold."""
-_BROKEN_IN_TRANSIT = Signal.SPF_FAIL, Signal.DKIM_FAIL, Signal.DMARC_FAIL
+"""Chosen by judgement. Each stays far under the distance from typical good mail to the threshold."""
+_BROKEN_IN_TRANSIT = Signal.SPF_FAIL, Signal.DKIM_FAIL, Signal.DMARC_FAIL, Signal.UNVERIFIED_OWN
 _PASSES = Signal.SPF_PASS, Signal.DKIM_PASS, Signal.DMARC_PASS, Signal.AUTHENTICATED
 
 PRIORS: Inputs = {

@@ -4,9 +4,11 @@ import asyncio
 from collections.abc import Iterator
 from pathlib import Path
 
+from hamguard_learner.errors import HamguardError
 from hamguard_milter.admin.doctor.finding import Finding
-from hamguard_milter.checks.clamd import find_virus
-from hamguard_milter.checks.network.lists import DOMAIN_TESTS, IP_TESTS, is_listed
+from hamguard_milter.admin.doctor.own_records import examine_own_records
+from hamguard_milter.checks.clamd import find_signature
+from hamguard_milter.checks.network.lists import DOMAIN_TESTS, IP_TESTS, look_up
 from hamguard_milter.checks.network.resolver import Resolver
 from hamguard_milter.checks.options import CheckOptions
 from hamguard_milter.checks.together import NotKnown
@@ -45,16 +47,17 @@ async def _dns(checks: CheckOptions) -> list[Finding]:
         )
         return [Finding("resolver", "failed", message, "Start the resolver, or correct checks.resolver.")]
     lists = [_list(resolver, zone, *tests) for kind in zones for zone, tests in kind.items()]
-    return [Finding("resolver", "ok", f"{checks.resolver} answers."), *await asyncio.gather(*lists)]
+    findings = [Finding("resolver", "ok", f"{checks.resolver} answers."), *await asyncio.gather(*lists)]
+    return findings + await examine_own_records(checks)
 
 
 async def _list(resolver: Resolver, zone: str, never: str, always: str) -> Finding:
     try:
-        if await is_listed(resolver, never, zone):
+        if await look_up(resolver, never, zone):
             return Finding(
                 "list", "failed", f"{zone} lists everything, so it is ignored (RFC 5782).", _USE_OF_LIST
             )
-        if await is_listed(resolver, always, zone):
+        if await look_up(resolver, always, zone):
             return Finding("list", "ok", f"{zone} has its test entry, and does not list everything.")
     except NotKnown as error:
         return Finding("list", "failed", f"{zone} is ignored. {error}", _USE_OF_LIST)
@@ -66,7 +69,9 @@ async def _list(resolver: Resolver, zone: str, never: str, always: str) -> Findi
 
 async def _clamd(checks: CheckOptions) -> Finding:
     try:
-        await asyncio.wait_for(find_virus(checks.clamd, b"Subject: Test\r\n\r\nTest.\r\n"), checks.seconds)
+        await asyncio.wait_for(
+            find_signature(checks.clamd, b"Subject: Test\r\n\r\nTest.\r\n"), checks.seconds
+        )
     except (NotKnown, TimeoutError) as error:
         message = f"{str(error) or 'clamd did not answer in time'}. Mail passes without a scan."
         return Finding("clamd", "failed", message, "Start clamd, or correct checks.clamd.")
@@ -75,9 +80,9 @@ async def _clamd(checks: CheckOptions) -> Finding:
 
 def _aliases(path: Path) -> Finding:
     fix = "In policy.aliases, name the table's text file, and let hamguard's user read it."
+    if path.suffix in (".db", ".lmdb", ".cdb"):
+        return Finding("aliases", "failed", f"{path} is a compiled table.", fix)
     try:
-        if path.suffix in (".db", ".lmdb", ".cdb"):
-            return Finding("aliases", "failed", f"{path} is a compiled table.", fix)
-        return Finding("aliases", "ok", f"Aliases in {path}: {sum(1 for _ in entries(path)):,}.")
-    except OSError as error:
-        return Finding("aliases", "failed", f"Cannot read {path}: {error.strerror}.", fix)
+        return Finding("aliases", "ok", f"Aliases in {path}: {len(entries(path)):,}.")
+    except HamguardError as error:
+        return Finding("aliases", "failed", str(error), fix)

@@ -65,7 +65,13 @@ def decide_again(site: Site, verdict_id: str, whose: str = "") -> dict[str, Verd
         message, envelope, mail, Contents.of(message, parsed, with_links=True), site.options.checks
     )
     offences = {Signal(name): why for name, why in grounds.offences.items()}
-    findings = Findings(offences=offences, terms=grounds.terms)
+    findings = Findings(
+        offences=offences,
+        terms=grounds.terms,
+        forwarders=grounds.forwarders,
+        bounced=grounds.bounced,
+        disowned=grounds.disowned,
+    )
     return dict(asyncio.run(pipeline.decide_again(arrival, findings, features)).by_recipient)
 
 

@@ -38,9 +38,13 @@ _HISTORY = {
 _AGAINST = {
     Signal.IP_LISTED: "the server that sent it is on a block list",
     Signal.DOMAIN_LISTED: "it links to a site that is on a block list",
+    Signal.SPAM_SIGNATURE: "the virus scanner knows it as spam",
     Signal.IMITATION: "it copies good mail from a different sender",
     Signal.COLLEAGUE_NAME: "it uses a colleague's name with an outside address",
     Signal.DMARC_FAIL: "it failed the check that it really comes from the sender's domain (DMARC)",
+    Signal.DMARC_QUARANTINE: "the sender's domain asks that mail which it cannot vouch for be held back",
+    Signal.SIMILAR_DOMAIN: "the sender's domain differs from ours by one letter",
+    Signal.UNVERIFIED_OWN: "it claims to come from our own domain, and that could not be verified",
     Signal.NAME_HAS_ADDRESS: "the sender's name shows a different address from the real one",
     Signal.LINK_MISMATCH: "a link names one site and leads to another",
     Signal.RISKY_ATTACHMENT: "it has an attachment of a risky kind",
@@ -48,6 +52,7 @@ _AGAINST = {
     Signal.SPF_FAIL: "it came from a server that its sender does not vouch for (SPF)",
     Signal.DKIM_FAIL: "its signature is broken (DKIM)",
     Signal.NO_REVERSE_DNS: "the server that sent it has no registered name",
+    Signal.WEAK_LISTING: "it links through a service that spam also uses",
     Signal.IMAGE_ONLY: "it is nearly all pictures",
     Signal.REPLY_TO_ELSEWHERE: "replies to it would go to a different domain",
 }

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Iterable, Sequence
+from enum import IntEnum
 from ipaddress import ip_address, ip_network
 
 from hamguard_learner.mail.domains import is_within, registered_domain
 from hamguard_milter.checks.client import IpAddress
 from hamguard_milter.checks.network.resolver import Resolver
-from hamguard_milter.checks.together import NotKnown, Together, outcome
+from hamguard_milter.checks.together import NotKnown, Together, or_none, outcome
 
 MAX_DOMAINS, MAX_NAMES = 20, 30
 MAX_POINTERS = 5
@@ -16,6 +17,14 @@ IP_TESTS, DOMAIN_TESTS = ("1.0.0.127", "2.0.0.127"), ("invalid", "test")
 """The entry that a list never has, and the one that it always has (RFC 5782, section 5)."""
 _LISTINGS = ip_network("127.0.0.0/8")
 _ERRORS = ip_network("127.255.255.0/24"), ip_network("127.0.0.1/32")
+_WEAK = {"127.0.0.4", "127.0.0.32", "127.0.0.36", *(f"127.0.1.{code}" for code in range(100, 200))}
+"""Of a domain: SURBL's disposable mail services and click trackers, URIBL's grey list, DBL's abused sites."""
+
+
+class Entry(IntEnum):
+    NONE = 0
+    WEAK = 1
+    LISTED = 2
 
 
 class Listing:
@@ -24,27 +33,28 @@ class Listing:
     def __init__(
         self, together: Together, resolver: Resolver, zones: Sequence[str], names: Sequence[str], never: str
     ) -> None:
-        async def ask(name: str, zone: str, lists_everything: asyncio.Task[bool | None]) -> bool | None:
-            return await is_listed(resolver, name, zone) if await lists_everything is False else None
+        async def ask(name: str, zone: str, test: asyncio.Task[Entry | None]) -> Entry | None:
+            return await look_up(resolver, name, zone) if await test is Entry.NONE else None
 
-        tests = {zone: together.start(is_listed(resolver, never, zone)) for zone in zones if names}
+        tests = {zone: together.start(look_up(resolver, never, zone)) for zone in zones if names}
         self._lookups = [together.start(ask(name, zone, tests[zone])) for zone in zones for name in names]
 
     @property
-    def listed(self) -> bool | None:
-        """Once the lookups have ended. None if some did not say, and none of the others listed it."""
+    def entry(self) -> Entry | None:
+        """The gravest, once the lookups have ended. None if some did not say, and no other has an entry."""
         answers = set(map(outcome, self._lookups))
-        return True if True in answers else False if answers == {False} else None
+        return max(filter(None, answers), default=Entry.NONE if answers == {Entry.NONE} else None)
 
 
-async def is_listed(resolver: Resolver, name: str, zone: str) -> bool:
-    answers = list(map(ip_address, await resolver.addresses(f"{name}.{zone}")))
-    for answer in answers:
+async def look_up(resolver: Resolver, name: str, zone: str) -> Entry:
+    answers = await resolver.addresses(f"{name}.{zone}")
+    for answer in map(ip_address, answers):
         if answer not in _LISTINGS:
             raise NotKnown(f"It answers {answer}, which is outside 127.0.0.0/8 and so is no listing.")
-        if any(answer in errors for errors in _ERRORS):
+        # Spamhaus and URIBL end their refusals in 255.
+        if answer.packed[-1] == 255 or any(answer in errors for errors in _ERRORS):
             raise NotKnown(f"It answers {answer}, which is an error code and no listing.")
-    return bool(answers)
+    return max((Entry.WEAK if answer in _WEAK else Entry.LISTED for answer in answers), default=Entry.NONE)
 
 
 def reversed_address(address: IpAddress) -> str:
@@ -62,9 +72,14 @@ def link_names(hosts: Iterable[str], own_domains: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(domains + named))[:MAX_NAMES]
 
 
-async def lacks_reverse_dns(resolver: Resolver, address: IpAddress) -> bool:
-    """Whether the address has no name that leads back to it."""
-    for pointer in (await resolver.records(address.reverse_pointer, "PTR"))[:MAX_POINTERS]:
-        if address in map(ip_address, await resolver.addresses(pointer.target.to_text(), address.version)):
-            return False
-    return True
+async def client_names(resolver: Resolver, address: IpAddress) -> list[str]:
+    """The names of an address that lead back to it."""
+    pointers = (await resolver.records(address.reverse_pointer, "PTR"))[:MAX_POINTERS]
+    names = [each.target.to_text(omit_final_dot=True).lower() for each in pointers]
+    answers = await asyncio.gather(*(or_none(resolver.addresses(each, address.version)) for each in names))
+    found = [
+        name for name, each in zip(names, answers, strict=True) if address in map(ip_address, each or ())
+    ]
+    if not found and None in answers:
+        raise NotKnown(f"DNS does not say where the names of {address} lead.")
+    return found

@@ -34,10 +34,24 @@ class Resolver:
         self._resolver.use_edns(payload=1232)
         # Two tries, which end before the deadline, so that a failure is remembered.
         self._resolver.timeout, self._resolver.lifetime = 0.4 * seconds, 0.8 * seconds
-        self._answers: OrderedDict[tuple[str, str], tuple[float, Records | str]] = OrderedDict()
+        self._answers: OrderedDict[tuple[str, str], tuple[float, Records | str | None]] = OrderedDict()
 
     async def records(self, name: str, kind: str) -> Records:
         """dnspython's records; none if there are surely none. Raises NotKnown if DNS does not say."""
+        return await self._answer(name, kind) or ()
+
+    async def exists(self, name: str) -> bool:
+        """RFC 8020: a name with no address may still have other records, or names below it."""
+        return await self._answer(name, "A") is not None
+
+    async def texts(self, name: str) -> list[bytes]:
+        return [b"".join(record.strings) for record in await self.records(name, "TXT")]
+
+    async def addresses(self, name: str, version: int = 4) -> list[str]:
+        return [record.address for record in await self.records(name, "A" if version == 4 else "AAAA")]
+
+    async def _answer(self, name: str, kind: str) -> Records | None:
+        """None if there is no such name."""
         key = name.lower().rstrip("."), kind
         until, answer = self._answers.get(key, (0.0, ()))
         if until <= time.monotonic():
@@ -49,21 +63,17 @@ class Resolver:
             raise NotKnown(answer)
         return answer
 
-    async def texts(self, name: str) -> list[bytes]:
-        return [b"".join(record.strings) for record in await self.records(name, "TXT")]
-
-    async def addresses(self, name: str, version: int = 4) -> list[str]:
-        return [record.address for record in await self.records(name, "A" if version == 4 else "AAAA")]
-
-    async def _ask(self, name: str, kind: str) -> tuple[float, Records | str]:
+    async def _ask(self, name: str, kind: str) -> tuple[float, Records | str | None]:
         """For how long the answer holds; and its records, or why there is no answer."""
         try:
             question = dns.name.from_text(name)
         except (dns.exception.DNSException, ValueError):
-            return ABSENCE_SECONDS, ()
+            return ABSENCE_SECONDS, None
         try:
             answer = await self._resolver.resolve(question, kind)
-        except (dns.resolver.NXDOMAIN, dns.resolver.NoAnswer):
+        except dns.resolver.NXDOMAIN as error:
+            return ABSENCE_SECONDS, None if error.canonical_name == question else ()
+        except dns.resolver.NoAnswer:
             return ABSENCE_SECONDS, ()
         except dns.exception.Timeout:
             return FAILURE_SECONDS, "The resolver did not answer in time."

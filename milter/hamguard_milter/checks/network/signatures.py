@@ -1,123 +1,97 @@
-"""DKIM (RFC 6376) and ARC (RFC 8617), by dkimpy.
+"""Verifying DKIM (RFC 6376), with keys that have been fetched. dkimpy checks what is signed of the header."""
 
-The keys are fetched first, so that verifying waits for nothing. dkimpy takes quadratic time on long runs of
-white space and any time on a huge key, so it is given neither.
-"""
-
-import asyncio
-import logging
+import base64
+import hashlib
 import re
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache, partial
+from itertools import islice
 
 import dkim
-from dkim.canonicalization import CanonicalizationPolicy, compress_whitespace
 
 from hamguard_learner.mail.authentication import AuthResult
 from hamguard_learner.mail.domains import registered_domain
-from hamguard_learner.mail.headers import OVERSIZED, Fields
-from hamguard_milter.checks.network.resolver import Resolver
-from hamguard_milter.checks.together import Aside
+from hamguard_milter.checks.network.keys import QUIET, Key, Signature
 
-MAX_SIGNATURES = 5
-MAX_ARC_SETS = 10
-MAX_FIELD = 4000
-MAX_KEY_BITS, MAX_EXPONENT_BITS = 8192, 64
+MAX_SIGNATURES, MAX_SEEN = 10, 100
+MAX_HEADER = 1 << 20
+"""No signature under a longer header is valid. Postfix cuts a single field at a tenth of this."""
 
-_TAG = re.compile(rb"(?:^|;)\s*+([a-z]++)\s*+=\s*+([^;\s]*+)")
-_PADDING = re.compile(rb"\s{40}")
-_quiet = logging.Logger("dkimpy", logging.CRITICAL)
-"""dkimpy logs a bad signature as an error."""
+_VALUE = rb"[^\n]*+(?:\n[ \t][^\n]*+)*+"
+_FIELD = re.compile(rb"(?m)^([!-9;-~]++):(%s)" % _VALUE)
+_SIGNATURE = re.compile(rb"(?mi)^(dkim-signature):(%s)" % _VALUE)
+_BLANK_LINE = re.compile(rb"\n\r?\n")
 
-
-class Signature(NamedTuple):
-    position: int
-    domain: str
-    key_name: str
-    relaxed: bool
-    """Its body hash ignores changes of white space."""
-    sane: bool
+Field = tuple[bytes, bytes]
+Header = Mapping[bytes, Sequence[Field]]
+"""By name in lower case, each field exactly as it was sent."""
 
 
-def signatures(fields: Fields, author_domain: str) -> list[Signature]:
-    """Those that are worth verifying, which are the author's before any others."""
-    own = registered_domain(author_domain)
-    found = _read(fields, b"dkim-signature", b"simple")
-    return sorted(found, key=lambda each: registered_domain(each.domain) != own)[:MAX_SIGNATURES]
+def signatures(message: bytes, authors: Collection[str]) -> list[Signature]:
+    """Those that are worth verifying: the authors' before any others, and then the latest."""
+    own, (end, _) = set(map(registered_domain, authors)), _blank_line(message)
+    found = [Signature.of(*_field(each)) for each in islice(_SIGNATURE.finditer(message, 0, end), MAX_SEEN)]
+    return sorted(found, key=lambda each: registered_domain(each.domain) not in own)[:MAX_SIGNATURES]
 
 
-async def check_dkim(resolver: Resolver, message: bytes, signature: Signature, aside: Aside) -> AuthResult:
-    keys = await _keys(resolver, [signature]) if signature.sane else {}
-    result = await aside(partial(_verify, message, signature, keys)) if keys else "permerror"
-    return AuthResult("dkim", result, signature.domain)
+def verify(message: bytes, keyed: Sequence[tuple[Signature, Key | None]]) -> list[AuthResult]:
+    """A key is None if DNS did not say. All the signatures share one reading of the message."""
+    (end, start), header = _blank_line(message), defaultdict(list)
+    if end == MAX_HEADER:
+        return [AuthResult("dkim", "permerror", each.domain) for each, _ in keyed]
+    for name, value in map(_field, _FIELD.finditer(message, 0, end)):
+        header[name.lower()].append((name, value))
+    body = cache(partial(canonical_body, message[start:]))
+    return [AuthResult("dkim", _result(each, key, header, body), each.domain) for each, key in keyed]
 
 
-async def check_arc(resolver: Resolver, message: bytes, fields: Fields, aside: Aside) -> AuthResult:
-    """The domain is that of the last sealer."""
-    seals, signed = (
-        _read(fields, name, b"relaxed/relaxed") for name in (b"arc-seal", b"arc-message-signature")
-    )
-    if not (0 < len(seals) == len(signed) <= MAX_ARC_SETS and all(each.sane for each in seals + signed)):
-        return AuthResult("arc", "fail", "")
-    keys = await _keys(resolver, seals + signed)
-    passed = await aside(partial(_verify_chain, message, any(each.relaxed for each in signed), keys))
-    return AuthResult("arc", "pass" if passed else "fail", seals[0].domain)
+def canonical_body(body: bytes, relaxed: bool) -> bytes:
+    """RFC 6376, 3.4.3 and 3.4.4. dkimpy's takes seconds on a few megabytes, and again for each signature."""
+    body = body.replace(b"\r\n", b"\n")
+    if relaxed:
+        body = body.replace(b"\t", b" ")
+        while b"  " in body:
+            body = body.replace(b"  ", b" ")
+        body = body.replace(b" \n", b"\n").removesuffix(b" ")
+    body = body.rstrip(b"\n")
+    return body.replace(b"\n", b"\r\n") + b"\r\n" if body or not relaxed else b""
 
 
-def _read(fields: Fields, name: bytes, canonicalisation: bytes) -> list[Signature]:
-    found = []
-    for position, value in enumerate(fields.get(name, ())):
-        tags = dict(_TAG.findall(value))
-        domain, selector = (tags.get(tag, b"").decode("latin-1").lower() for tag in (b"d", b"s"))
-        relaxed = tags.get(b"c", canonicalisation).endswith(b"/relaxed")
-        sane = len(value) <= MAX_FIELD and not _PADDING.search(value) and OVERSIZED not in fields
-        found.append(Signature(position, domain[:255], f"{selector}._domainkey.{domain}.", relaxed, sane))
-    return found
+def _blank_line(message: bytes) -> tuple[int, int]:
+    found = _BLANK_LINE.search(message, 0, MAX_HEADER)
+    return found.span() if found else (min(len(message), MAX_HEADER), len(message))
 
 
-async def _keys(resolver: Resolver, wanted: Sequence[Signature]) -> dict[str, bytes]:
-    names = list({each.key_name for each in wanted})
-    answers = await asyncio.gather(*map(resolver.texts, names))
-    return {
-        name: text for name, texts in zip(names, answers, strict=True) for text in texts[:5] if _is_key(text)
-    }
+def _field(found: re.Match[bytes]) -> Field:
+    return found[1], (found[2] + b"\n").replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
 
 
-def _is_key(record: bytes) -> bool:
+def _result(signature: Signature, key: Key | None, header: Header, body: Callable[[bool], bytes]) -> str:
+    if key and not key.record:
+        return "permerror"
+    if key and key.testing:
+        return "none"  # Such mail is to be treated as unsigned.
     try:
-        key, bits, kind, _ = dkim.evaluate_pk(b"", record)
-    except Exception:
-        return False
-    return bool(kind != b"rsa" or (bits <= MAX_KEY_BITS and key["publicExponent"] >> MAX_EXPONENT_BITS == 0))
-
-
-def _verify(message: bytes, signature: Signature, keys: Mapping[str, bytes]) -> str:
-    try:
-        verifier = dkim.DKIM(message, logger=_quiet)
-        verifier.body = compress_whitespace(verifier.body) if signature.relaxed else verifier.body
-        if not verifier.verify(signature.position, _lookup(keys)):
+        text = memoryview(body(signature.tags.get("c", "").endswith("/relaxed")))
+        length = int(signature.tags.get("l", len(text)))
+        if key and not _signs_header(signature, key, header):
             return "fail"
-        tags = verifier.signature_fields
-        if verifier.domain.decode("latin-1").lower() != signature.domain:
-            return "permerror"
-        if b"l" in tags:
-            body = CanonicalizationPolicy.from_c_value(tags.get(b"c")).canonicalize_body(verifier.body)
-            # A list's footer and a phisher's addition look alike here, so it neither passes nor fails.
-            return "pass" if int(tags[b"l"]) >= len(body) else "temperror"
+        if hashlib.sha256(text[:length]).digest() != base64.b64decode(signature.tags["bh"]):
+            return "fail"
     except Exception:  # dkimpy raises more than its own errors on malformed input.
         return "fail"
-    return "pass"
+    # Past l=, a list's footer and a phisher's addition look alike, so it neither passes nor fails.
+    return "pass" if key and length >= len(text) else "temperror"
 
 
-def _verify_chain(message: bytes, relaxed: bool, keys: Mapping[str, bytes]) -> bool:
-    try:
-        verifier = dkim.ARC(message, logger=_quiet)
-        verifier.body = compress_whitespace(verifier.body) if relaxed else verifier.body
-        return bool(verifier.verify(_lookup(keys))[0] == dkim.CV_Pass)
-    except Exception:
-        return False
-
-
-def _lookup(keys: Mapping[str, bytes]) -> Callable[..., bytes | None]:
-    return lambda name, timeout: keys.get(name.decode("latin-1").lower())
+def _signs_header(signature: Signature, key: Key, header: Header) -> bool:
+    verifier, field = dkim.DKIM(logger=QUIET), (signature.name, signature.value)
+    verifier.headers = [field]
+    tags, names, _ = verifier.verify_headerprep()
+    del tags[b"bh"]  # Without it, dkimpy leaves the body alone.
+    # Fields are signed from the bottom up, and dkimpy asks for one more From.
+    verifier.headers = [
+        each for name in set(names) for each in header.get(name, ())[-names.count(name) - 1 :]
+    ]
+    return bool(verifier.verify_sig(tags, names, field, lambda name, timeout: key.record))

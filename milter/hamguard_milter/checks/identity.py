@@ -1,0 +1,131 @@
+"""What the results say of who sent a message: signals, and the certainties that the fixed policy acts on."""
+
+from collections.abc import Sequence
+
+from hamguard_learner.features.signals import Signal, Signals
+from hamguard_learner.mail.authentication import AuthResult, is_authenticated
+from hamguard_learner.mail.domains import registered_domain
+from hamguard_milter.checks import transit
+from hamguard_milter.checks.dmarc import aligned_outcome
+from hamguard_milter.checks.findings import Arrival, Findings
+from hamguard_milter.checks.own_domains import imitated_domain, misspelt_domain
+from hamguard_milter.checks.upstream import verdict_on
+
+Results = Sequence[AuthResult]
+Offences = dict[Signal, str]
+
+_OUTCOMES = {"spf": (Signal.SPF_PASS, Signal.SPF_FAIL), "dkim": (Signal.DKIM_PASS, Signal.DKIM_FAIL)}
+
+
+def identify(arrival: Arrival, results: Results, client_names: Sequence[str] = ()) -> Findings:
+    """Among `results`, `temperror` stands for all that is not known."""
+    signals, offences = _outcomes(arrival, results), Offences()
+    forwarders: Sequence[str] = ()
+    bounced: Sequence[str] = ()
+    unverified = signals.get(Signal.AUTHENTICATED) == 0
+    if unverified:
+        fields, sender = arrival.contents.fields, arrival.client.sender
+        if transit.seems_forwarded(fields, sender, arrival.envelope.recipients, arrival.authors, results):
+            signals[Signal.FORWARDED] = 1.0
+        forwarders = transit.forwarders(results)
+        is_bounce = transit.is_bounce(arrival.mail, sender)
+        bounced = transit.quoted_ids(arrival.message, arrival.mail, arrival.contents) if is_bounce else ()
+        # A mail server's name is often in no SPF record, but its reverse DNS shows whose it is.
+        if not (is_bounce and registered_domain(arrival.authors[0]) in map(registered_domain, client_names)):
+            offences = _impersonation(arrival, results, signals)
+    disowned = bool(offences)
+    if arrival.options.own_domains:
+        if Signal.AUTHENTICATED in signals:
+            signals[Signal.UNVERIFIED_OWN] = float(unverified and any(map(arrival.is_own, arrival.authors)))
+        offences |= _resemblance(arrival, signals)
+    return Findings(signals, offences, results, (), forwarders, bounced, disowned)
+
+
+def _outcomes(arrival: Arrival, results: Results) -> dict[str, float]:
+    """SPF and DKIM pass if any of their results does, and DMARC only if it does for every author."""
+    signals: dict[str, float] = {}
+    for method, (passed, failed) in _OUTCOMES.items():
+        outcomes = {each.result for each in results if each.method == method and not each.helo}
+        if "pass" in outcomes or (outcomes and "temperror" not in outcomes):
+            signals[passed] = float("pass" in outcomes)
+            signals[failed] = float("fail" in outcomes and "pass" not in outcomes)
+    verdicts = [each for each in results if each.method == "dmarc"]
+    outcomes = {each.result for each in verdicts}
+    if "fail" in outcomes or (outcomes and "temperror" not in outcomes):
+        signals[Signal.DMARC_PASS] = float(outcomes == {"pass"} and not _unchecked(arrival, results))
+        signals[Signal.DMARC_FAIL] = float("fail" in outcomes)
+    if "quarantine" in (policies := {each.policy for each in verdicts}) and "reject" not in policies:
+        signals[Signal.DMARC_QUARANTINE] = 1.0
+    if any((each.method, each.result) == ("arc", "pass") for each in results):
+        signals[Signal.ARC_PASS] = 1.0
+    sure = not (arrival.mail.ambiguous_sender or arrival.hides_authors)
+    undecided = any(aligned_outcome(each, results, {}) == "temperror" for each in arrival.authors or [""])
+    if sure and is_authenticated(arrival.mail.sender, results):
+        signals[Signal.AUTHENTICATED] = 1.0
+    elif signals.get(Signal.DMARC_FAIL) or (signals and not undecided) or _unchecked(arrival, results):
+        signals[Signal.AUTHENTICATED] = 0.0
+    return signals
+
+
+def _unchecked(arrival: Arrival, results: Results) -> str:
+    """Why DMARC says nothing of an author, if that is the sender's doing: it had another checked instead."""
+    if not results:
+        return ""
+    if arrival.hides_authors:
+        return "Its From is too long to be checked."
+    verdicts = [each for each in results if each.method == "dmarc" and each.result != "permerror"]
+    for author in arrival.authors:
+        if verdict_on(author, verdicts) or aligned_outcome(author, results, {}) != "fail":
+            continue
+        if len(arrival.authors) > 1 or any(
+            f"@{each.domain}".encode() in arrival.written_from for each in verdicts
+        ):
+            return f"Its From names {author!a} beside another domain, so that DMARC could not check it."
+    return ""
+
+
+def _impersonation(arrival: Arrival, results: Results, signals: Signals) -> Offences:
+    """Anyone can make mail seem forwarded, so that spares it only where the domain is not sure itself."""
+    offences, forwarded = {}, signals.get(Signal.FORWARDED)
+    for author in arrival.authors:
+        verdict = verdict_on(author, results)
+        policy = verdict.policy if verdict else ""
+        if enforced := policy == "reject" or (policy == "quarantine" and not forwarded):
+            wish = "rejected" if policy == "reject" else "quarantined"
+            offences[Signal.DMARC_REJECT] = f"It fails DMARC, and {author!a} asks that such mail be {wish}."
+        if arrival.is_own(author) and (
+            enforced or (not forwarded and _spf_disowns(arrival, author, results))
+        ):
+            offences[Signal.FORGERY] = (
+                f"It claims to be from {author!a}, which is ours, and is not authenticated."
+            )
+    if why := _unchecked(arrival, results):
+        offences.setdefault(Signal.DMARC_REJECT, why)
+    return offences
+
+
+def _spf_disowns(arrival: Arrival, author: str, results: Results) -> bool:
+    """Where no DMARC policy is known, `-all` is the only word that a domain has given."""
+    verdict = verdict_on(author, results)
+    if verdict and (verdict.policy or verdict.result in ("pass", "temperror")):
+        return False
+    # A verifier may write nothing about DKIM for a message with no signature.
+    unchecked = b"dkim-signature" in arrival.contents.fields and all(
+        each.method != "dkim" for each in results
+    )
+    refused = any(
+        (each.method, each.result) == ("spf", "fail") and arrival.is_own(each.domain) for each in results
+    )
+    return refused and not unchecked and aligned_outcome(author, results, {}) == "fail"
+
+
+def _resemblance(arrival: Arrival, signals: dict[str, float]) -> Offences:
+    """Honest names differ by one letter too, so a misspelling needs something else against it."""
+    own_domains = arrival.options.own_domains
+    misspelt = {each: own for each in arrival.authors if (own := misspelt_domain(each, own_domains))}
+    imitated = {each: own for each in arrival.authors if (own := imitated_domain(each, own_domains))}
+    signals[Signal.SIMILAR_DOMAIN] = float(bool(misspelt))
+    failed = signals.get(Signal.AUTHENTICATED) == 0 and not signals.get(Signal.FORWARDED)
+    for author, own in (imitated or (misspelt if failed or arrival.borrows_a_name else {})).items():
+        return {Signal.LOOKALIKE: f"Its sender's domain {author!a} looks like {own!a}."}
+    return {}

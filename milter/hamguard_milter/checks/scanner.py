@@ -1,0 +1,82 @@
+"""What the virus scanner's finds mean: a virus is an offence, and a signature of spam only a signal."""
+
+import logging
+import re
+from collections.abc import Callable
+from functools import partial
+
+from hamguard_learner.features.signals import Signal
+from hamguard_learner.mail.headers import canonical, split_message
+from hamguard_learner.mail.mime import read_parts
+from hamguard_milter.checks.clamd import find_signature
+from hamguard_milter.checks.findings import Findings
+from hamguard_milter.checks.options import CheckOptions
+from hamguard_milter.checks.together import Aside, NotKnown, Together, outcome
+
+log = logging.getLogger(__name__)
+
+# Sanesecurity and others publish signatures of spam and phishing for ClamAV, and name them so.
+_SPAM = re.compile(
+    r"(?:^|[._-])(?:spam|junk|scam|phish|jurlbl|blurl|lott|spear|fraud|hoax)"
+    r"|^sanesecurity\.(?:img|imgo|hdr|stk|loan|job|dipl|doc|casino|porn|bou|cred)\.",
+    re.IGNORECASE,
+)
+_MALWARE = re.compile(
+    r"malware|trojan|virus|worm|ransom|exploit|download|dropper|macro|^win\.", re.IGNORECASE
+)
+
+
+class Scanner:
+    def __init__(self, options: CheckOptions) -> None:
+        self._options = options
+        self._fault = ""
+
+    def start(self, together: Together, message: bytes, aside: Aside) -> Callable[[], Findings]:
+        """Call what it returns after the deadline."""
+
+        async def scan_files() -> str:
+            """clamd stops at its first find, so a line of spam could hide a virus."""
+            if not is_spam_signature(first := await whole or ""):
+                return first
+            for content in await aside(partial(_files, message)):
+                if (name := await self._scan(content)) and not is_spam_signature(name):
+                    return name
+            return ""
+
+        def collect() -> Findings:
+            if whole.cancelled():
+                self._note(f"clamd took longer than checks.seconds, which is {self._options.seconds:g}")
+            if (first := outcome(whole)) is None:
+                return Findings()
+            if (virus := outcome(files)) is None and first:
+                why = f"The virus scanner found {first!a}, and could not scan the files that it carries."
+                return Findings(offences={Signal.VIRUS: why})
+            offences = {Signal.VIRUS: f"The virus scanner found {virus!a}."} if virus else {}
+            return Findings({Signal.SPAM_SIGNATURE: float(is_spam_signature(first))}, offences)
+
+        whole = together.start(self._scan(message))
+        files = together.start(scan_files())
+        return collect
+
+    async def _scan(self, content: bytes) -> str:
+        try:
+            name = await find_signature(self._options.clamd, content)
+        except NotKnown as error:
+            self._note(str(error))
+            raise
+        self._fault = ""
+        return name
+
+    def _note(self, fault: str) -> None:
+        if fault != self._fault:
+            log.warning("Mail is passing without a virus scan: %s", fault)
+        self._fault = fault
+
+
+def is_spam_signature(name: str) -> bool:
+    return bool(_SPAM.search(name)) and not _MALWARE.search(name)
+
+
+def _files(message: bytes) -> list[bytes]:
+    parts = read_parts(split_message(canonical(message)))
+    return [each.content() for each in parts if not each.has_children and (each.filename or not each.is_text)]

@@ -1,0 +1,56 @@
+"""The results of a verifier before us, completed with what it left unsaid."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from hamguard_learner.mail.authentication import AuthResult
+from hamguard_learner.mail.domains import is_within, registered_domain
+from hamguard_milter.checks.client import Client
+from hamguard_milter.checks.dmarc import aligned_outcome
+from hamguard_milter.checks.findings import Arrival
+from hamguard_milter.checks.transit import last_sealer
+from hamguard_milter.envelope import domain_of
+
+
+def upstream_results(arrival: Arrival) -> list[AuthResult]:
+    results = [_completed(each, arrival) for each in arrival.mail.authentication]
+    # OpenDMARC writes `fail` even when the lookup that could have passed did not finish.
+    unfinished = [each for each in results if each.result == "temperror" and each.domain]
+    return [
+        AuthResult("dmarc", "temperror", each.domain)
+        if (each.method, each.result) == ("dmarc", "fail")
+        and aligned_outcome(each.domain, unfinished, {}) == "temperror"
+        else each
+        for each in results
+    ]
+
+
+def spf_result(client: Client, result: str, domain: str = "") -> AuthResult:
+    """A bounce is checked by its HELO name. That may pass, but a name whose DNS fails is easily chosen."""
+    helo = client.sender == "" and result == "temperror"
+    return AuthResult("spf", result, domain or domain_of(client.spf_identity), helo=helo)
+
+
+def verdict_on(author: str, results: Sequence[AuthResult]) -> AuthResult | None:
+    """Some verifiers name the domain whose record they used."""
+    verdicts = [
+        each
+        for each in results
+        if each.method == "dmarc"
+        and is_within(author, each.domain)
+        and is_within(each.domain, registered_domain(author))
+    ]
+    return max(verdicts, key=lambda each: len(each.domain), default=None)
+
+
+def _completed(stated: AuthResult, arrival: Arrival) -> AuthResult:
+    if stated.method == "arc":
+        return replace(stated, domain=last_sealer(arrival.contents.fields))
+    if stated.method == "dmarc" and not stated.domain:
+        return replace(stated, domain=domain_of(arrival.mail.sender))
+    if stated.method != "spf" or (stated.helo and arrival.client.sender != ""):
+        return stated
+    # The sender may have been rewritten since, so a pass counts only for a domain that the verifier named.
+    if stated.domain or (stated.result != "pass" and arrival.envelope.from_mail_server):
+        return spf_result(arrival.client, stated.result, stated.domain)
+    return stated
