@@ -13,9 +13,10 @@ from hamguard_learner.mail.domains import is_public
 from hamguard_milter.envelope import domain_of, in_ascii
 from hamguard_milter.live.options import Options
 from hamguard_milter.rules.facts import with_parents
-from hamguard_milter.rules.importing import Skipped, read_rules
+from hamguard_milter.rules.importing.entries import Reading, Remark
+from hamguard_milter.rules.importing.files import read_rules
 from hamguard_milter.rules.index import RuleIndex
-from hamguard_milter.rules.parsing import parse_owner, parse_rule
+from hamguard_milter.rules.parsing import how_read, parse_owner, parse_rule
 from hamguard_milter.rules.terms import IDENTITIES, VERIFIED, Matcher, in_words
 from hamguard_store.database import Store
 from hamguard_store.queries import rules, state, verdicts
@@ -34,7 +35,9 @@ class Outcome:
     """How many of them were stored already."""
     replaced: int
     """Stored rules that said the opposite."""
-    skipped: list[Skipped]
+    remarks: list[Remark]
+    assumed: str
+    """What the file could not say, and how it was taken."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +46,8 @@ class AddedRule(Rule):
     """The kind of the rule that said the opposite about the same mail, if there was one."""
     outranked_for: list[str] | None
     """The users and domains within its reach whose own rule on this sender says the opposite, and wins."""
+    note: str | None
+    """How it was read, if what was typed could be meant in two ways."""
 
 
 def add_rule(
@@ -66,7 +71,8 @@ def add_rule(
         added = rules.add(db, rule, store.now())
     replaced = next((each.kind for each in opposed if each.recipient == rule.recipient), None)
     narrower = [each.recipient for each in opposed if _is_within(each.recipient, rule.recipient)]
-    return AddedRule(**asdict(added), replaced=replaced, outranked_for=narrower or None)
+    note = " ".join(how_read(kind, sender, conditions or {}))
+    return AddedRule(**asdict(added), replaced=replaced, outranked_for=narrower or None, note=note or None)
 
 
 def describe(rule: AddedRule, options: Options) -> str:
@@ -75,6 +81,8 @@ def describe(rule: AddedRule, options: Options) -> str:
 
 
 def remarks(rule: AddedRule) -> Iterator[str]:
+    if rule.note:
+        yield rule.note
     if rule.replaced:
         yield f"It replaces the rule that {rule.replaced}ed the same mail."
     if names := rule.outranked_for:
@@ -86,25 +94,26 @@ def import_rules(
     store: Store,
     path: Path,
     kind: RuleKind | None,
-    match: str,
+    match: str | None,
     recipient: str,
     *,
     logins: bool,
     dry_run: bool,
     own_domains: Collection[str] = (),
+    subdomains: bool | None = None,
 ) -> Outcome:
     """In one transaction. Importing a file again changes nothing."""
     owner = parse_owner(recipient)
     with store.reading() as db:
         _check_owner(db, owner, logins)
         stored = {in_words(each): each.kind for each in rules.all_rules(db) if each.recipient == owner}
-    found = read_rules(path, kind, match, owner, own_domains)
-    changed = {key: rule for key, (_, rule) in found.rules.items() if stored.get(key) != rule.kind}
+    found = read_rules(path, Reading(kind, match, subdomains), owner, own_domains)
+    changed = {key: rule for key, rule in found.rules.items() if stored.get(key) != rule.kind}
     if changed and not dry_run:
         with store.writing() as db:
             rules.add_all(db, list(changed.values()), store.now())
-    read = [rule for _, rule in found.rules.values()]
-    return Outcome(read, len(read) - len(changed), len(changed.keys() & stored), found.skipped)
+    read = list(found.rules.values())
+    return Outcome(read, len(read) - len(changed), len(changed.keys() & stored), found.remarks, found.assumed)
 
 
 def remove_rule(store: Store, rule_id: int, domain: str = "", kind: RuleKind | None = None) -> None:
@@ -136,8 +145,7 @@ def dead_rules(store: Store, *, logins: bool) -> dict[int, str]:
     with store.reading() as db:
         for rule in rules.all_rules(db):
             try:
-                if parse_rule(rule.kind, rule.sender, rule.recipient).conditions if rule.sender else None:
-                    raise HamguardError(f"{rule.sender} is stored as a domain. Add the rule again.")
+                _check_stored(rule)
                 _check_owner(db, rule.recipient, logins)
             except HamguardError as error:
                 dead[rule.id] = str(error)
@@ -167,6 +175,15 @@ def why_idle(rule: NewRule, options: Options) -> str:
     if rule.kind == "allow" and claims and not (networks or options.verifies_senders):
         return f"No sender counts as authenticated, so this rule is idle, until {_VERIFYING} is set."
     return ""
+
+
+def _check_stored(rule: Rule) -> None:
+    if rule.sender and parse_rule(rule.kind, rule.sender, rule.recipient).conditions:
+        raise HamguardError(f"{rule.sender} is stored as a domain. Add the rule again.")
+    if any(each.startswith("mailto:") for each in (rule.sender, *rule.conditions.get("envelope", ()))):
+        raise HamguardError("No address begins with mailto:. Add the rule again.")
+    for name in rule.conditions.keys() & {"envelope", "list_id", "attachment"}:
+        parse_rule(rule.kind, "", "", {name: rule.conditions[name]})
 
 
 def _is_within(owner: str, wider: str) -> bool:

@@ -10,11 +10,12 @@ from hamguard_milter.cli.terminal import AsJson, complain, open_site, say, say_j
 
 app = typer.Typer(no_args_is_help=True, help="Allow or block mail, for the site, a domain or one user.")
 
-User = Annotated[
-    str, typer.Option(metavar="ADDRESS", help="Only for mail to this recipient and their aliases.")
-]
-Domain = Annotated[str, typer.Option(metavar="NAME", help="Only for mail to this hosted domain.")]
 Values = list[str] | None
+# These are lists so that a second one is refused, and does not silently replace the first.
+User = Annotated[
+    Values, typer.Option(metavar="ADDRESS", help="Only for mail to this recipient and their aliases.")
+]
+Domain = Annotated[Values, typer.Option(metavar="NAME", help="Only for mail to this hosted domain.")]
 
 
 def add(
@@ -25,8 +26,8 @@ def add(
             help="A From address, a domain with all below it, a pattern with * and ?, or a network."
         ),
     ] = "",
-    user: User = "",
-    domain: Domain = "",
+    user: User = None,
+    domain: Domain = None,
     network: Annotated[Values, typer.Option(metavar="CIDR", help="The client's address or network.")] = None,
     envelope: Annotated[
         Values, typer.Option(metavar="SENDER", help="The envelope sender; <> for bounces.")
@@ -66,20 +67,24 @@ app.command("block", help="Junk mail that meets every condition.")(add)
 @app.command("import")
 def import_file(
     file: Annotated[
-        Path, typer.Argument(help="SpamAssassin's lists, an rspamd map, an access table or a list.")
+        Path, typer.Argument(help="SpamAssassin's lists, an rspamd map, an access table, contacts or a list.")
     ],
     allow: Annotated[
         bool | None, typer.Option("--allow/--block", help="For entries that do not say, nor the file's name.")
     ] = None,
     match: Annotated[
-        Literal["sender", "envelope", "link", "list_id", "subject", "attachment"],
+        Literal["sender", "envelope", "link", "list_id", "subject", "attachment"] | None,
         typer.Option(help="What the entries of a map, table or list are compared with."),
-    ] = "sender",
-    user: User = "",
-    domain: Domain = "",
+    ] = None,
+    subdomains: Annotated[
+        bool | None,
+        typer.Option(help="Whether a sender's domain in a map, table or list covers those below it."),
+    ] = None,
+    user: User = None,
+    domain: Domain = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be imported.")] = False,
 ) -> None:
-    """Read another filter's allow and block lists, and name each line that cannot be carried over."""
+    """Read another filter's allow and block lists, and name each line that does not keep its meaning."""
     from hamguard_milter.admin.sender_rules import import_rules, why_idle
 
     site, owner = open_site(), _owner(user, domain)
@@ -93,16 +98,20 @@ def import_file(
         logins=site.takes_logins,
         own_domains=site.options.checks.own_domains,
         dry_run=dry_run,
+        subdomains=subdomains,
     )
     site.publish()
-    for each in found.skipped:
-        say(f"Line {each.line} is not carried over: {each.text[:100]}")
+    for each in found.remarks:
+        fate = "is carried over with a difference" if each.carried else "is not carried over"
+        say(f"Line {each.line.number} {fate}: {each.line.text.strip()[:100]}")
         say(f"  {each.reason}")
     if not found.rules:
         raise HamguardError(f"{file} has no entry that can be imported.")
     allowed = sum(rule.kind == "allow" for rule in found.rules)
     counts = f"{allowed:,} allow and {len(found.rules) - allowed:,} block rules for {owner or 'everyone'}"
     say(f"{'Would import' if dry_run else 'Imported'} {counts}.")
+    if found.assumed:
+        say(found.assumed)
     if found.known:
         say(f"{found.known:,} of them were there already.")
     if found.replaced:
@@ -140,7 +149,10 @@ def list_all(
         say_table(("Rule", "Kind", "Matches", "For"), rows)
 
 
-def _owner(user: str, domain: str) -> str:
+def _owner(users: Values, domains: Values) -> str:
+    (user, *more_users), (domain, *more_domains) = users or [""], domains or [""]
+    if more_users or more_domains:
+        raise HamguardError("A rule is for one user or one domain. Run the command for each.")
     if user and domain:
         raise HamguardError("Give --user or --domain, not both.")
     return user or (domain and f"@{domain.strip().removeprefix('@')}")

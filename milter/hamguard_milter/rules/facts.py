@@ -11,7 +11,7 @@ from hamguard_learner.mail.domains import registered_domain
 from hamguard_learner.mail.headers import decode_text, first
 from hamguard_milter.checks.findings import Arrival, Findings
 from hamguard_milter.envelope import in_ascii
-from hamguard_milter.rules.terms import VERIFIED
+from hamguard_milter.rules.terms import LITERAL, VERIFIED
 
 BOUNCE = "<>"
 MAX_FIELDS, MAX_VALUE = 20, 2000
@@ -104,8 +104,8 @@ _READERS = {
 
 
 def folded(text: str) -> str:
-    """Without differences of case, spacing or letter style."""
-    return " ".join(plain_letters(visible(text, set())).casefold().split())
+    """Without differences of case, spacing or letter style, and with no sign that is a wildcard."""
+    return " ".join(plain_letters(visible(text, set())).casefold().split()).translate(LITERAL)
 
 
 def list_id(text: str) -> str:

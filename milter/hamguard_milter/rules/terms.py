@@ -31,6 +31,13 @@ Values = Callable[[str], Collection[str]]
 
 WILDCARD = re.compile(r"[*?]")
 
+TEXTS = "subject", "header"
+"""Any part of these can match. Folding leaves no full-width sign in a text, so the four below are free."""
+LITERAL = str.maketrans({"*": "＊", "?": "？"})
+"""How the signs themselves are written, both in a message's text and in a stored pattern."""
+START, END = "＾", "＄"
+"""They tie a stored pattern to an end of the text."""
+
 
 class Term(NamedTuple):
     field: str
@@ -71,9 +78,16 @@ class Matcher(NamedTuple):
 def in_words(rule: NewRule) -> str:
     """What a rule matches."""
     others = [
-        f"{name.replace('_', ' ')} {value}" for name in CONDITIONS for value in rule.conditions.get(name, ())
+        f"{name.replace('_', ' ')} {_as_typed(value) if name in TEXTS else value}"
+        for name in CONDITIONS
+        for value in rule.conditions.get(name, ())
     ]
     return " and ".join(filter(None, [rule.sender, *others]))
+
+
+def _as_typed(text: str) -> str:
+    text = re.sub("＊{2,}|\\*+", lambda run: "*" * len(run[0]) if "＊" in run[0] else "*", text)
+    return text.translate(str.maketrans({"＊": r"\*", "？": r"\?", START: "^", END: "$"}))
 
 
 def _terms(sender: str, conditions: Conditions) -> Iterator[Term]:
@@ -84,9 +98,13 @@ def _terms(sender: str, conditions: Conditions) -> Iterator[Term]:
         for value in conditions.get(name, ()):
             if name == "header":
                 header, _, text = value.partition(": ")
-                yield Term(f"header {header}", f"*{text}*")
+                yield Term(f"header {header}", _anywhere(text))
             else:
-                yield Term(name, f"*{value}*" if name == "subject" else value)
+                yield Term(name, _anywhere(value) if name == "subject" else value)
+
+
+def _anywhere(text: str) -> str:
+    return f"*{text}*".removeprefix(f"*{START}").removesuffix(f"{END}*")
 
 
 def _narrowness(term: Term) -> float:

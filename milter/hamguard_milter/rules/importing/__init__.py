@@ -1,0 +1,1 @@
+"""Reading other programs' lists. Each line keeps its meaning, or is named with the reason."""

@@ -1,0 +1,170 @@
+"""rspamd's maps, where a value may follow each key, and lists that somebody typed."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+
+from hamguard_learner.errors import HamguardError
+from hamguard_learner.features.signals import Signal
+from hamguard_milter.rules.importing.entries import (
+    ADDRESSES,
+    IGNORES_CASE,
+    NO_KIND,
+    Entry,
+    Found,
+    Line,
+    Reading,
+    Remark,
+    each_line,
+    is_suffix,
+    kind_named,
+    network_in,
+    pattern_for,
+)
+from hamguard_milter.rules.regexes import REGEX, globs, on_sender
+from hamguard_store.records import RuleKind
+
+ASSUMED_OF_MAP = (
+    "A map does not say how rspamd used it. Unless --match and --subdomains say otherwise, an entry is "
+    "compared with both From and the envelope sender, and a domain does not cover those below it."
+)
+
+_COMMENT = re.compile(r"(?:^|\s)#.*")
+_COMMENT_AFTER_TEXT = re.compile(r"^\s*#.*|\s#(?:\s.*|$)")
+"""In "Order #12", the sign is part of the subject."""
+_WORD = re.compile(r'<>|[^\s,;"<>]+')
+_NAME_AND_ADDRESS = re.compile(r'(?:"[^"]*+"\s*|(?<![^,;])[^,;<>"]*+)<([^<>\s]++)>')
+_VALUE = re.compile(r"(?:(wl|bl|both):)?([+-]?\d+(?:\.\d+)?)?")
+_SYMBOL = re.compile(r"[A-Z][A-Z0-9]*_\w+(?::.*)?|\w+:[+-]?\d.*|(?i:dunno|hold|defer\w*)")
+_HEADING = re.compile(r"(?i)e-?mails?|name|domains?|contact|extensions?|subjects?")
+"""Some of these are top-level domains too."""
+
+
+def read(lines: Sequence[Line], reading: Reading, is_map: bool) -> Found:
+    fields = [reading.match] if reading.match else ADDRESSES if is_map else ["sender"]
+    subdomains = not is_map if reading.subdomains is None else reading.subdomains
+    comment = _COMMENT_AFTER_TEXT if reading.match == "subject" else _COMMENT
+    lines = [line for line in lines if comment.sub("", line.text).strip(' \t,;"')]
+
+    def read_line(line: Line) -> Found:
+        text = comment.sub("", line.text).strip()
+        if line is lines[0] and _HEADING.fullmatch(text.strip('",;')):
+            raise HamguardError("It is taken for a heading.")
+        regex = REGEX.match(text)
+        if regex and not text[regex.end() :][:1].strip() and (regex["body"] or reading.match != "subject"):
+            return _of_regex(line, regex, reading.kind, fields)
+        return _of_words(line, text, reading.kind, fields, subdomains)
+
+    return each_line(lines, read_line)
+
+
+def _of_regex(line: Line, regex: re.Match[str], kind: RuleKind | None, fields: Sequence[str]) -> Found:
+    entries = []
+    for field in fields:
+        for glob in globs(regex, field):
+            patterns = on_sender(glob) if field in ADDRESSES else [glob]
+            entries += [
+                partial(Entry, field=field, pattern=each, is_glob=field == "subject") for each in patterns
+            ]
+            if field == "link" and not glob.startswith("*"):
+                yield Remark(line, "A rule on a link also covers the hosts below it.", carried=True)
+    if regex["body"] and "i" not in regex["flags"] and not regex["body"].startswith("(?i)"):
+        yield Remark(line, IGNORES_CASE, carried=True)
+    yield from _as_valued(line, entries, regex.string[regex.end() :].split(), kind)
+
+
+def _of_words(line: Line, text: str, kind: RuleKind | None, fields: Sequence[str], subdomains: bool) -> Found:
+    rest: list[str]
+    if fields[0] == "subject":
+        keys, rest = [re.sub(r'^"(.*)"$', r"\1", text)], []
+    elif fields[0] == "attachment":
+        keys, rest = _file_names(text)
+    else:
+        keys, rest = _names(text)
+    entries = []
+    for key in keys:
+        if fields[0] in ADDRESSES and not key.isdecimal() and (network := network_in(key.lower())):
+            entries.append(partial(Entry, field="network", pattern=network))
+        elif key == "<>":
+            entries.append(partial(Entry, field="envelope", pattern=key))
+        else:
+            entries += [
+                partial(Entry, field=each, pattern=pattern_for(key, each, subdomains)) for each in fields
+            ]
+    yield from _as_valued(line, entries, rest, kind)
+
+
+def _file_names(text: str) -> tuple[list[str], list[str]]:
+    valued = re.fullmatch(r"(\S+)\s+([+-]?\d+(?:\.\d+)?)", text)
+    names = (each.strip(' "') for each in re.split(r"[,;\t]", valued[1] if valued else text))
+    return list(filter(None, names)), [valued[2]] if valued else []
+
+
+def _names(text: str) -> tuple[list[str], list[str]]:
+    """The entries on a line, and the words that may say more about them."""
+    words = _WORD.findall(_NAME_AND_ADDRESS.sub(lambda named: f" {named[1]} ", text))
+    words = [re.sub(r"^'(.+)'$|^\((.+)\)$", r"\1\2", each) for each in words]
+    if words and all(each.lower() == each or each.isupper() for each in words):
+        # With a capital, Family or Work is a heading.
+        if all(is_suffix(each.lower()) and "." not in each for each in words) and (
+            len(words) == 1 or re.search("[,;]", text)
+        ):
+            return words, []
+        if len(words) == 2 and is_suffix(words[0].lower()) and _VALUE.fullmatch(words[1]):
+            return words[:1], words[1:]
+    if words and _is_entry(words[0], alone=len(words) == 1 or "@" not in text):
+        keys = words[:1] + [each for each in words[1:] if _is_entry(each, alone=False)]
+        if "@" in words[0] and len(keys) < len(words):
+            # In a contact's row, a domain is their website.
+            keys = [each for each in keys if "@" in each]
+        taken = set(keys)
+        return keys, [each for each in words if each not in taken]
+    # After a person's name, an address ends its cell. In a sentence, it does not.
+    if addresses := re.findall(
+        r"""(?<![^\s,;"<(])([^\s,;"<>()@]++@[^\s,;"<>()]++) *+(?=[,;\t">)]|$)""", text
+    ):
+        return addresses, [each for each in words if kind_named(each)]
+    raise HamguardError("It is not an entry of an allow or block list.")
+
+
+def _is_entry(word: str, alone: bool) -> bool:
+    """Beside an address, anna.berg is a name, so there a domain needs a real suffix."""
+    if (
+        "@" in word
+        or word == "<>"
+        or (network_in(word.lower()) and word.count(".") != 1 and not word.isdecimal())
+    ):
+        return True
+    return (
+        bool(re.search(r"[.*]", word))
+        if alone
+        else "." in word and is_suffix(word.lower().rpartition(".")[2])
+    )
+
+
+def _as_valued(line: Line, entries: list[partial[Entry]], rest: list[str], kind: RuleKind | None) -> Found:
+    """The entries, with the kind that the words after them give, or else the file's."""
+    value = _VALUE.fullmatch(rest[0]) if rest else None
+    mode, weight = (value[1], float(value[2] or 1)) if value else (None, 1.0)
+    said = {each for each in map(kind_named, rest) if each}
+    if weight <= 0:
+        raise HamguardError("A weight of zero switches an entry off, and one below zero reverses it.")
+    if rest and not value and _SYMBOL.fullmatch(rest[0]):
+        raise HamguardError(f"What {rest[0][:40]!a} does is not in this file. Remove it to import the entry.")
+    if kind and said - {kind}:
+        raise HamguardError(f"The list is to {kind}, and this line says the opposite.")
+    if len(rest) == 1 and said:
+        kind = said.pop()
+    elif rest[1:] if value else rest:
+        yield Remark(line, f"{' '.join(rest)[:80]!a} is taken for a remark.", carried=True)
+    if weight < 1:
+        yield Remark(line, "A rule has no weight. It decides.", carried=True)
+    if mode in ("bl", "both"):
+        # rspamd's whitelist module: the domain's mail is spam if it fails the checks, and not otherwise.
+        yield from (each(line, "block", also=("signal", f"not {Signal.AUTHENTICATED}")) for each in entries)
+        why = "rspamd raised the score of this domain's unauthenticated mail. A rule junks that mail."
+        yield Remark(line, why, carried=True)
+    if mode != "bl":
+        if not (kind := "allow" if mode else kind):
+            raise HamguardError(NO_KIND)
+        yield from (each(line, kind) for each in entries)
