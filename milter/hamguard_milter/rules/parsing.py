@@ -175,6 +175,8 @@ def _sender(text: str) -> str:
             f"{text[:80]!a} is neither an address nor a domain, nor a pattern such as *@*.ru."
             + _advice_on_sender(text[:80])
         )
+    if re.fullmatch(r"[\d.-]+", pattern):
+        raise HamguardError(f"{text[:80]!a} is no domain. Write a range as a network, such as 192.0.2.0/24.")
     _refuse_wildcard_in_idn(host)
     return in_ascii(f"*@{pattern}" if WILDCARD.search(pattern) and "@" not in pattern else pattern)
 

@@ -43,6 +43,8 @@ def globs(regex: re.Match[str], field: str) -> list[str]:
 
 def on_address(glob: str) -> list[str]:
     """A glob for the whole address, as patterns with an @. Without one, ours would be on the domain."""
+    if len(WILDCARD.findall(glob)) > MAX_PATTERNS or len(glob) > MAX_LENGTH:
+        raise HamguardError(f"A glob can have {MAX_LENGTH:,} characters and {MAX_PATTERNS} wildcards.")
     if "@" in glob:
         return [re.sub(r"^\*@(?=[^*?]*$)", "?*@", glob)]
     found = []

@@ -209,8 +209,8 @@ def test_a_regular_expression_that_no_pattern_equals_is_left(read, regex):
 def test_a_plain_list_takes_its_kind_from_the_option_or_the_files_name(read):
     text = "a.example 5.0\n\nDana <d@b.example>\nc.example; 192.0.2.0/24 # office\nxyz\n*@d.example\n"
     words = "a.example", "d@b.example", "c.example", "network 192.0.2.0/24", "*@*.xyz", "?*@d.example"
-    assert read(text, "blacklist.txt") == (dict.fromkeys(words, "block"), [], [])
-    assert read(text, kind="allow") == (dict.fromkeys(words, "allow"), [], [])
+    assert read(text, "blacklist.txt") == (dict.fromkeys(words, "block"), [], [5])
+    assert read(text, kind="allow") == (dict.fromkeys(words, "allow"), [], [5])
     assert read(text) == ({}, [1, 3, 4, 5, 6], [])
     assert read("192.0.2.1", kind="block", match="link")[0] == {"link 192.0.2.1": "block"}
     assert read("a.example", kind="block", subdomains=False)[0] == {"?*@a.example": "block"}
@@ -221,6 +221,8 @@ def test_a_plain_list_takes_its_kind_from_the_option_or_the_files_name(read):
     [
         "email",
         "Family",
+        "1. a.example",
+        "192.0.2.1-192.0.2.9",
         "a.example,block",
         "a.example BAD_SENDER:5",
         "Kept by ann@a.example since May",
@@ -231,6 +233,10 @@ def test_a_line_that_is_no_plain_entry_gives_no_rule(read, line):
     assert read(line, kind="allow") == ({}, [1], [])
 
 
+def test_an_address_in_a_remark_gives_no_rule(read):
+    assert read("a.example reported by ann@b.example", kind="block") == ({"a.example": "block"}, [], [1])
+
+
 @pytest.mark.parametrize("name", ["not_allowed.txt", "disallowed", "never_block.map", "blackberry.txt"])
 def test_a_name_that_may_mean_the_opposite_gives_no_kind(read, name):
     assert read("a.example", name) == ({}, [1], [])
@@ -239,7 +245,7 @@ def test_a_name_that_may_mean_the_opposite_gives_no_kind(read, name):
 @pytest.mark.parametrize(
     ("text", "left"),
     [
-        ("Name,Email\nAnna Berg,anna@a.example\nOle,ole@b.example\nNobody,\n", [4]),
+        ("Name,Email\nAnna Berg,anna@a.example\nBlock,ole@b.example\nNobody,\n", [4]),
         ('anna.berg,anna@a.example,www.a.example\n"Lund, Ole",ole@b.example\n', []),
         ('"Berg, Anna" <anna@a.example>; Ole <ole@b.example>', []),
         (

@@ -12,6 +12,7 @@ MAX_TITLE_LINES = 20
 _ADDRESS_HEADING = re.compile(r"(?i)e[- _]?mail|\bmail|courriel|correo|e-?post|messagerie|电子邮|メール|почт")
 _OTHER_HEADING = re.compile(r"(?i)typ|label|display|name|anzeige|format|mailing|domain|status|opt|verif")
 """Outlook and Google describe each address in columns beside it."""
+_KIND_HEADING = re.compile(r"(?i)action|kind|list|policy|rule|status|type|verdict")
 _ADDRESS = re.compile(r"[^\s@*?]+@[^\s@*?]+")
 _CARD = re.compile(r"(?i)begin:vcard|dn::? ")
 _PROPERTY = re.compile(r"(?i)(?:(?:[\w-]+\.)?email(?:;[^:]*)?|mail|mozillaSecondEmail):(.*)")
@@ -24,6 +25,8 @@ class Headings:
     delimiter: str
     columns: list[int]
     """Those with addresses."""
+    kinds: list[int]
+    """Those that may say allow or block. In any other, Block is a surname."""
 
 
 def recognises(lines: Sequence[Line]) -> bool:
@@ -37,13 +40,7 @@ def read(lines: Sequence[Line], reading: Reading) -> Found:
             yield found
             continue
         line, cells = found
-        # Google joins a contact's addresses with three colons.
-        words = [
-            each
-            for cell in cells
-            for each in re.split(r":::|[,;\n]", re.sub(r"[^<>]*+(?:<(.*?)>)?", _inside, cell))
-        ]
-        addresses = [each.strip(" \t'") for each in words if each.strip()]
+        addresses = [each for cell in cells for each in _addresses(cell)]
         if not addresses:
             yield Remark(line, "This contact has no address.")
         for address in addresses:
@@ -55,8 +52,12 @@ def read(lines: Sequence[Line], reading: Reading) -> Found:
                 yield Remark(line, NO_KIND)
 
 
-def _inside(named: re.Match[str]) -> str:
-    return f"{named[1]}," if named[1] else named[0]
+def _addresses(cell: str) -> list[str]:
+    # Google joins a contact's addresses with three colons.
+    parts = re.split(r":::|[,;\n]", cell)
+    if "<" in cell:
+        parts = [each.rpartition("<")[2].partition(">")[0] for each in parts if "@" in each]
+    return [each.strip().strip("'") for each in parts if each.strip()]
 
 
 def _has_cards(lines: Sequence[Line]) -> bool:
@@ -98,7 +99,8 @@ def _headings(lines: Sequence[Line]) -> Headings | None:
         ]
         is_data = re.search(r"@|\w\.[A-Za-z]{2}", line.text)
         if columns and sum(map(bool, cells)) > 1 and not is_data:
-            found = Headings(at, delimiter, columns)
+            kinds = [column for column, cell in enumerate(cells) if _KIND_HEADING.search(cell)]
+            found = Headings(at, delimiter, columns, kinds)
     return found
 
 
@@ -119,7 +121,8 @@ def _rows(
             last = body[rows.line_num - 1].number
             yield Remark(line, f"From here to line {last}, the table cannot be read: {error}.")
             continue
-        if reading.kind and set(map(kind_named, cells)) - {None, reading.kind}:
+        said = {kind_named(cells[column]) for column in headings.kinds if column < len(cells)}
+        if reading.kind and said - {None, reading.kind}:
             yield Remark(line, f"The list is to {reading.kind}, and this line says the opposite.")
         elif any(map(str.strip, cells)) and not line.text.startswith("#"):
             yield line, [cells[column] for column in headings.columns if column < len(cells)]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import partial
+from itertools import takewhile
 
 from hamguard_learner.errors import HamguardError
 from hamguard_learner.features.signals import Signal
@@ -33,7 +34,11 @@ _COMMENT = re.compile(r"(?:^|\s)#.*")
 _COMMENT_AFTER_TEXT = re.compile(r"^\s*#.*|\s#(?:\s.*|$)")
 """In "Order #12", the sign is part of the subject."""
 _WORD = re.compile(r'<>|[^\s,;"<>]+')
-_NAME_AND_ADDRESS = re.compile(r'(?:"[^"]*+"\s*|(?<![^,;])[^,;<>"]*+)<([^<>\s]++)>')
+_NAME_AND_ADDRESS = re.compile(r'(?:"[^"]*+"\s*|(?<![^,;])[^,;<>"@]*+)<([^<>\s]++)>')
+_ENDS_ITS_CELL = re.compile(r'(?<![^\s,;"<(])([^\s,;"<>()@]++@[^\s,;"<>()]++) *+(?=[,;\t">)]|$)')
+"""An address after a person's name does. One in a sentence does not."""
+_NUMBER = re.compile(r"\d+\.?\d*|\d+(?::\d+){1,2}")
+"""In a list, "1." and "10:30" are not the start of a network."""
 _VALUE = re.compile(r"(?:(wl|bl|both):)?([+-]?\d+(?:\.\d+)?)?")
 _SYMBOL = re.compile(r"[A-Z][A-Z0-9]*_\w+(?::.*)?|\w+:[+-]?\d.*|(?i:dunno|hold|defer\w*)")
 _HEADING = re.compile(r"(?i)e-?mails?|name|domains?|contact|extensions?|subjects?")
@@ -50,6 +55,8 @@ def read(lines: Sequence[Line], reading: Reading, is_map: bool) -> Found:
         text = comment.sub("", line.text).strip()
         if line is lines[0] and _HEADING.fullmatch(text.strip('",;')):
             raise HamguardError("It is taken for a heading.")
+        if text.startswith(("; ", "//")):
+            raise HamguardError("It is taken for a comment.")
         regex = REGEX.match(text)
         if regex and not text[regex.end() :][:1].strip() and (regex["body"] or reading.match != "subject"):
             return _of_regex(line, regex, reading.kind, fields)
@@ -83,11 +90,13 @@ def _of_words(line: Line, text: str, kind: RuleKind | None, fields: Sequence[str
         keys, rest = _names(text)
     entries = []
     for key in keys:
-        if fields[0] in ADDRESSES and not key.isdecimal() and (network := network_in(key.lower())):
+        if fields[0] in ADDRESSES and (network := _network(key)):
             entries.append(partial(Entry, field="network", pattern=network))
         elif key == "<>":
             entries.append(partial(Entry, field="envelope", pattern=key))
         else:
+            if key.isalpha() and fields[0] in (*ADDRESSES, "link"):
+                yield Remark(line, f"It is read as every domain that ends in .{key.lower()}.", carried=True)
             entries += [
                 partial(Entry, field=each, pattern=pattern_for(key, each, subdomains)) for each in fields
             ]
@@ -104,42 +113,42 @@ def _names(text: str) -> tuple[list[str], list[str]]:
     """The entries on a line, and the words that may say more about them."""
     words = _WORD.findall(_NAME_AND_ADDRESS.sub(lambda named: f" {named[1]} ", text))
     words = [re.sub(r"^'(.+)'$|^\((.+)\)$", r"\1\2", each) for each in words]
-    if words and all(each.lower() == each or each.isupper() for each in words):
-        # With a capital, Family or Work is a heading.
-        if all(is_suffix(each.lower()) and "." not in each for each in words) and (
-            len(words) == 1 or re.search("[,;]", text)
-        ):
-            return words, []
-        if len(words) == 2 and is_suffix(words[0].lower()) and _VALUE.fullmatch(words[1]):
-            return words[:1], words[1:]
-    if words and _is_entry(words[0], alone=len(words) == 1 or "@" not in text):
-        keys = words[:1] + [each for each in words[1:] if _is_entry(each, alone=False)]
-        if "@" in words[0] and len(keys) < len(words):
-            # In a contact's row, a domain is their website.
-            keys = [each for each in keys if "@" in each]
+    if _are_suffixes(words, text):
+        return words, []
+    if len(words) == 2 and _are_suffixes(words[:1], text) and _VALUE.fullmatch(words[1]):
+        return words[:1], words[1:]
+    if words and (_is_entry(words[0]) or ("@" not in text and _may_be_host(words[0]))):
+        keys = [words[0], *takewhile(_is_entry, words[1:])]
+        if "@" in words[0] and len(keys) < len(words) and re.search("[,;]", text):
+            # It is a contact's row, in which a domain is their website.
+            keys = [each for each in words if "@" in each]
         taken = set(keys)
         return keys, [each for each in words if each not in taken]
-    # After a person's name, an address ends its cell. In a sentence, it does not.
-    if addresses := re.findall(
-        r"""(?<![^\s,;"<(])([^\s,;"<>()@]++@[^\s,;"<>()]++) *+(?=[,;\t">)]|$)""", text
-    ):
+    if addresses := _ENDS_ITS_CELL.findall(text):
         return addresses, [each for each in words if kind_named(each)]
     raise HamguardError("It is not an entry of an allow or block list.")
 
 
-def _is_entry(word: str, alone: bool) -> bool:
-    """Beside an address, anna.berg is a name, so there a domain needs a real suffix."""
-    if (
-        "@" in word
-        or word == "<>"
-        or (network_in(word.lower()) and word.count(".") != 1 and not word.isdecimal())
-    ):
-        return True
-    return (
-        bool(re.search(r"[.*]", word))
-        if alone
-        else "." in word and is_suffix(word.lower().rpartition(".")[2])
+def _are_suffixes(words: list[str], text: str) -> bool:
+    """With a capital, Family or Work is a heading, and "top shop" is a phrase."""
+    is_list = len(words) == 1 or bool(words and re.search("[,;]", text))
+    return is_list and all(
+        "." not in each and not each.istitle() and is_suffix(each.lower()) for each in words
     )
+
+
+def _is_entry(word: str) -> bool:
+    """Beside an address, anna.berg is a name, so a domain needs a real suffix."""
+    _, dot, suffix = word.lower().rpartition(".")
+    return "@" in word or word == "<>" or bool(_network(word) or (dot and is_suffix(suffix)))
+
+
+def _may_be_host(word: str) -> bool:
+    return bool(re.search(r"[.*]", word)) and not _NUMBER.fullmatch(word)
+
+
+def _network(word: str) -> str:
+    return "" if _NUMBER.fullmatch(word) else network_in(word.lower())
 
 
 def _as_valued(line: Line, entries: list[partial[Entry]], rest: list[str], kind: RuleKind | None) -> Found:

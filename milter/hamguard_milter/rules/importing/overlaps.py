@@ -1,7 +1,6 @@
 """Entries of opposite kinds that match the same mail. Here the narrower wins, which not every filter does."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
 from datetime import UTC, datetime
 from ipaddress import ip_network
 
@@ -24,7 +23,10 @@ def overlaps(found: Mapping[str, tuple[Entry, NewRule]]) -> Iterator[tuple[str, 
     if all(entry.overlap == "narrower" for entry in entries):
         return
     now = datetime.now(UTC)
-    rules = [Rule(**asdict(rule), id=at, created_at=now) for at, (_, rule) in enumerate(found.values())]
+    rules = [
+        Rule(rule.kind, rule.sender, rule.recipient, rule.conditions, at, now)
+        for at, (_, rule) in enumerate(found.values())
+    ]
     index = RuleIndex.of(rules)
     for key, entry, rule in zip(keys, entries, rules, strict=True):
         covering = index.matching(_example(rule, index.prefixes), [rule.recipient]).get(rule.recipient, [])
