@@ -20,9 +20,9 @@ from tests.milter.acts import deliver
 SIZES, ROUNDS = (10, 100_000), 7
 ENVELOPE = Envelope("milter", "a@example.org", ("bob@example.com",), "192.0.2.1")
 LINES = (
-    "blocklist_from {0}@{1}.example",
-    "blocklist_from {0}.example",
-    "blocklist_from {0}-*@*.{1}.example",
+    "{0}@{1}.example REJECT",
+    "{0}.example REJECT",
+    "{0}-*@*.{1}.example REJECT",
     "blocklist_subject {0} {1}",
     "10.{2}.{3}.{4} REJECT",
 )

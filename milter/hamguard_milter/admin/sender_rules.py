@@ -24,6 +24,7 @@ from hamguard_store.records import NewRule, Rule, RuleKind
 
 _VERIFYING = "checks.resolver or policy.authserv_id"
 _FROM_VERIFYING = ("spf", "dkim", "dmarc", "arc", Signal.AUTHENTICATED, Signal.FORWARDED, Signal.FORGERY)
+_FROM_OWN_DOMAINS = Signal.LOOKALIKE, Signal.SIMILAR_DOMAIN, Signal.UNVERIFIED_OWN
 
 
 @dataclass(frozen=True)
@@ -163,9 +164,10 @@ def why_idle(rule: NewRule, options: Options) -> str:
     lacking = {
         Signal.IP_LISTED: "" if checks.resolver and checks.ip_lists else "checks.ip_lists",
         Signal.DOMAIN_LISTED: "" if checks.resolver and checks.domain_lists else "checks.domain_lists",
+        Signal.WEAK_LISTING: "" if checks.resolver and checks.domain_lists else "checks.domain_lists",
         Signal.NO_REVERSE_DNS: "" if checks.resolver else "checks.resolver",
-        Signal.VIRUS: "" if checks.clamd else "checks.clamd",
-        Signal.LOOKALIKE: "" if checks.own_domains else "policy.own_domains",
+        **dict.fromkeys([Signal.VIRUS, Signal.SPAM_SIGNATURE], "" if checks.clamd else "checks.clamd"),
+        **dict.fromkeys(_FROM_OWN_DOMAINS, "" if checks.own_domains else "policy.own_domains"),
         **dict.fromkeys(_FROM_VERIFYING, "" if options.verifies_senders else _VERIFYING),
     }
     for signal in rule.conditions.get("signal", ()):

@@ -14,7 +14,7 @@ from urllib.parse import unquote
 from hamguard_learner.errors import HamguardError
 from hamguard_learner.features.signals import YES_OR_NO, Signal
 from hamguard_learner.labels import parse_label
-from hamguard_milter.envelope import in_ascii, mailbox, parse_domain
+from hamguard_milter.envelope import in_ascii, parse_domain
 from hamguard_milter.rules.facts import BOUNCE, folded, list_id
 from hamguard_milter.rules.regexes import REGEX, globs, on_sender
 from hamguard_milter.rules.terms import CONDITIONS, END, LITERAL, START, TEXTS, WILDCARD
@@ -105,8 +105,8 @@ def text_pattern(glob: str) -> str:
 
 
 def parse_owner(text: str) -> str:
-    """A user, @ and a domain, or nothing for the whole site."""
-    owner = mailbox(text).removeprefix("*") if "@" in text else mailbox(text)
+    """A user, one of their addresses with an extension, @ and a domain, or nothing for the whole site."""
+    owner = text.strip().lower().removeprefix("mailto:").removeprefix("*" if "@" in text else "")
     if owner in _EVERYONE:
         raise HamguardError(f"{owner!a} is nobody's address. For everyone, name no recipient.")
     if owner.startswith("@"):

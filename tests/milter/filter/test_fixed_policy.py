@@ -137,3 +137,13 @@ def test_a_rescue_from_the_policy_does_not_count_against_the_budget(trained, sit
     status = read_status(site)
     assert (status.ruled, status.rescued) == (Ruled(junked=10, rescued=10), 0)
     assert "budget_broken" not in {each.code for each in status.warnings}
+
+
+@pytest.mark.parametrize("policy", ["none", "reject"])
+def test_rules_can_junk_all_unverified_mail_in_our_name_but_the_scanners(open_site, policy):
+    site = open_site(policy=POLICY)
+    add_rule(site.store, "block", "northwind.example", "", {"signal": ["not authenticated"]})
+    add_rule(site.store, "allow", "northwind.example", "", {"network": ["198.51.100.0/24"]})
+    message = letter("ann@northwind.example", Authentication_Results=f"mx; dmarc=fail (p={policy})")
+    actions = [judge(site, message, client_address=each).action for each in ("198.51.100.9", "203.0.113.9")]
+    assert actions == ["deliver", "junk"]

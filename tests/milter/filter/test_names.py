@@ -3,8 +3,9 @@
 import pytest
 
 from hamguard_milter.admin.doctor.checks import examine_checks
-from hamguard_milter.admin.sender_rules import add_rule
+from hamguard_milter.admin.sender_rules import add_rule, list_rules
 from hamguard_milter.envelope import without_extension
+from hamguard_milter.feedback.reporters import forget
 from tests.letters import letter
 from tests.milter.acts import judge
 
@@ -77,3 +78,12 @@ def test_a_table_that_cannot_be_read_is_named_with_the_cause(open_site, table, c
     finding = list(examine_checks(site.options))[-1]
     assert (finding.state, cause in finding.message) == ("failed", True)
     assert judge(site, letter()).reason == "starter"
+
+
+def test_a_rule_for_an_address_with_an_extension_is_for_that_address_alone(site):
+    rule = add_rule(site.store, "block", "partner.example", "Bea+Shop@example.com")
+    assert rule.recipient == "bea+shop@example.com"
+    assert blocked(site, rule.recipient, "bea@example.com", "bea+news@example.com") == [rule.recipient]
+    add_rule(site.store, "block", "partner.example", "bea@example.com")
+    forget(site.store, "bea@example.com", erase_mail=True)
+    assert list_rules(site.store) == []
