@@ -3,3 +3,7 @@
 
 class StoreError(Exception):
     """The database is absent, locked, full or otherwise unusable. Nothing was written."""
+
+
+class RowRefused(StoreError):
+    """The database objects to a value that it was given, so the same write would fail again."""

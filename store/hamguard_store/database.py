@@ -11,9 +11,16 @@ from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, inspect, make_url, text
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
+from sqlalchemy.exc import (
+    ArgumentError,
+    DataError,
+    DBAPIError,
+    IntegrityError,
+    SQLAlchemyError,
+    StatementError,
+)
 
-from hamguard_store import StoreError
+from hamguard_store import RowRefused, StoreError
 
 SCHEMA_VERSION = "0004"
 WAIT_SECONDS = 15
@@ -21,6 +28,9 @@ _OLDEST_SQLITE = 3, 35
 """For RETURNING and DROP COLUMN."""
 _SPARE_BYTES = 16 << 20
 _MIGRATION_LOCK = int.from_bytes(b"hamguard")
+_VERSION = text("SELECT version_num FROM alembic_version")
+_REFUSING_STATES = "54", "P0"
+"""Classes of SQLSTATE: a value is past a limit, such as that of an index; a trigger objects."""
 
 
 def _now() -> datetime:
@@ -62,6 +72,7 @@ class Store:
     def writing(self) -> Iterator[Connection]:
         self.migrate()
         with self._transaction(write=True) as db:
+            self._refuse_newer(db.scalar(_VERSION))  # Another node may have migrated it since we started.
             yield db
 
     def migrate(self) -> None:
@@ -71,8 +82,7 @@ class Store:
         with self._transaction(write=False) as db:
             version = schema_version(db)
         if version != SCHEMA_VERSION:
-            if version is not None and version > SCHEMA_VERSION:
-                raise StoreError(f"{self} was written by a newer hamguard (schema {version}); upgrade.")
+            self._refuse_newer(version)
             from hamguard_store.migrations import upgrade  # Alembic takes half a second to import.
 
             with self._transaction(write=True) as db:
@@ -93,10 +103,14 @@ class Store:
     def close(self) -> None:
         self.engine.dispose()
 
+    def _refuse_newer(self, version: str | None) -> None:
+        if version is not None and version > SCHEMA_VERSION:
+            raise StoreError(f"{self} was written by a newer hamguard (schema {version}); upgrade.")
+
     @contextmanager
     def _transaction(self, *, write: bool) -> Iterator[Connection]:
         try:
-            with self.engine.begin() as db:
+            with self.engine.begin() as db, _discarded_on_fault(db):
                 if db.dialect.name == "sqlite":
                     # A reader that later turns writer fails at once if the database is busy.
                     db.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
@@ -105,14 +119,35 @@ class Store:
                     db.exec_driver_sql(f"SET LOCAL lock_timeout = '{self._wait_seconds}s'")
                 yield db
         except SQLAlchemyError as error:
-            cause = error.orig if isinstance(error, DBAPIError) else error
-            raise StoreError(f"Cannot use {self}: {' '.join(str(cause).split())}") from error
+            cause = " ".join(str(error.orig if isinstance(error, StatementError) else error).split())
+            if _is_refusal(error):
+                raise RowRefused(f"{self} refused a row: {cause[:300]}") from error
+            raise StoreError(f"Cannot use {self}: {cause}") from error
+
+
+@contextmanager
+def _discarded_on_fault(db: Connection) -> Iterator[None]:
+    """A connection that was opened read-only, or to a standby, would stay so after the cause has gone."""
+    try:
+        yield
+    except DBAPIError as error:
+        if not _is_refusal(error):
+            db.invalidate()
+        raise
+
+
+def _is_refusal(error: SQLAlchemyError) -> bool:
+    """Any error that is not known to be about a value counts as an outage, which loses nothing."""
+    if not isinstance(error, DBAPIError):
+        return isinstance(error, StatementError)  # A column's type could not convert the value.
+    state = getattr(error.orig, "sqlstate", None) or ""
+    return isinstance(error, DataError | IntegrityError) or state.startswith(_REFUSING_STATES)
 
 
 def schema_version(db: Connection) -> str | None:
     if not inspect(db).has_table("alembic_version"):
         return None
-    version: str | None = db.scalar(text("SELECT version_num FROM alembic_version"))
+    version: str | None = db.scalar(_VERSION)
     return version
 
 

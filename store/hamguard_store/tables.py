@@ -17,7 +17,7 @@ from sqlalchemy import (
     text,
 )
 
-from hamguard_store.columns import MailText, Moment, Serial, SortedJson
+from hamguard_store.columns import MailName, MailText, Moment, Serial, SortedJson
 
 metadata = MetaData(
     naming_convention={
@@ -67,11 +67,11 @@ verdicts = Table(
     Column("at", Moment, nullable=False),
     Column("digest", Text, nullable=False, index=True),
     Column("way_in", Text, nullable=False),
-    Column("queue_id", MailText, nullable=False),
-    Column("client_address", MailText, nullable=False),
-    Column("helo", MailText, nullable=False),
-    Column("envelope_sender", MailText, nullable=False),
-    Column("sender", MailText, nullable=False),
+    Column("queue_id", MailName, nullable=False),
+    Column("client_address", MailName, nullable=False),
+    Column("helo", MailName, nullable=False),
+    Column("envelope_sender", MailName, nullable=False),
+    Column("sender", MailName, nullable=False),
     Column("authenticated", Boolean, nullable=False),
     Column("subject", MailText, nullable=False),
     Column("message_id", MailText, nullable=False),
@@ -87,7 +87,7 @@ verdicts = Table(
     # Its search terms. Their index, verdict_search, differs by database and is only in the migration.
     Column("terms", Text, nullable=False),
     Column("ruled", Boolean, nullable=False, server_default=false()),  # spam by policy, not by the model
-    Column("login", MailText, nullable=False, server_default=""),  # of outgoing mail that was scored
+    Column("login", MailName, nullable=False, server_default=""),  # of outgoing mail that was scored
     Column("sender_name", MailText, nullable=False, server_default=""),
     Index("ix_verdicts_at", "at", "spam"),
     Index("ix_verdicts_ruled", "at", sqlite_where=RULED, postgresql_where=RULED),
@@ -100,7 +100,7 @@ deliveries = Table(
     metadata,
     Column("seq", Serial, ForeignKey("verdicts.seq", ondelete="CASCADE"), primary_key=True),
     Column("position", Integer, primary_key=True),  # in the envelope, from 0
-    Column("recipient", MailText, nullable=False, index=True),  # in lower case, without a +extension
+    Column("recipient", MailName, nullable=False, index=True),  # in lower case, without a +extension
     Column("action", Text, nullable=False),
     Column("reason", Text, nullable=False),
     # These are null if the recipient got the verdict as it stands.
@@ -134,9 +134,9 @@ samples = Table(
     Column("stored_at", Moment, nullable=False),
     Column("arrived_at", Moment, nullable=False),
     Column("verdict_id", Text),
-    Column("client_address", MailText, nullable=False),
-    Column("helo", MailText, nullable=False),
-    Column("sender", MailText, nullable=False),
+    Column("client_address", MailName, nullable=False),
+    Column("helo", MailName, nullable=False),
+    Column("sender", MailName, nullable=False),
     Column("authenticated", Boolean, nullable=False),
     Column("subject", MailText, nullable=False),
     Column("judged_spam", Boolean),  # the verdict given before any label was known
@@ -168,7 +168,7 @@ sample_recipients = Table(
     metadata,
     Column("sample", Serial, ForeignKey("samples.id", ondelete="CASCADE"), primary_key=True),
     Column("position", Integer, primary_key=True),
-    Column("recipient", MailText, nullable=False, index=True),
+    Column("recipient", MailName, nullable=False, index=True),
     sqlite_with_rowid=False,
 )
 
@@ -189,7 +189,7 @@ labels = Table(
     Column("id", Serial, primary_key=True),
     Column("sample", Serial, ForeignKey("samples.id", ondelete="CASCADE"), nullable=False, index=True),
     Column("at", Moment, nullable=False),
-    Column("reporter", MailText, nullable=False),
+    Column("reporter", MailName, nullable=False),
     Column("channel", Text, nullable=False),
     Column("label", Text),  # null withdraws the reporter's earlier label
     Column("fair", Boolean, nullable=False),
@@ -250,7 +250,7 @@ digests = Table(
     "digests",
     metadata,
     Column("id", Integer, primary_key=True),
-    Column("recipient", MailText, nullable=False, index=True),
+    Column("recipient", MailName, nullable=False, index=True),
     Column("made_at", Moment, nullable=False),
     Column("expires_at", Moment, nullable=False),
     Column("sent", Boolean, nullable=False),
@@ -259,7 +259,7 @@ digests = Table(
 )
 
 # Those who asked for no more digests.
-unsubscribed = Table("unsubscribed", metadata, Column("recipient", MailText, primary_key=True))
+unsubscribed = Table("unsubscribed", metadata, Column("recipient", MailName, primary_key=True))
 
 rules = Table(
     "rules",
@@ -299,7 +299,7 @@ contacts = Table(
     "contacts",
     metadata,
     Column("key", BigInteger, primary_key=True, autoincrement=False),
-    Column("owner", MailText, nullable=False, index=True),
+    Column("owner", MailName, nullable=False, index=True),
     Column("expires_at", Moment, nullable=False),
     Column("revision", BigInteger, nullable=False, index=True),
 )
@@ -308,9 +308,9 @@ contacts = Table(
 choices = Table(
     "choices",
     metadata,
-    Column("sender", MailText, primary_key=True),
+    Column("sender", MailName, primary_key=True),
     Column("verified", Boolean, primary_key=True),
-    Column("owner", MailText, primary_key=True),
+    Column("owner", MailName, primary_key=True),
     Column("label", Text, nullable=False),
     Column("expires_at", Moment, nullable=False),
 )

@@ -8,6 +8,7 @@ import logging
 import math
 import os
 import re
+import secrets
 import stat
 import time
 from contextlib import suppress
@@ -17,7 +18,7 @@ from pathlib import Path
 from hamguard_learner.errors import HamguardError
 from hamguard_milter.feedback.consensus import Channel
 from hamguard_milter.feedback.record import Recorder, Report
-from hamguard_store import StoreError
+from hamguard_store import RowRefused, StoreError
 
 log = logging.getLogger(__name__)
 
@@ -67,12 +68,17 @@ class Spool:
         return [path for written, path in sorted(found) if time.time() - written > older_than]
 
 
+def is_outage(error: Exception) -> bool:
+    """Whether a report failed by no fault of its own, and so should wait."""
+    return isinstance(error, StoreError | OSError) and not isinstance(error, RowRefused)
+
+
 def _take(recorder: Recorder, path: Path) -> None:
     try:
         recorder.record([_read(path, recorder.options.message_bytes)])
-    except (StoreError, OSError):
-        raise  # No fault of this report, and later ones must not overtake it.
     except Exception as error:
+        if is_outage(error):
+            raise  # Later reports must not overtake this one.
         _set_aside(path, str(error))
     else:
         path.unlink()
@@ -101,5 +107,8 @@ def _open_cautiously(path: str, flags: int) -> int:
 
 
 def _set_aside(path: Path, reason: str) -> None:
-    aside = path.rename(path.with_suffix(".bad"))
+    aside = path.with_suffix(".bad")
+    if os.path.lexists(aside):  # Were it a folder, the rename would fail for good.
+        aside = path.with_name(f"{secrets.token_hex(8)}.bad")
+    path.rename(aside)
     log.warning("Set aside the report %a. %s", str(aside), reason)

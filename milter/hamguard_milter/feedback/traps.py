@@ -8,11 +8,10 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from hamguard_learner.errors import HamguardError
 from hamguard_learner.features.origin import Origin
 from hamguard_milter.feedback.consensus import Channel
 from hamguard_milter.feedback.record import Recorder, Report
-from hamguard_milter.feedback.spool import ABANDONED_SECONDS, TURN_SECONDS
+from hamguard_milter.feedback.spool import ABANDONED_SECONDS, TURN_SECONDS, is_outage
 
 log = logging.getLogger(__name__)
 
@@ -52,9 +51,16 @@ class Trapped:
 
 
 def _take(recorder: Recorder, path: Path) -> None:
-    client, _, message = path.read_bytes().partition(b"\n")
+    try:
+        client, _, message = path.read_bytes().partition(b"\n")
+    except PermissionError as error:  # A command that root ran has left it.
+        log.warning("Could not read the trapped message %s: %s", path.stem, error.strerror)
+        path.unlink()
+        return
     try:
         recorder.record([Report(message, "spam", "trap", Channel.TRAP, origin=Origin(**json.loads(client)))])
-    except (HamguardError, ValueError, TypeError) as error:
+    except Exception as error:
+        if is_outage(error):
+            raise
         log.warning("Could not learn the trapped message %s: %s", path.stem, error)
     path.unlink()
