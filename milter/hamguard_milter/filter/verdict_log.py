@@ -1,11 +1,8 @@
-"""Writing verdicts to the store in batches, off the mail's path."""
+"""The rows that a verdict leaves in the store."""
 
-import logging
 import math
 import random
-import threading
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
@@ -13,19 +10,15 @@ from typing import Self
 from hamguard_milter.envelope import Envelope, mailbox, mailboxes
 from hamguard_milter.feedback import audit, contacts
 from hamguard_milter.filter.pipeline import Classified
-from hamguard_milter.filter.verdict import NOT_JUDGED, Reason, Verdict
+from hamguard_milter.filter.verdict import NOT_JUDGED, Action, Reason, Verdict, new_id
 from hamguard_milter.live.examples import to_stored
-from hamguard_store import StoreError
 from hamguard_store.database import Store
 from hamguard_store.queries import senders, verdicts
 from hamguard_store.records import Contact, Delivery, NewVerdict, StoredFeatures
 
-log = logging.getLogger(__name__)
-
-FLUSH_SECONDS = 0.25
 BATCH = 500
-BACKLOG = 5000
-"""Verdicts kept in memory while the store is down. Later ones are only in the text log."""
+"""The most entries to write in one transaction."""
+_NOBODY = "rehearsal@hamguard.invalid"
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,49 +61,13 @@ def write(store: Store, entries: Sequence[LogEntry], audits_per_day: int) -> Non
                 audit.enqueue(db, entry.classified.verdict.id, entry.audited, entry.at, audits_per_day)
 
 
-class VerdictLog:
-    """A queue and the thread that empties it. Mail never waits for the store."""
-
-    def __init__(self, store: Store, audits_per_day: Callable[[], int]) -> None:
-        self._store = store
-        self._audits_per_day = audits_per_day
-        self._waiting: deque[LogEntry] = deque()
-        self._closing = threading.Event()
-        self._failing = False
-        self._thread = threading.Thread(target=self._run, name="verdict log", daemon=True)
-        self._thread.start()
-
-    def add(self, entry: LogEntry) -> bool:
-        """False if the backlog is full."""
-        if len(self._waiting) >= BACKLOG:
-            return False
-        self._waiting.append(entry)
-        return True
-
-    def close(self) -> None:
-        self._closing.set()
-        self._thread.join()
-
-    def _run(self) -> None:
-        while not self._closing.wait(FLUSH_SECONDS):
-            self._flush()
-        self._flush()
-
-    def _flush(self) -> None:
-        while batch := [self._waiting.popleft() for _ in range(min(BATCH, len(self._waiting)))]:
-            try:
-                write(self._store, batch, self._audits_per_day())
-            except StoreError as error:
-                self._waiting.extendleft(reversed(batch))
-                if not self._failing:
-                    log.error("Verdicts are waiting for the store: %s", error)
-                self._failing = True
-                return
-            except Exception:
-                log.exception("Dropped %d verdicts that could not be stored", len(batch))
-            self._failing = False
-            if len(batch) < BATCH and not self._closing.is_set():
-                return
+def rehearse(store: Store) -> None:
+    """Write an ordinary verdict and take it back. Raises StoreError if the store takes none."""
+    verdict, envelope = Verdict(new_id(), Action.DELIVER, Reason.UNSCORED), Envelope(recipients=(_NOBODY,))
+    row = _row(LogEntry(store.now(), envelope, Classified(verdict), None))
+    with store.writing() as db:
+        verdicts.add(db, [row], {verdict.id: StoredFeatures(0, b"")})
+        db.rollback()
 
 
 def _doubt(verdict: Verdict) -> float:

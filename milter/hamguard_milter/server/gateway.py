@@ -6,7 +6,7 @@ import logging
 import random
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -22,7 +22,8 @@ from hamguard_milter.feedback.record import Outcome, Report
 from hamguard_milter.filter.counters import Meter
 from hamguard_milter.filter.pipeline import Classified, Pipeline, unscored
 from hamguard_milter.filter.verdict import Action, Reason, ReportError, Verdict
-from hamguard_milter.filter.verdict_log import LogEntry, VerdictLog
+from hamguard_milter.filter.verdict_log import LogEntry
+from hamguard_milter.server.backlog import Backlog
 from hamguard_milter.server.forked import forked
 from hamguard_milter.site import Site
 from hamguard_store import StoreError
@@ -36,12 +37,14 @@ INLINE_BYTES = 1 << 16
 """A message up to this size is parsed in less time than it takes to hand it to a thread and back."""
 THREAD_BYTES = 1 << 20
 """Past this size, single steps of parsing hold the GIL for so long that other mail would wait."""
+LINE_SECONDS = 1
+"""How long a message's line in the log waits to say that its verdict is stored."""
 
 
 class Gateway:
     def __init__(self, site: Callable[[], Site], meter: Meter | None = None) -> None:
         self._site, self._meter = site, meter
-        self._log = VerdictLog(site().store, lambda: site().settings.feedback.audit_per_day)
+        self._backlog = Backlog(site().store, lambda: site().settings.feedback.audit_per_day, meter)
         self._chance = random.Random()
         # Threads of their own, so that a slow store cannot use up those that parse large messages.
         self._reporting = ThreadPoolExecutor(2, "reports")
@@ -60,11 +63,12 @@ class Gateway:
         entry = LogEntry.of(
             site.store.now(), message, envelope, classified, feedback.audit_rate, self._chance
         )
-        stored = self._log.add(entry)
+        stored = self._backlog.add(entry)
         seconds = time.perf_counter() - started
-        _log_line(classified, envelope, len(message), seconds, stored)
+        stored.add_done_callback(partial(_log, _line(classified, envelope, len(message), seconds)))
+        asyncio.get_running_loop().call_later(LINE_SECONDS, stored.cancel)
         if self._meter:
-            self._meter.count(envelope.way_in, classified.logged, len(message), seconds, stored)
+            self._meter.count(envelope.way_in, classified.logged, len(message), seconds)
         return classified.verdict
 
     async def report(self, message: bytes, label: Label | None, reporter: str, channel: str) -> bool:
@@ -73,7 +77,7 @@ class Gateway:
 
     def close(self) -> None:
         self._reporting.shutdown()
-        self._log.close()
+        self._backlog.close()
 
     async def _take_reports(
         self, message: bytes, envelope: Envelope, classified: Classified, feedback: Feedback
@@ -129,7 +133,7 @@ def _reported_label(envelope: Envelope, feedback: Feedback) -> Label | None:
     return "spam" if recipients.intersection(feedback.spam_addresses) else None
 
 
-def _log_line(classified: Classified, envelope: Envelope, size: int, seconds: float, stored: bool) -> None:
+def _line(classified: Classified, envelope: Envelope, size: int, seconds: float) -> dict[str, object]:
     verdict = classified.logged
     line: dict[str, object] = {
         "id": verdict.id,
@@ -145,10 +149,14 @@ def _log_line(classified: Classified, envelope: Envelope, size: int, seconds: fl
         "reason": verdict.reason,
         "model": verdict.model,
         "ms": round(seconds * 1000, 1),
-        "stored": stored,
     }
     if apart := {
         each: own.action for each, own in classified.by_recipient.items() if own.action != verdict.action
     }:
         line["apart"] = apart
+    return line
+
+
+def _log(line: dict[str, object], stored: Future[bool]) -> None:
+    line["stored"] = not stored.cancelled() and stored.result()
     mail_log.info(json.dumps(line))  # As JSON, control characters are escaped.

@@ -13,6 +13,7 @@ from functools import partial
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 
+from hamguard_milter.admin.status.troubles import Bulletin
 from hamguard_milter.config import Address, Settings
 from hamguard_milter.filter.counters import Counters
 from hamguard_milter.home import Home
@@ -72,22 +73,25 @@ def serve(home: Home, configure: Callable[[Settings], Settings]) -> None:
         signal.signal(number, lambda number, _: stopping.append(number))
     gc.freeze()  # The collector would otherwise write to, and so copy, every shared page.
     gc.set_threshold(700)  # Python's usual pace again, as garbage here may hold whole messages.
+    counters, bulletin = Counters(site().settings.listen.workers), Bulletin(home)
     published = _processes.Semaphore(0)
     children = [Child("keeper", partial(_keep, site, sockets, published.release))]
     try:
         reloading.announce()
+        bulletin.post([])
         children[0].start()
         # No message should pass unscored only because it came before the first model was published.
         can_score = LiveFolder(home.live).current() is not None
         deadline = time.monotonic() + (CATCH_UP_SECONDS if can_score else START_SECONDS)
         while not (published.acquire(timeout=0.2) or stopping or time.monotonic() > deadline):
             _replace_dead(children)
-        for child in _servers(site, sockets):
+        for child in _servers(site, sockets, counters):
             children.append(child)
             child.start()
         log.info("Listening: %s", ", ".join(f"{name} on {address}" for name, address in addresses.items()))
         while not stopping:
             wait([child.process.sentinel for child in children if child.process], 0.2)
+            bulletin.post(counters.troubles())
             if received:
                 received.clear()
                 reloading.reload()
@@ -98,12 +102,12 @@ def serve(home: Home, configure: Callable[[Settings], Settings]) -> None:
             listener.close()
         patience = site().settings.limits.drain_seconds + LAST_WRITES_SECONDS
         _stop([child.process for child in children if child.process], patience)
+        bulletin.withdraw()
         reloading.end()
 
 
-def _servers(site: Following, sockets: dict[str, socket.socket]) -> list[Child]:
-    count = site().settings.listen.workers
-    workers, counters = range(count if sockets.keys() - {"http"} else 0), Counters(count)
+def _servers(site: Following, sockets: dict[str, socket.socket], counters: Counters) -> list[Child]:
+    workers = range(site().settings.listen.workers if sockets.keys() - {"http"} else 0)
     children = [Child(f"worker {n + 1}", partial(_work, site, sockets, counters, n)) for n in workers]
     if "http" in sockets:
         children.append(Child("console", partial(_console, site, sockets, counters)))

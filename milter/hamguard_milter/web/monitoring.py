@@ -16,7 +16,7 @@ from prometheus_client.utils import floatToGoString
 
 from hamguard_learner.errors import HamguardError
 from hamguard_milter.admin.status.summary import Status, read_status
-from hamguard_milter.filter.counters import BUCKETS, MESSAGES, VERDICTS, Counters
+from hamguard_milter.filter.counters import BUCKETS, MESSAGES, VERDICTS, Counters, Trouble
 from hamguard_milter.site import Site
 from hamguard_milter.web.access import ThisSite
 from hamguard_store import StoreError
@@ -36,7 +36,8 @@ async def health() -> dict[str, str]:
 
 @router.api_route("/readyz", methods=["GET", "HEAD"])
 def readiness(request: Request, site: ThisSite) -> Response:
-    checks = {"scoring": site.live.current() is not None, "store": request.app.state.probe(site.store)}
+    store_up = _is_storing(request.app.state.counters) and request.app.state.probe(site.store)
+    checks = {"scoring": site.live.current() is not None, "store": store_up}
     return JSONResponse(checks, 200 if all(checks.values()) else 503)
 
 
@@ -56,11 +57,12 @@ class _Scrape(Collector):
         yield from _of_workers(self.counters)
         live = self.site.live.current()
         yield _gauge("model", "The model that this node serves; 0 for none.", (live and live.model_id) or 0)
-        status, store_up = None, self.probe(self.site.store)
-        if store_up:
+        status, answers = None, self.probe(self.site.store)
+        if answers:
             with suppress(StoreError, HamguardError):
                 status = read_status(self.site)
-        yield _gauge("store_up", "Whether the store answers.", store_up)
+        store_up = answers and _is_storing(self.counters)
+        yield _gauge("store_up", "Whether the store answers, and takes this node's verdicts.", store_up)
         if status:
             yield from _of_site(status)
 
@@ -84,6 +86,10 @@ class Probe:
             return False
 
 
+def _is_storing(counters: Counters) -> bool:
+    return {Trouble.NOT_STORING, Trouble.BACKLOG_FULL}.isdisjoint(counters.troubles())
+
+
 def _store_answers(store: Store) -> bool:
     try:
         with store.reading() as db:
@@ -102,12 +108,13 @@ def _of_workers(counters: Counters) -> Iterator[Metric]:
         for key in keys:
             family.add_metric(key, counters.total(key))
         yield family
-    for name, meaning, plain_key in (
-        ("message_bytes", "The size of all messages.", "bytes"),
-        ("unlogged_verdicts", "Verdicts lost to the store because its backlog was full.", "unlogged"),
-        ("worker_starts", "Workers started, replacements included.", "starts"),
+    for name, meaning, parts in (
+        ("message_bytes", "The size of all messages.", ["bytes"]),
+        ("unlogged_verdicts", "Verdicts that will never be stored.", ["overflowed", "refused"]),
+        ("worker_starts", "Workers started, replacements included.", ["starts"]),
     ):
-        yield CounterMetricFamily(f"hamguard_{name}", meaning, counters.total(plain_key))
+        yield CounterMetricFamily(f"hamguard_{name}", meaning, sum(map(counters.total, parts)))
+    yield _gauge("verdicts_waiting", "Verdicts in memory that wait for the store.", counters.total("waiting"))
     buckets = zip(map(floatToGoString, BUCKETS), accumulate(map(counters.total, BUCKETS)), strict=True)
     meaning = "Time from a whole message to its verdict."
     yield HistogramMetricFamily("hamguard_verdict_seconds", meaning, list(buckets), counters.total("seconds"))

@@ -22,6 +22,8 @@ from hamguard_milter.feedback.spool import Spool
 from hamguard_milter.feedback.sync.login import log_in
 from hamguard_milter.feedback.sync.maildir import find_maildirs
 from hamguard_milter.feedback.sync.staleness import location
+from hamguard_milter.filter.counters import Trouble
+from hamguard_milter.filter.verdict_log import rehearse
 from hamguard_milter.home import Home
 from hamguard_milter.live.publisher import load_model
 from hamguard_milter.protocols.listening import check_next_hop, check_tls, listeners
@@ -41,6 +43,11 @@ _CHECK_OF_CONCERN = {
     "outgoing_spam": "outgoing",
     "cron": "settings",
     "not_expiring": "store",
+    Trouble.NOT_STORING: "store",
+    Trouble.BACKLOG_FULL: "store",
+    Trouble.VERDICT_REFUSED: "store",
+    Trouble.STALLED_CLIENTS: "listener",
+    Trouble.NO_ROOM: "listener",
 }
 _FAULTS = HamguardError, StoreError, OSError
 
@@ -110,7 +117,10 @@ def _disk(home: Home) -> Iterator[Finding]:
 
 def _site(home: Home, settings: Settings) -> Iterator[Finding]:
     if settings.store.url:
-        fix = "Start the database, or correct store.url. Servers go on scoring meanwhile."
+        fix = (
+            "Start the database, give it space and hamguard the right to write, or correct store.url. "
+            "Servers go on scoring meanwhile."
+        )
     else:
         fix = (
             f"If {home.database} is damaged, stop the server, move {home.database.name}* aside, and run "
@@ -135,6 +145,7 @@ def _site(home: Home, settings: Settings) -> Iterator[Finding]:
 def _store(store: Store) -> Iterator[Finding]:
     with store.writing() as db:
         state.lock(db)
+    rehearse(store)
     with store.reading() as db:
         if damage := database.damage(db):
             raise StoreError(f"{store} is damaged: {damage}")

@@ -22,6 +22,7 @@ from hamguard_milter.admin.status.observations import (
     under_budget_since,
 )
 from hamguard_milter.admin.status.outgoing import spamming_accounts
+from hamguard_milter.admin.status.troubles import trouble_concerns
 from hamguard_milter.config import cautions, load_settings
 from hamguard_milter.config.running import NEED_A_RESTART, Running, find_running
 from hamguard_milter.feedback.reporters import held_in_words
@@ -138,6 +139,7 @@ def read_status(site: Site) -> Status:
         not_expiring = mass_deletion(db, site.settings.store, now)
         newest = model_versions.by_id(db, last.model) if last else None
     concerns = (
+        *trouble_concerns(site.home),
         *(_settings_concerns(running, site.home) if running else ()),
         *(Concern("cron", caution) for caution in cautions(site.settings)),
         *([Concern("not_expiring", not_expiring)] if not_expiring else []),
