@@ -4,6 +4,8 @@ import json
 import resource
 from contextlib import contextmanager
 
+from hamguard_milter.admin.status.troubles import trouble_concerns
+from hamguard_milter.home import Home
 from tests.mail import make_message
 from tests.milter.web.test_monitoring import connect, total
 from tests.peers import milter_send, wait_until
@@ -13,10 +15,6 @@ from tests.store.test_bad_rows import noise
 def stored(server):
     """What each whole line of the log says."""
     return [json.loads(line)["stored"] for line in server.log.split("\n")[:-1] if line.startswith("{")]
-
-
-def warnings(installation):
-    return {each["code"] for each in installation.json("status")["warnings"]}
 
 
 @contextmanager
@@ -29,12 +27,12 @@ def not_ready(installation, server, client):
     assert client.get("/readyz").json() == {"scoring": True, "store": False}
     assert client.get("/healthz").status_code == 200
     assert (total(client, "hamguard_store_up"), total(client, "hamguard_verdicts_waiting")) == (0, 1)
-    wait_until(lambda: "not_storing" in warnings(installation))
+    wait_until(lambda: total(client, "hamguard_warning", code="not_storing"))
     yield
     wait_until(
         lambda: client.get("/readyz").status_code == 200 and not total(client, "hamguard_verdicts_waiting")
     )
-    wait_until(lambda: "not_storing" not in warnings(installation))
+    wait_until(lambda: not any(trouble_concerns(Home(installation.path))))
     assert total(client, "hamguard_unlogged_verdicts_total") == 0
 
 
@@ -77,5 +75,6 @@ def test_a_node_is_not_ready_while_sqlite_cannot_grow(installation):
         # Its log stays below this size, and SQLite's write-ahead log is already past it.
         worker.rlimit(resource.RLIMIT_FSIZE, (4000, resource.RLIM_INFINITY))
         with not_ready(installation, server, client):
+            assert "cannot store its verdicts" in installation.run("status").stdout
             worker.rlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
     assert not any(installation.path.glob("running/*"))

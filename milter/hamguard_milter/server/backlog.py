@@ -33,7 +33,7 @@ class Waiting(NamedTuple):
     stored: Future[bool]
 
     def settle(self, stored: bool) -> None:
-        with suppress(InvalidStateError):  # The caller has stopped waiting.
+        with suppress(InvalidStateError):  # It was settled in an outage, or the caller has stopped waiting.
             self.stored.set_result(stored)
 
 
@@ -53,16 +53,17 @@ class Backlog:
         self._thread.start()
 
     def add(self, entry: LogEntry) -> Future[bool]:
-        """The result is True once it is stored, and False if it never will be. Cancelling loses no entry."""
+        """The result says whether it was stored with no outage in between. Cancelling loses no entry."""
         waiting = Waiting(entry, Future())
         with self._turn:
-            if len(self._waiting) < BACKLOG:
+            if fits := len(self._waiting) < BACKLOG:
                 self._waiting.append(waiting)
                 self._meter.set("waiting", len(self._waiting))
-                return waiting.stored
-            self._meter.add("overflowed")
-            self._meter.begin(Trouble.BACKLOG_FULL)
-        waiting.settle(False)
+            else:
+                self._meter.add("overflowed")
+                self._meter.begin(Trouble.BACKLOG_FULL)
+            if self._failing or not fits:
+                waiting.settle(False)
         return waiting.stored
 
     def close(self) -> None:
@@ -79,7 +80,6 @@ class Backlog:
             self._flush()
         if self._waiting:
             log.error("Stopping with %d verdicts that are only in this log", len(self._waiting))
-            self._remove(len(self._waiting), stored=False)
 
     def _is_rehearsal_due(self) -> bool:
         return self._failing or time.monotonic() - self._last_write >= REHEARSAL_SECONDS
@@ -92,10 +92,8 @@ class Backlog:
                     break  # Larger batches cost less.
                 self._write_first(count)
         except Exception as error:
-            self._meter.begin(Trouble.NOT_STORING)
             if not self._failing:
-                log.error("Cannot store verdicts: %s", error, exc_info=not isinstance(error, StoreError))
-            self._failing = True
+                self._begin_outage(error)
         else:
             if self._failing:
                 log.info("Able to store verdicts again")
@@ -104,8 +102,16 @@ class Backlog:
             self._meter.end(Trouble.BACKLOG_FULL)
         self._last_write = time.monotonic()
 
+    def _begin_outage(self, error: Exception) -> None:
+        self._meter.begin(Trouble.NOT_STORING)
+        log.error("Cannot store verdicts: %s", error, exc_info=not isinstance(error, StoreError))
+        with self._turn:
+            self._failing, held_up = True, list(self._waiting)
+        for each in held_up:
+            each.settle(False)
+
     def _write_first(self, count: int) -> None:
-        """Write so many entries, or rehearse with none. A refused batch is halved until the cause is alone."""
+        """Write so many entries, or rehearse with none. A refused batch is halved to find the cause."""
         if not self._failing:
             self._meter.begin(Trouble.NOT_STORING, after_seconds=STUCK_SECONDS)
         with self._turn:

@@ -37,8 +37,8 @@ INLINE_BYTES = 1 << 16
 """A message up to this size is parsed in less time than it takes to hand it to a thread and back."""
 THREAD_BYTES = 1 << 20
 """Past this size, single steps of parsing hold the GIL for so long that other mail would wait."""
-LINE_SECONDS = 1
-"""How long a message's line in the log waits to say that its verdict is stored."""
+LINE_SECONDS = 5
+"""How long a message's line in the log waits for a silent store, to say whether its verdict is stored."""
 
 
 class Gateway:

@@ -84,7 +84,7 @@ def test_an_outage_is_noticed_with_no_mail_loses_nothing_and_ends_by_itself(open
             execute(site, "ALTER TABLE deliveries RENAME TO gone")
             cure = "ALTER TABLE gone RENAME TO deliveries"
         wait_until(lambda: counters.troubles() == [Trouble.NOT_STORING])
-        results = [add(name) for name in "abc"]
+        assert not any(add(name).result(PATIENCE) for name in "abc")
         attempts = []
         with pytest.MonkeyPatch.context() as patch:
             write = backlog.write
@@ -92,7 +92,6 @@ def test_an_outage_is_noticed_with_no_mail_loses_nothing_and_ends_by_itself(open
             wait_until(lambda: len(attempts) > 1)
         assert counters.total("waiting") == 3
         execute(site, cure)
-        assert all(each.result(PATIENCE) for each in results)
         wait_until(lambda: not counters.troubles())
     assert recipients(site) == ["a", "b", "c"]
 
