@@ -9,6 +9,7 @@ from typing import Self
 from urllib.parse import urlsplit
 
 from hamguard_milter.config import Settings
+from hamguard_milter.filter.counters import Meter
 from hamguard_milter.filter.verdict import Filter
 from hamguard_milter.home import Home
 from hamguard_milter.protocols.delivery import Delivery
@@ -39,13 +40,13 @@ class Context:
     destination: NextHop | Path
     tls: ssl.SSLContext | None
     partial: Path
+    meter: Meter = field(default_factory=Meter)
     name: str = field(default_factory=host_name)
 
     @classmethod
-    def open(cls, filter: Filter, settings: Settings, home: Home) -> Self:
-        return cls(
-            filter, settings, destination(settings, home), server_context(settings.listen), home.partial
-        )
+    def open(cls, filter: Filter, settings: Settings, home: Home, meter: Meter | None = None) -> Self:
+        hop, tls = destination(settings, home), server_context(settings.listen)
+        return cls(filter, settings, hop, tls, home.partial, meter or Meter())
 
     def new_delivery(self) -> Delivery:
         if isinstance(self.destination, Path):

@@ -12,12 +12,13 @@ from pathlib import Path
 
 from hamguard_learner.errors import HamguardError
 from hamguard_milter.config import Address, Settings
+from hamguard_milter.filter.counters import Trouble
 from hamguard_milter.home import Home
 from hamguard_milter.protocols import milter, smtp, spamd
 from hamguard_milter.protocols.context import Context, destination
 from hamguard_milter.protocols.delivery import DeliveryError
 from hamguard_milter.protocols.maildir import make_folder
-from hamguard_milter.protocols.room import Room, Share
+from hamguard_milter.protocols.room import CONNECTION_WAITS_SECONDS, Room, Share
 from hamguard_milter.protocols.smtp_client import Client
 from hamguard_milter.protocols.stream import HangupError, Stream
 from hamguard_milter.protocols.tls import client_context, server_context
@@ -168,24 +169,34 @@ class Connections:
             self._loop.call_later(1, self.watch, listener, way_in)
             return
         host = peer[0] if isinstance(peer, tuple) else None
-        context = self._current()
-        if objection := self._objection(host, context.settings):
-            log.warning("Refused a connection to %s from %s: %s", way_in, host or "this machine", objection)
+        context, client = self._current(), f"{way_in} from {host or 'this machine'}"
+        if objection := self._objection(host, context):
+            log.warning("Refused a connection to %s: %s", client, objection)
             with connection, suppress(OSError):
                 connection.send(_REFUSALS.get(way_in, "").format(objection).encode(), socket.MSG_DONTWAIT)
             return
         limits = context.settings.limits
-        stream = Stream(
-            limits.idle_seconds, Share(self._room, max(limits.buffered_bytes, limits.message_bytes))
-        )
+        share = Share(self._room, max(limits.buffered_bytes, limits.message_bytes), client, context.meter)
+        stream = Stream(limits.idle_seconds, share)
         task = self._loop.create_task(_converse(connection, stream, context, way_in))
         self._open[task] = stream
         task.add_done_callback(self._open.pop)
 
-    def _objection(self, host: str | None, settings: Settings) -> str:
-        if host is not None and not settings.listen.admits(host):
+    def _objection(self, host: str | None, context: Context) -> str:
+        if host is not None and not context.settings.listen.admits(host):
             return "Client is not in listen.networks"
-        return "Too many connections" if len(self._open) >= settings.limits.connections else ""
+        if len(self._open) < context.settings.limits.connections or self._drop_the_most_stalled():
+            return ""
+        context.meter.note(Trouble.NO_ROOM)
+        return "Too many connections"
+
+    def _drop_the_most_stalled(self) -> bool:
+        stream = max(self._open.values(), key=lambda each: each.share.stalled_seconds())
+        if stream.share.stalled_seconds() <= CONNECTION_WAITS_SECONDS:
+            return False
+        stream.share.note_giving_way("limits.connections")
+        stream.drop()
+        return True
 
 
 async def _converse(connection: socket.socket, stream: Stream, context: Context, way_in: str) -> None:

@@ -158,10 +158,10 @@ class Proxy(SMTP):
             return await self.push(_OUT_OF_TURN)
         await self.push("354 End data with <CR><LF>.<CR><LF>")
         try:
-            data = await self._receive()
-            return await self.push(data.refusal or await self._pass_on(data.message))
+            reply = await self._pass_on(await self._receive())
         finally:
-            self._set_post_data_state()
+            self._set_post_data_state()  # Before the reply, which a client may be slow to take.
+        return await self.push(reply)
 
     @syntax("QUIT")
     async def smtp_QUIT(self, arg: str | None) -> None:
@@ -207,8 +207,10 @@ class Proxy(SMTP):
                 return data
         raise HangupError("Connection closed")
 
-    async def _pass_on(self, message: bytes) -> Reply:
-        envelope = self._envelope()
+    async def _pass_on(self, data: DataReader) -> Reply:
+        if data.refusal:
+            return data.refusal
+        message, envelope = data.message, self._envelope()
         verdict = await self._context.filter.check(message, envelope)
         if verdict.action is Action.DEFER:
             return TRY_LATER

@@ -1,7 +1,6 @@
 """SMTP's syntax (RFC 5321), with no I/O: replies, paths, XFORWARD and the transparency of DATA."""
 
 import io
-import logging
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,8 +8,6 @@ from typing import Self
 
 from hamguard_milter.protocols.room import Share
 from hamguard_milter.protocols.stream import PIECE
-
-log = logging.getLogger(__name__)
 
 END_OF_DATA = b"\r\n.\r\n"
 XFORWARD_GROUPS = (("NAME", "ADDR", "PORT"), ("PROTO", "HELO", "IDENT", "SOURCE"))
@@ -136,20 +133,22 @@ class MessageBuffer:
     """Collects a message in a single copy. Past the limit, or with no room left, it only counts."""
 
     def __init__(self, limit: int, share: Share | None = None) -> None:
-        self.crowded_out = False
         self._allowed, self._share = limit, share
         self._content = io.BytesIO()
 
     def add(self, data: bytes) -> None:
         self._allowed -= len(data)
-        if self._share and not self._content.closed:
-            self.crowded_out = not self._share.take(len(data))
-            if self.crowded_out:
-                log.warning("Deferred a message: others under way have taken limits.buffered_bytes")
-        if self.overflowed or self.crowded_out:
-            self._content.close()
+        if self._content.closed:
+            return
+        if self.overflowed or (data and self._share and not self._share.take(len(data), self._discard)):
+            self._discard()
         else:
             self._content.write(data)
+
+    def _discard(self) -> None:
+        self._content.close()
+        if self._share:
+            self._share.give_back()
 
     @property
     def refusal(self) -> Reply | None:
@@ -158,6 +157,10 @@ class MessageBuffer:
     @property
     def overflowed(self) -> bool:
         return self._allowed < 0
+
+    @property
+    def crowded_out(self) -> bool:
+        return self._content.closed and not self.overflowed
 
     @property
     def message(self) -> bytes:

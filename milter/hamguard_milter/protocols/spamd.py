@@ -42,6 +42,7 @@ async def converse(stream: Stream, context: Context, way_in: str) -> None:
         stream.share.give_back()
         await _refuse(stream, error)
         return
+    stream.share.keep_for_answer(stream.drop)
     for part in (head, body) if len(body) > PIECE else (head + body,):
         await stream.send(part)
 

@@ -106,6 +106,7 @@ class _Body:
         if self._missing is not None:
             data = data[: self._missing]
             self._missing -= len(data)
+        self._check_room()
         self._add(data)
         if self._missing != 0 and not ended:
             return None
@@ -127,6 +128,9 @@ class _Body:
 
     def _keep(self, data: bytes) -> None:
         self._content.add(data)
+        self._check_room()
+
+    def _check_room(self) -> None:
         if self._content.overflowed:
             raise SpamdError("Message too large", Status.EX_DATAERR)
         if self._content.crowded_out:

@@ -5,7 +5,8 @@ import math
 import socket
 import ssl
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import cast
 
 from hamguard_milter.protocols.room import Room, Share
@@ -36,7 +37,7 @@ class Stream(asyncio.Protocol):
         self._buffer = bytearray()
         self._waiter: asyncio.Future[bool] | None = None
         self._ended = self._stopping = self._reading_paused = self._writing_paused = False
-        self._unanswered = False
+        self._unanswered = self._dropped = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
@@ -108,14 +109,15 @@ class Stream(asyncio.Protocol):
         self._resume_reading()
         self.encrypted = True
         try:
-            transport = await self._loop.start_tls(
-                self.transport,
-                self,
-                context,
-                server_side=server_name is None,
-                server_hostname=server_name,
-                ssl_handshake_timeout=self.patience,
-            )
+            with self._peers_turn():
+                transport = await self._loop.start_tls(
+                    self.transport,
+                    self,
+                    context,
+                    server_side=server_name is None,
+                    server_hostname=server_name,
+                    ssl_handshake_timeout=self.patience,
+                )
         except OSError as error:
             self.transport.abort()
             raise HangupError(f"TLS failed: {error}") from error
@@ -123,6 +125,12 @@ class Stream(asyncio.Protocol):
 
     def stop_when_idle(self) -> None:
         self._stopping = True
+        self._wake()
+
+    def drop(self) -> None:
+        """Hang up on a peer that we are waiting for. What it has sent is not acted on."""
+        self._dropped, self.share.waiting = True, False
+        self.transport.abort()
         self._wake()
 
     async def close(self) -> None:
@@ -166,10 +174,21 @@ class Stream(asyncio.Protocol):
         self._waiter = self._loop.create_future()
         timer = self._loop.call_at(deadline, self._wake, False)
         try:
-            if not await self._waiter:
-                raise HangupError("Timed out")
+            with self._peers_turn():
+                if not await self._waiter:
+                    raise HangupError("Timed out")
         finally:
             timer.cancel()
+
+    @contextmanager
+    def _peers_turn(self) -> Iterator[None]:
+        self.share.waiting = True
+        try:
+            yield
+        finally:
+            self.share.waiting = False
+        if self._dropped:
+            raise HangupError("Too slow")
 
     def _wake(self, in_time: bool = True) -> None:
         if self._waiter and not self._waiter.done():

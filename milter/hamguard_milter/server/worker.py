@@ -21,9 +21,11 @@ def run_worker(
     async def work() -> None:
         stop = asyncio.Event()
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
-        await serve(sockets, Derived(site, lambda now: Context.open(gateway, now.settings, now.home)), stop)
+        context = Derived(site, lambda now: Context.open(gateway, now.settings, now.home, meter))
+        await serve(sockets, context, stop)
 
-    gateway = Gateway(site, counters.meter(number))
+    meter = counters.meter(number)
+    gateway = Gateway(site, meter)
     try:
         uvloop.run(work())
     finally:
