@@ -64,6 +64,11 @@ class Home:
         return self.path / "partial"
 
     @property
+    def postfix(self) -> Path:
+        """A link to the folder of the Postfix that `setup` was told of, if that is not the usual one."""
+        return self.path / "postfix"
+
+    @property
     def running(self) -> Path:
         """The settings that each server is running with."""
         return self.path / "running"

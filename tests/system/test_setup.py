@@ -102,6 +102,7 @@ def test_setup_ends_with_a_console_a_clean_doctor_and_gtube_in_junk(host):
     _, _, output = host
     assert "GTUBE went through Postfix and Dovecot into the Junk folder" in output
     assert "failed" not in output
+    assert "is set to pass its mail through the milter" in output
     address, token = re.search(r"(http://\S+/)\. Log in.*\n +(\S+)", output).groups()
     request = Request(f"{address}api/v1/status", headers={"Authorization": f"Bearer {token}"})
     assert b'"serving":true' in build_opener(ProxyHandler({})).open(request).read()

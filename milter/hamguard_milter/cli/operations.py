@@ -80,12 +80,18 @@ def move(
         say("# Add the password and the options that you gave.")
 
 
-def doctor(as_json: AsJson = False) -> None:
+def doctor(
+    postfix_config: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Postfix's settings, if they are not in the usual place."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
     """Check the settings, the disk, the store, the model and the connections, and say how to fix each."""
     from hamguard_milter.admin.doctor.examination import examine
 
     findings = []
-    for finding in examine():
+    for finding in examine(postfix_config):
         findings.append(finding)
         if not as_json:
             say_finding(finding)

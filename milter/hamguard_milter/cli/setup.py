@@ -70,7 +70,7 @@ def setup(
             "A user's address to send a test spam to, or nothing", "", show_default=False
         ).strip()
     steps.open_console()
-    failed = _finish(steps, mailbox if connected else "")
+    failed = _finish(steps, mailbox, connected=connected)
     raise typer.Exit(int(failed or steps.unfinished or bool(apply and not connected)))
 
 
@@ -84,12 +84,12 @@ def _decided(option: bool | None, question: str) -> bool:
     return (sys.stdin.isatty() and typer.confirm(question, default=True)) if option is None else option
 
 
-def _finish(steps: "Setup", mailbox: str) -> bool:
+def _finish(steps: "Setup", mailbox: str, *, connected: bool) -> bool:
     """Returns whether a check failed."""
     say()
-    findings = steps.examine()
+    findings = steps.examine(connected=connected)
     for finding in findings:
         say_finding(finding)
     say()
-    say(steps.try_gtube(mailbox))
+    say(steps.try_gtube(mailbox if connected else ""))
     return any(finding.state == "failed" for finding in findings)

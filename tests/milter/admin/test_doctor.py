@@ -19,6 +19,7 @@ def address():
 def doctor(installation, monkeypatch):
     """The worst finding of each check, with the given settings."""
     monkeypatch.setenv("HAMGUARD_HOME", str(installation.path))
+    monkeypatch.setenv("MAIL_CONFIG", str(installation.path))  # Not this machine's own Postfix.
     installation.path.chmod(0o700)
 
     def run(**settings):
@@ -93,6 +94,6 @@ def test_every_listener_of_a_running_server_answers(trained, installation, tmp_p
     listen = {name: address() for name in ("smtp", "submission", "spamd", "http")}
     installation.configure(listen={**listen, "milter": f"unix:{tmp_path}/m"}, retrain={"automatic": False})
     with installation.serving() as server:
-        findings = installation.json("doctor")
+        findings = installation.json("doctor", "--postfix-config", tmp_path)
         assert [each["state"] for each in findings if each["check"] == "listener"] == ["ok"] * 5
         assert "ERROR" not in server.log

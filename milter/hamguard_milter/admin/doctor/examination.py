@@ -12,12 +12,14 @@ from pathlib import Path
 from hamguard_learner.errors import HamguardError
 from hamguard_milter.admin.doctor.checks import examine_checks
 from hamguard_milter.admin.doctor.finding import Finding
+from hamguard_milter.admin.doctor.postfix import examine_postfix
 from hamguard_milter.admin.doctor.probes import is_answering
 from hamguard_milter.admin.doctor.users import examine_mailer, examine_release
 from hamguard_milter.admin.sender_rules import dead_rules
 from hamguard_milter.admin.setup.service import SYSTEM_SPOOL
 from hamguard_milter.admin.status.summary import read_status, spool_concerns
 from hamguard_milter.config import MB, Address, ImapAccount, Settings, load_settings, with_overrides
+from hamguard_milter.config.running import find_running
 from hamguard_milter.feedback.spool import Spool
 from hamguard_milter.feedback.sync.login import log_in
 from hamguard_milter.feedback.sync.maildir import find_maildirs
@@ -52,7 +54,7 @@ _CHECK_OF_CONCERN = {
 _FAULTS = HamguardError, StoreError, OSError
 
 
-def examine() -> Iterator[Finding]:
+def examine(postfix_folder: Path | None = None) -> Iterator[Finding]:
     try:
         home = Home.from_environment()
     except OSError as error:
@@ -74,6 +76,7 @@ def examine() -> Iterator[Finding]:
     yield from _attempt("next hop", _next_hop(home, settings), "Start the next hop, or correct relay.url.")
     for name, address in listeners(settings).items():
         yield _listener(name, address)
+    yield from _postfix(home, settings, postfix_folder)
     for source in settings.sync.sources:
         fix = f"Correct the entry for {location(source)} under [sync], or what it names."
         yield from _attempt("sync", _source(source, settings), fix)
@@ -220,6 +223,15 @@ def _listener(name: str, address: str) -> Finding:
     return Finding(
         "listener", "warning", f"{name} on {address} is free but not served.", "Run hamguard serve."
     )
+
+
+def _postfix(home: Home, settings: Settings, folder: Path | None) -> Iterator[Finding]:
+    running = find_running(home)  # Postfix must reach the server where it listens now.
+    try:
+        yield from examine_postfix(home, running.settings if running else settings, folder)
+    except _FAULTS as error:
+        fix = "Let this user read main.cf and master.cf, or name their folder with --postfix-config."
+        yield Finding("postfix", "warning", f"Cannot tell whether Postfix uses hamguard. {error}", fix)
 
 
 def _source(source: Path | ImapAccount, settings: Settings) -> Iterator[Finding]:

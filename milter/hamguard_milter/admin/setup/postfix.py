@@ -37,8 +37,12 @@ class Postfix:
 
     @cached_property
     def values(self) -> dict[str, str]:
-        lines = run("postconf", "-c", self.folder, "-x").splitlines()
-        return {name.strip(): value.strip() for name, _, value in (line.partition("=") for line in lines)}
+        return parse_settings(run("postconf", "-c", self.folder, "-x"))
+
+    @cached_property
+    def services(self) -> list[list[str]]:
+        """The fields of each entry in master.cf."""
+        return [line.split() for line in run("postconf", "-c", self.folder, "-M").splitlines()]
 
     def check(self) -> None:
         if not self.values:
@@ -96,8 +100,9 @@ class Postfix:
     @property
     def smtp(self) -> Address:
         """Where it takes mail from the world, as this machine can reach that."""
-        services = [line.split() for line in run("postconf", "-c", self.folder, "-M").splitlines()]
-        names = (each[0] for each in services if each[1] == "inet" and each[7] in ("smtpd", "postscreen"))
+        names = (
+            each[0] for each in self.services if each[1] == "inet" and each[7] in ("smtpd", "postscreen")
+        )
         return Address.parse(re.sub(r"smtp$", "25", next(names, "25")))
 
     def changes(self, staging: Staging, milter: Address, *, reroute: bool) -> list[Command]:
@@ -108,7 +113,7 @@ class Postfix:
         milters = run("postconf", "-c", self.folder, "-h", "smtpd_milters").strip()
         wanted = (
             []
-            if ours in self.values["smtpd_milters"]
+            if ours in re.split(r"[\s,{}]+", self.values["smtpd_milters"])
             else [f"smtpd_milters = {milters} {self._deferring(ours)}"]
         )
         wanted += [] if self.values["recipient_delimiter"] else ["recipient_delimiter = +"]
@@ -130,6 +135,12 @@ class Postfix:
         # Postfix knows shutdown only from 3.11 on, where it is the default.
         action = run("postconf", "-c", self.folder, "-dh", "milter_default_action").strip()
         return f"{{ {milter}, default_action={action} }}"
+
+
+def parse_settings(text: str) -> dict[str, str]:
+    """As postconf prints them."""
+    lines = (line.partition("=") for line in text.splitlines())
+    return {name.strip(): value.strip() for name, _, value in lines}
 
 
 def _people_to_dovecot() -> str:

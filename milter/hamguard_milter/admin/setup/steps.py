@@ -101,6 +101,7 @@ class Setup:
             staging.folder.rmdir()
             self._say(f"The mail server is not connected. {obstacle} See docs/postfix.md.")
             return False
+        self._remember_postfix()
         milter = Address.parse(settings.listen.milter or "")
         commands = self._changes(staging, milter, settings.feedback.spool or Path())
         applying = not commands or apply(list(map(as_typed, commands)))
@@ -124,17 +125,27 @@ class Setup:
                 f"The console is at http://{address}/. hamguard token create NAME makes a token for it."
             )
 
-    def examine(self) -> list[Finding]:
+    def examine(self, *, connected: bool) -> list[Finding]:
+        """That Postfix is not connected is no news, if it was left as it is."""
         done = self.service.command("doctor", "--json")
         if not done.stdout:
             raise HamguardError(done.stderr.decode(errors="replace"))
-        return [Finding(**each) for each in json.loads(done.stdout)]
+        return [
+            Finding(**each) for each in json.loads(done.stdout) if connected or each["check"] != "postfix"
+        ]
 
     def try_gtube(self, mailbox: str) -> str:
         if not mailbox:
             return trial.by_command(self.service)
         shadow = options_of(self.settings).in_shadow(domain_of(mailbox))
         return trial.through_the_mail_server(self.postfix.smtp, self.dovecot, mailbox, shadow=shadow)
+
+    def _remember_postfix(self) -> None:
+        """For `doctor`."""
+        link = self.service.home.postfix
+        link.unlink(missing_ok=True)
+        if self.postfix.folder != Path(run("postconf", "-dh", "config_directory").strip()):
+            link.symlink_to(self.postfix.folder)
 
     def _changes(self, staging: Staging, milter: Address, spool: Path) -> list[Command]:
         postfix, dovecot, group = self.postfix, self.dovecot, self.service.make_spool(spool)
