@@ -15,7 +15,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} cannot use the store"
-          description: Mail is scored with the last model, but reports are refused. Run hamguard doctor.
+          description: Mail is still scored, but its verdicts wait in memory and reports may be refused. Run hamguard doctor.
 
       - alert: HamguardBudgetBroken
         expr: max by (job) (hamguard_warning{code=~"(domain_)?budget_broken"})
@@ -50,8 +50,15 @@ groups:
         expr: increase(hamguard_unlogged_verdicts_total[10m]) > 0
         labels: {severity: warning}
         annotations:
-          summary: "The store is not keeping up with {{ $labels.instance }}"
-          description: Mail flows, but these verdicts are only in the text log and cannot be searched.
+          summary: "Some verdicts of {{ $labels.instance }} will never be stored"
+          description: The store fell too far behind, or refused them. They are only in the text log and cannot be searched.
+
+      - alert: HamguardShortOfRoom
+        expr: max by (instance) (hamguard_warning{code=~"stalled_clients|no_room"})
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has deferred mail for lack of memory or connections"
+          description: The log names the limit, and any clients that stalled.
 
       - alert: HamguardSlow
         expr: histogram_quantile(0.99, sum by (instance, le) (rate(hamguard_verdict_seconds_bucket[10m]))) > 0.5
@@ -62,7 +69,7 @@ groups:
           description: Check the machine's load, or raise listen.workers.
 
       - alert: HamguardNeedsAttention
-        expr: max by (job, code) (hamguard_warning{code!~"(domain_)?budget_broken|outgoing_spam"})
+        expr: max by (job, code) (hamguard_warning{code!~"(domain_)?budget_broken|outgoing_spam|not_storing|backlog_full|verdict_refused|stalled_clients|no_room"})
         for: 1h
         labels: {severity: warning}
         annotations:
