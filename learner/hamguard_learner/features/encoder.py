@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -11,6 +12,10 @@ import numpy as np
 
 from hamguard_learner.errors import HamguardError
 from hamguard_learner.features.meaning import ID_LENGTH, Meaning
+
+# Otherwise onnxruntime stores a device id and uploads telemetry, before any call can stop it. It is set here
+# and not beside the import below, which runs in a thread: changing the environment is not thread-safe.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 MODEL, TOKENIZER, MANIFEST = "model.onnx", "tokenizer.json", "encoder.json"
 MAX_TOKENS = 96
@@ -65,7 +70,7 @@ class Encoder:
         import tokenizers
 
         self.manifest, self.id = manifest, manifest.id
-        onnxruntime.disable_telemetry_events()
+        onnxruntime.disable_telemetry_events()  # For a program that loaded onnxruntime before this module.
         tokenizers.set_max_threads(1)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
