@@ -1,11 +1,17 @@
 """Installing the sentence encoder."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from hamguard_learner.errors import HamguardError
 from hamguard_learner.features.encoder import MANIFEST, MODEL, TOKENIZER, Encoder, Manifest
 from hamguard_milter.config import DEFAULT_ENCODER, MB
+
+# The hub's client reads these when it is imported. Its telemetry tells the hub what else runs here, and its
+# Xet transport has telemetry of its own and keeps logs in the home folder.
+os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_XET="1")
 
 MAX_BYTES = 1024 * MB
 _PLACES = {
@@ -26,7 +32,8 @@ _DEFAULT_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 def install(name: str, folder: Path, source: Path | None = None) -> Manifest:
     """From `source`, or else the model hub. Nothing is replaced until the new files are known to work."""
     if source is None:
-        files = _gather(lambda place: _download(name, place), f"{name} on the model hub")
+        with TemporaryDirectory(prefix=".hamguard-fetch-", dir=folder.parent) as scratch:
+            files = _gather(lambda place: _download(name, place, scratch), f"{name} on the model hub")
     elif not source.is_dir():
         raise HamguardError(f"{source} is not a folder. Name the one that holds {TOKENIZER} and the model.")
     else:
@@ -68,13 +75,13 @@ def _gather(find: Callable[[str], Path | None], where: str) -> dict[str, bytes]:
     return files
 
 
-def _download(name: str, place: str) -> Path | None:
-    """Into the hub client's own cache, so that a second fetch needs no network."""
+def _download(name: str, place: str, scratch: str) -> Path | None:
     from huggingface_hub import errors, hf_hub_download
 
+    # The default is public, so the hub need not learn whose login is on this machine.
+    revision, token = (_DEFAULT_REVISION, False) if name == DEFAULT_ENCODER else (None, None)
     try:
-        revision = _DEFAULT_REVISION if name == DEFAULT_ENCODER else None
-        return Path(hf_hub_download(name, place, revision=revision))
+        return Path(hf_hub_download(name, place, revision=revision, token=token, cache_dir=scratch))
     except errors.RemoteEntryNotFoundError:
         return None
     except Exception as error:  # Its HTTP client's errors come through unwrapped.

@@ -25,6 +25,7 @@ def named(installation):
 
 class Hub(SimpleHTTPRequestHandler):
     def send_head(self):
+        self.server.requests.append((self.path, self.headers))
         self.path = self.path.removeprefix(f"/{NAME}/resolve/main")
         return super().send_head()
 
@@ -32,6 +33,8 @@ class Hub(SimpleHTTPRequestHandler):
         super().send_response(code, message)
         self.send_header("X-Repo-Commit", "0" * 40)
         self.send_header("ETag", hashlib.sha1(self.path.encode()).hexdigest())
+        self.send_header("X-Xet-Hash", "0" * 64)
+        self.send_header("X-Xet-Refresh-Route", "http://{}:{}/xet".format(*self.server.server_address))
         if code == 404:
             self.send_header("X-Error-Code", "EntryNotFound")
 
@@ -39,18 +42,21 @@ class Hub(SimpleHTTPRequestHandler):
 @contextmanager
 def hub(folder, address):
     with ThreadingHTTPServer(address, partial(Hub, directory=folder)) as server:
+        server.requests = []
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield
+        yield server.requests
         server.shutdown()
 
 
 def use_hub(installation, address):
-    own = {"HF_ENDPOINT": "http://{}:{}".format(*address), "HF_HOME": str(installation.path / "hub")}
-    installation.environment = own | {
-        name: value
-        for name, value in installation.environment.items()
-        if not (name.startswith("HF_") or name.lower().endswith("_proxy"))
+    """Returns the user's home folder. Nothing is inherited that would change what the hub's client does."""
+    (home := installation.path.with_name("user")).mkdir()
+    installation.environment = {
+        "HAMGUARD_HOME": str(installation.path),
+        "HF_ENDPOINT": "http://{}:{}".format(*address),
+        "HOME": str(home),
     }
+    return home
 
 
 def test_it_is_fetched_from_the_hub(named, source):
@@ -58,6 +64,23 @@ def test_it_is_fetched_from_the_hub(named, source):
     with hub(source, address):
         assert f"Installed {NAME}" in named.run("encoder", "fetch").stdout
     assert named.json("status")["encoder"]["name"] == NAME
+
+
+def test_a_fetch_asks_for_the_files_alone_and_leaves_only_the_encoder(named, source):
+    home = use_hub(named, address := free_address())
+    with hub(source, address) as requests:
+        named.run("encoder", "fetch")
+    assert all(path.startswith(f"/{NAME}/resolve/") for path, _ in requests)
+    assert not list(home.iterdir())
+    assert [path.parent.name for path in named.path.rglob("*.onnx")] == ["encoder"]
+
+
+def test_the_hub_is_not_told_who_fetches_the_default_encoder(installation, tmp_path):
+    use_hub(installation, address := free_address())
+    installation.environment["HF_TOKEN"] = "made-up"
+    with hub(tmp_path, address) as requests:
+        installation.run("encoder", "fetch", check=False)
+    assert {headers["Authorization"] for _, headers in requests} == {None}
 
 
 def test_a_repository_without_the_files_is_named(named, tmp_path):
