@@ -37,8 +37,15 @@ log = logging.getLogger(__name__)
 
 
 def create_app(site: Callable[[], Site], counters: Counters) -> Guard:
-    # FastAPI's own documentation pages load scripts from another host, and ask for no token.
-    app = FastAPI(title="hamguard", version="1", openapi_url=None, redirect_slashes=False)
+    app = FastAPI(
+        title="hamguard",
+        version="1",
+        # FastAPI's own documentation pages load scripts from another host, and ask for no token.
+        openapi_url=None,
+        redirect_slashes=False,
+        # The environment can name a collector for these, and a digest's link has its secret in the path.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+    )
     app.state.site, app.state.counters, app.state.throttle = site, counters, Throttle()
     app.state.probe = monitoring.Probe()
     app.include_router(api.router)
