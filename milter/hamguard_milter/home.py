@@ -60,7 +60,7 @@ class Home:
 
     @property
     def partial(self) -> Path:
-        """Who already has a message that is being retried for others."""
+        """Who took a message that was then deferred for the sake of others."""
         return self.path / "partial"
 
     @property

@@ -8,6 +8,8 @@ from sqlalchemy import Connection
 
 from hamguard_learner.errors import HamguardError
 from hamguard_milter import config
+from hamguard_milter.protocols.partial import expire_marks
+from hamguard_milter.site import Site
 from hamguard_store.database import Store
 from hamguard_store.queries import retention, schedules
 
@@ -17,6 +19,12 @@ _SCHEDULE = "expiry"
 _LEAP = timedelta(days=2)
 """A server expires old data every hour. After a longer gap, it was stopped or its clock has jumped."""
 _MASS_SHARE, _MASS_COUNT = 0.1, 10
+
+
+def expire_site(site: Site, *, force: bool = False) -> None:
+    """This node's marks go first: whatever the clock or the store does, losing one costs only a duplicate."""
+    expire_marks(site.home.partial)
+    expire(site.store, site.settings.store, force=force)
 
 
 def expire(store: Store, settings: config.Store, *, force: bool = False) -> None:

@@ -35,8 +35,7 @@ def expire(
     """Delete what has outlived its retention setting, as a running server does every hour."""
     from hamguard_milter.admin import expiry
 
-    site = served_site()
-    expiry.expire(site.store, site.settings.store, force=force)
+    expiry.expire_site(served_site(), force=force)
     say("What had expired is deleted.")
 
 

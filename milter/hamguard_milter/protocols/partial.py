@@ -1,7 +1,8 @@
-"""Who already has a message that is being retried for the sake of others.
+"""Who took a message that was then deferred for the sake of others.
 
-SMTP has one reply for all recipients, so a mixed result must be a 451. With this, a retry goes only to those
-who lack the message, whichever worker takes it. If a mark is lost, somebody gets a duplicate; mail never is.
+SMTP has one reply for all recipients, so a mixed result must be a 451. Nothing tells the retry from a new
+message with the same text, so a mark never excuses a delivery. It only puts its recipient last, which spares
+them a copy from each retry that fails.
 """
 
 import hashlib
@@ -17,17 +18,17 @@ from hamguard_milter.protocols.smtp_codec import MailPath
 
 log = logging.getLogger(__name__)
 
-LIFE_SECONDS = 7 * 86400
-"""Mail servers give up after about five days."""
+LIFE_SECONDS = 12 * 3600
+"""Longer than a mail server waits between retries, and too short to hold up tomorrow's identical alert."""
 
 
 class PartialDelivery:
-    """Of one message: an empty file for each recipient who has it."""
+    """Of one message: an empty file for each recipient who took it."""
 
     def __init__(self, folder: Path, sender: MailPath, message: bytes) -> None:
         self._folder, self._sender, self._message = folder, sender, message
 
-    def served(self, addresses: Iterable[str]) -> set[str]:
+    def marked(self, addresses: Iterable[str]) -> set[str]:
         if not self._folder.exists():
             return set()
         return {address for address in addresses if _is_recent(self._mark(address))}
@@ -38,17 +39,13 @@ class PartialDelivery:
                 self._folder.mkdir(0o700, exist_ok=True)
                 self._mark(address).touch(0o600)
         except OSError as error:
-            log.warning("A retry may bring some recipients a second copy: %s", error)
+            log.warning("Each retry may bring some recipients another copy: %s", error)
 
     def forget(self, addresses: Iterable[str]) -> None:
         """The folder goes with its last mark, so that other mail need not work out its identity."""
         with suppress(OSError):
             for address in addresses:
                 self._mark(address).unlink(missing_ok=True)
-            for mark in self._folder.iterdir():
-                if _is_recent(mark):
-                    return
-                mark.unlink()
             self._folder.rmdir()
 
     @cached_property
@@ -61,8 +58,19 @@ class PartialDelivery:
         return self._folder / hashlib.sha256(key.encode()).hexdigest()
 
 
+def expire_marks(folder: Path) -> None:
+    """Senders that give up leave theirs behind."""
+    with suppress(FileNotFoundError):
+        for mark in folder.iterdir():
+            if not _is_recent(mark):
+                mark.unlink(missing_ok=True)
+    with suppress(OSError):
+        folder.rmdir()
+
+
 def _is_recent(mark: Path) -> bool:
+    """One that is dated far ahead was made under a wrong clock."""
     try:
-        return time.time() - mark.stat().st_mtime < LIFE_SECONDS
+        return abs(time.time() - mark.stat().st_mtime) < LIFE_SECONDS
     except OSError:
         return False

@@ -46,30 +46,40 @@ class Relay:
         return reply
 
     async def commit(self, message: bytes, verdict: Verdict) -> Reply:
+        """250 rests on what the next hop says now, for every recipient, and never on a mark."""
         partial = PartialDelivery(self._partial, self._sender, message)
-        earlier = partial.served(each.address for each in self._recipients)
-        outcomes, marked = dict.fromkeys(earlier, OK), set(earlier)
-        try:
-            for own, recipients in by_verdict(verdict, self._recipients).items():
-                # Before the next copy, so that not even a crash between two leads to a duplicate.
-                partial.remember(_served(outcomes) - marked)
-                marked |= _served(outcomes)
-                to_junk = self._junk_by_address and own.action is not Action.DELIVER
-                await self._deliver(stamp(message, own), recipients, to_junk, outcomes)
-        except DeliveryError as error:
-            log.warning("%s", error)
-        replies = [outcomes.get(recipient.address, TRY_LATER) for recipient in self._recipients]
-        refusals = [reply for reply in replies if not reply.ok]
-        if refusals and _served(outcomes) != earlier:
-            partial.remember(_served(outcomes) - marked)
+        marked = partial.marked(each.address for each in self._recipients)
+        first = [each for each in self._recipients if each.address not in marked]
+        last = [each for each in self._recipients if each.address in marked]
+        outcomes: dict[str, Reply] = {}
+        refusals = await self._deliver_copies(message, verdict, first, outcomes)
+        refusals = refusals or await self._deliver_copies(message, verdict, last, outcomes)
+        served = {address for address, reply in outcomes.items() if reply.ok}
+        if refusals and served:
+            partial.forget(marked & refusals.keys())
+            partial.remember(served)
             return _PARTLY_DELIVERED
-        if marked and not refusals:
+        reply = min((refusals or outcomes).values(), key=lambda reply: reply.permanent)
+        if marked and (reply.ok or reply.permanent):
             partial.forget(marked)
-        return min(refusals, key=lambda reply: reply.permanent, default=replies[0])
+        return reply
 
     async def close(self) -> None:
         if self._connected:
             await self._client.close()
+
+    async def _deliver_copies(
+        self, message: bytes, verdict: Verdict, recipients: Sequence[MailPath], outcomes: dict[str, Reply]
+    ) -> dict[str, Reply]:
+        """A copy for each verdict. Returns the reply for each of the recipients who did not get theirs."""
+        try:
+            for own, sharing in by_verdict(verdict, recipients).items():
+                to_junk = self._junk_by_address and own.action is not Action.DELIVER
+                await self._deliver(stamp(message, own), sharing, to_junk, outcomes)
+        except DeliveryError as error:
+            log.warning("%s", error)
+        replies = {each.address: outcomes.get(each.address, TRY_LATER) for each in recipients}
+        return {address: reply for address, reply in replies.items() if not reply.ok}
 
     async def _deliver(
         self, message: bytes, recipients: Sequence[MailPath], to_junk: bool, outcomes: dict[str, Reply]
@@ -106,10 +116,6 @@ class Relay:
             await self._client.data(message, len(recipients), replies)
         finally:
             outcomes.update(zip((each.address for each in recipients), replies, strict=False))
-
-
-def _served(outcomes: Mapping[str, Reply]) -> set[str]:
-    return {address for address, reply in outcomes.items() if reply.ok}
 
 
 async def with_junk_address(hop: NextHop, recipients: Sequence[MailPath]) -> list[MailPath]:

@@ -1,3 +1,5 @@
+import os
+import time
 from datetime import timedelta
 
 import pytest
@@ -61,3 +63,18 @@ def test_a_retrain_that_was_dated_by_a_wrong_clock_does_not_stall_the_schedule(s
     assert retrain_due(site.store, site.settings.retrain, False).cause == "schedule"
     assert read_status(site).next_retrain < site.store.now() + timedelta(days=1)
     assert Lease(site.store, RETRAIN_LEASE, 30).take()
+
+
+def test_the_command_deletes_old_marks_of_partial_deliveries_and_then_their_folder(installation):
+    def mark(name, days):
+        (folder / name).touch()
+        os.utime(folder / name, (time.time() + days * 86400,) * 2)
+
+    (folder := installation.path / "partial").mkdir()
+    for name, days in ("old", -1), ("new", 0), ("by a wrong clock", 400):
+        mark(name, days)
+    installation.run("expire")
+    assert [path.name for path in folder.iterdir()] == ["new"]
+    mark("new", -1)
+    installation.run("expire")
+    assert not folder.exists()

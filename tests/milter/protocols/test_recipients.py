@@ -49,10 +49,11 @@ def test_the_proxy_sends_a_copy_for_each_verdict_and_none_names_a_recipient(
 
 
 @pytest.mark.parametrize("fault", ["451 Later", DROP])
-def test_after_a_split_delivery_fails_halfway_the_retry_serves_only_the_rest(gateway, start, fault):
+def test_after_a_split_delivery_fails_halfway_the_retry_gives_each_their_own_verdict(gateway, start, fault):
     rig = start(NextHop(lmtp=True, script={f". {BEN}": fault}), filter=gateway)
     assert smtp_send(rig.smtp, HAM, recipients=EVERYONE).code == 451
     rig.hop.script.clear()
+    rig.hop.received.clear()
     assert smtp_send(rig.smtp, b"Received: once more\r\n" + HAM, recipients=EVERYONE).code == 250
     assert copies(rig.hop) == [(ANN, True), (BEN, False), (CY, False)]
 

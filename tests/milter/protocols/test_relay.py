@@ -117,32 +117,9 @@ def test_only_offered_xforward_attributes_are_sent_and_a_refusal_does_not_stop_m
     assert rig.hop.received[0].xforward == ["XFORWARD ADDR=192.0.2.1"]
 
 
-@pytest.mark.parametrize("failure", [FULL, UNKNOWN, DROP])
-def test_a_mixed_lmtp_result_is_retried_and_everyone_gets_one_copy(start, failure):
-    rig = start(NextHop(lmtp=True, script={". b@x": failure}))
-    assert smtp_send(rig.smtp, mail(), recipients=THREE).code == 451
-    assert smtp_send(rig.smtp, mail(), recipients=THREE).code != 250
-    rig.hop.script.clear()
-    assert smtp_send(rig.smtp, mail(), recipients=THREE).code == 250
-    assert sorted(served(rig.hop)) == THREE
-
-
-def test_a_lasting_lmtp_failure_is_reported_once_the_others_have_their_copy(start):
-    rig = start(NextHop(lmtp=True, script={". b@x": UNKNOWN}))
-    assert [smtp_send(rig.smtp, mail(), recipients=THREE).code for _ in range(2)] == [451, 550]
-    assert served(rig.hop) == ["a@x", "c@x"]
-
-
 def test_a_temporary_lmtp_failure_outweighs_a_permanent_one(start):
     rig = start(NextHop(lmtp=True, script={". a@x": UNKNOWN, ". b@x": FULL}))
     assert smtp_send(rig.smtp, mail(), recipients=["a@x", "b@x"]).code == 452
-
-
-def test_a_partial_delivery_holds_back_no_other_message(start):
-    rig = start(NextHop(lmtp=True, script={". b@x": FULL}))
-    smtp_send(rig.smtp, mail(), recipients=["a@x", "b@x"])
-    assert smtp_send(rig.smtp, mail(body=b"Another.\r\n"), recipients=["a@x"]).code == 250
-    assert served(rig.hop) == ["a@x", "a@x"]
 
 
 def test_spam_goes_to_the_junk_address_where_there_is_one(start):
