@@ -63,6 +63,7 @@ def search(
 def release(
     name: Annotated[str, typer.Argument(metavar="ID", help="From search or X-Hamguard, or a queue id.")],
     recipient: Annotated[str, typer.Option(metavar="ADDRESS", help="Only this recipient's copy.")] = "",
+    force: Annotated[bool, typer.Option("--force", help="Even if it has a virus or a program.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Move a delivered message from Junk to the inbox, and label it ham."""
@@ -71,7 +72,11 @@ def release(
     from hamguard_milter.admin.messages.search import verdict_id
 
     site = served_site()
-    released = service.release(site, verdict_id(site.store, name), Speaker(), recipient)
+    try:
+        released = service.release(site, verdict_id(site.store, name), Speaker(), recipient, force=force)
+    except service.Dangerous as error:
+        complain(f"{error} To release it all the same, add --force.")
+        raise typer.Exit(1) from None
     if as_json:
         say_json(released)
     else:

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, HTTPException, Query
 
 from hamguard_learner.labels import Label
 from hamguard_milter.admin.messages.explain import Explained, explain_verdict
 from hamguard_milter.admin.messages.labelling import Speaker
-from hamguard_milter.admin.messages.release import Released, release
+from hamguard_milter.admin.messages.release import Dangerous, Released, release
 from hamguard_milter.admin.messages.search import PAGE, Listed, find_verdicts, verdict_id
 from hamguard_milter.admin.report.figures import Report, Span, read_report
 from hamguard_milter.feedback.consensus import Channel
@@ -47,10 +47,18 @@ def explain(site: ThisSite, token: AnyAdminBearer, id: str) -> Explained:
 
 
 @router.post("/messages/{id}/release")
-def release_message(site: ThisSite, token: AnyAdminBearer, id: str, recipient: str = "") -> Released:
-    """Move the delivered copies from Junk to the inbox, or one recipient's, and label the message ham."""
+def release_message(
+    site: ThisSite, token: AnyAdminBearer, id: str, recipient: str = "", force: bool = False
+) -> Released:
+    """Move the delivered copies from Junk to the inbox, or one recipient's, and label the message ham.
+
+    A message with a virus or a program needs `force`.
+    """
     speaker = Speaker(token.name, Channel.API, token.domain)
-    return release(site, verdict_id(site.store, id, token.domain), speaker, recipient)
+    try:
+        return release(site, verdict_id(site.store, id, token.domain), speaker, recipient, force=force)
+    except Dangerous as error:
+        raise HTTPException(409, f"{error} To release it all the same, add force=true.") from None
 
 
 @router.get("/report")

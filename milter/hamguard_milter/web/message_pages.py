@@ -7,7 +7,7 @@ from fastapi import APIRouter, Form, Request, Response
 from hamguard_learner.labels import Label
 from hamguard_milter.admin.messages.explain import explain_verdict
 from hamguard_milter.admin.messages.labelling import Speaker, can_be_ruled, label_message, rule_on_sender_of
-from hamguard_milter.admin.messages.release import Fate, mover, release, releases
+from hamguard_milter.admin.messages.release import Fate, danger, mover, release, releases
 from hamguard_milter.admin.messages.search import PASTED_LENGTH, find_verdict, find_verdicts
 from hamguard_milter.admin.messages.text import readable
 from hamguard_milter.admin.sender_rules import rule_on_sender
@@ -38,6 +38,8 @@ def search(
 @router.get("/{verdict_id}")
 def message(request: Request, site: ThisSite, who: Administrator, verdict_id: str) -> Response:
     row, stored = find_verdict(site.store, verdict_id, who.domain)
+    with site.store.reading() as db:
+        found = danger(db, row)
     reports = [
         each
         for each in stored.reports
@@ -56,6 +58,7 @@ def message(request: Request, site: ThisSite, who: Administrator, verdict_id: st
         may_rule=can_be_ruled(row.sender),
         released=releases(site.store, row),
         movable=mover(site, row) is not None,
+        danger=found,
     )
 
 
@@ -69,9 +72,13 @@ def label(
 
 @router.post("/{verdict_id}/release", dependencies=OUR_FORM)
 def release_message(
-    site: ThisSite, who: Administrator, verdict_id: str, recipient: Annotated[str, Form()] = ""
+    site: ThisSite,
+    who: Administrator,
+    verdict_id: str,
+    recipient: Annotated[str, Form()] = "",
+    force: Annotated[bool, Form()] = False,
 ) -> Response:
-    released = release(site, verdict_id, Speaker.in_console(who), recipient)
+    released = release(site, verdict_id, Speaker.in_console(who), recipient, force=force)
     missing = Fate.NOT_IN_JUNK in released.copies.values()
     return go_to(f"/messages/{verdict_id}", Notice(released.summary, "warn" if missing else "good"))
 

@@ -10,7 +10,7 @@ from hamguard_learner.errors import NotFound
 from hamguard_learner.labels import Label
 from hamguard_milter.admin.messages.explain import at_delivery
 from hamguard_milter.admin.messages.labelling import Speaker, can_be_ruled, label_message, rule_on_sender_of
-from hamguard_milter.admin.messages.release import mover, release
+from hamguard_milter.admin.messages.release import danger, mover, release
 from hamguard_milter.admin.messages.search import find_verdict
 from hamguard_milter.admin.sender_rules import remove_rule
 from hamguard_milter.feedback.consensus import Channel
@@ -31,6 +31,8 @@ class Entry:
     """The user's own."""
     released: bool
     movable: bool
+    danger: str
+    """The virus or program in it, which only an administrator can release."""
     may_rule: bool
     rule: Rule | None
     """The user's own, on this very sender."""
@@ -62,11 +64,18 @@ def answer(site: Site, digest: Digest, verdict_id: str, choice: Answer) -> str:
             remove_rule(site.store, rule.id)
         return "You now have no rule on this sender."
     good, ruling = choice in ("release", "allow"), choice in ("allow", "block")
-    if good and mover(site, row):
+    with site.store.reading() as db:
+        entry = _entry(site, db, row, user.name)
+    if good and entry.movable:
         said = release(site, verdict_id, user, looking_ahead=not ruling).summary
     else:
         said = label_message(site, verdict_id, "ham" if good else "spam", user, looking_ahead=not ruling)
-        said += " To read it, open your Junk folder." * good
+        if good and not entry.released:
+            said += (
+                f" It stays in Junk. {entry.danger}"
+                if entry.danger
+                else " To read it, open your Junk folder."
+            )
     return (
         f"{said} {rule_on_sender_of(site, verdict_id, 'allow' if good else 'block', user)}"
         if ruling
@@ -97,12 +106,14 @@ def _entry(site: Site, db: Connection, row: LoggedVerdict, user: str) -> Entry:
     own = (
         [event.label for event in labels.of_sample(db, sample.id) if event.reporter == user] if sample else []
     )
+    found = danger(db, row)
     return Entry(
         row,
         at_delivery(db, row).summary,
         own[-1] if own else None,
         released=user in verdicts.releases(db, row),
-        movable=mover(site, row) is not None,
+        movable=not found and mover(site, row) is not None,
+        danger=found,
         may_rule=can_be_ruled(row.sender),
         rule=rules.on_sender(db, row.sender, user),
     )

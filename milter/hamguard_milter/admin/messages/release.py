@@ -7,11 +7,15 @@ from enum import StrEnum
 from functools import partial
 from pathlib import Path
 
+from sqlalchemy import Connection
+
 from hamguard_learner.errors import HamguardError, NotFound
+from hamguard_learner.features.signals import Signal
 from hamguard_milter.admin.messages.again import some
 from hamguard_milter.admin.messages.labelling import Speaker, label_message
 from hamguard_milter.admin.messages.search import find_verdict
 from hamguard_milter.envelope import domain_of, mailbox
+from hamguard_milter.filter.grounds import Grounds
 from hamguard_milter.filter.verdict import Action
 from hamguard_milter.protocols import dovecot, maildir
 from hamguard_milter.protocols.context import destination
@@ -41,6 +45,7 @@ _NO_COPY = {
     Action.REJECT: "That message was rejected, so there is no copy to release. Ask its sender for another.",
     Action.DEFER: "That message was deferred, so there is no copy to release. Its sender will try again.",
 }
+_DANGERS = {Signal.VIRUS: "The virus scanner found a virus.", Signal.EXECUTABLE: "It carries a program."}
 
 
 @dataclass(frozen=True)
@@ -55,8 +60,18 @@ class MailboxFault(HamguardError):
     """The mail store is out of order. Trying again is safe."""
 
 
+class Dangerous(HamguardError):
+    """It has a virus or a program, and the release was not forced. Nothing was moved or labelled."""
+
+
 def release(
-    site: Site, verdict_id: str, speaker: Speaker, recipient: str = "", *, looking_ahead: bool = True
+    site: Site,
+    verdict_id: str,
+    speaker: Speaker,
+    recipient: str = "",
+    *,
+    force: bool = False,
+    looking_ahead: bool = True,
 ) -> Released:
     """For one recipient, or for all of the speaker's who got it in Junk."""
     row, _ = find_verdict(site.store, verdict_id, speaker.whose)
@@ -70,6 +85,9 @@ def release(
         raise HamguardError(
             "hamguard cannot reach the mailboxes. Set release.socket, as docs/dovecot.md says."
         )
+    with site.store.reading() as db:
+        if not force and (why := danger(db, row)):
+            raise Dangerous(f"It was not released. {why}")
 
     fates, faults = {}, []
     for name in junked:
@@ -84,6 +102,16 @@ def release(
     if faults:
         raise MailboxFault(" ".join([*faults, *said]))
     return Released(row.id, fates, " ".join(said))
+
+
+def danger(db: Connection, row: LoggedVerdict) -> str:
+    """The virus or program that was found in it, in words. Empty if there was none.
+
+    This goes by the signals, which are logged whatever decided the verdict and whatever the policy acts on.
+    """
+    stored, offences = verdicts.features(db, row), Grounds(**verdicts.grounds(db, row) or {}).offences
+    signals = stored.signals if stored else {}
+    return " ".join(offences.get(name, words) for name, words in _DANGERS.items() if signals.get(name))
 
 
 def releases(store: Store, row: LoggedVerdict) -> dict[str, datetime]:

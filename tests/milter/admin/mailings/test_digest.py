@@ -11,6 +11,7 @@ from hamguard_milter.admin.sender_rules import add_rule, list_rules
 from hamguard_milter.admin.status.summary import read_status
 from hamguard_milter.feedback.reporters import forget
 from hamguard_store import copying
+from tests.letters import PROGRAM, letter
 from tests.mail import make_message
 from tests.milter.acts import BOB, deliver, folders, judge, later, relay, report, sample
 from tests.milter.web.visitor import Visitor, with_subject, words
@@ -159,3 +160,18 @@ def test_a_milter_with_no_mailer_says_so_and_sends_into_no_folder(trained, open_
     deliver(site, make_message("spam", 900), way_in="milter")
     with pytest.raises(HamguardError, match=r"Set mailer\.url"):
         send_digests(site)
+
+
+@pytest.mark.parametrize("choice", ["release", "allow"])
+def test_a_user_cannot_release_a_program_that_the_policy_let_through(trained, open_site, choice):
+    site = open_site(**SETTINGS, policy={"executable": "off"})
+    text = make_message("spam", 900).decode().partition("\r\n\r\n")[2]
+    message = letter(text=text, files={"a.exe": PROGRAM})
+    report(site, message, "spam", ANN)
+    verdict, user = relay(site, message), Visitor(site)
+    link = link_for(site)
+    page = user.read(link)
+    assert ("It carries a program" in page, "Move to inbox" in page) == (True, False)
+    answered = user.post(f"{link}/answer", data={"id": verdict.id, "choice": choice, "force": "true"})
+    assert "It stays in Junk" in words(answered)
+    assert [folder for folder, raw in folders(site) if raw.endswith(message)] == ["junk"]

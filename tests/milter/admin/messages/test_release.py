@@ -3,19 +3,31 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from sqlalchemy import update
 
 from hamguard_learner.errors import HamguardError
+from hamguard_learner.mail.contents import GTUBE
 from hamguard_milter.admin.messages.labelling import Speaker
-from hamguard_milter.admin.messages.release import release
+from hamguard_milter.admin.messages.release import Dangerous, release
 from hamguard_milter.admin.sender_rules import add_rule
 from hamguard_milter.admin.tokens import create_token
+from hamguard_store.tables import verdict_features
+from tests.letters import PROGRAM, letter, zipped
 from tests.mail import make_message
 from tests.milter.acts import BOB, deliver, folders, relay, sample
-from tests.milter.web.visitor import Visitor
+from tests.milter.checks.test_clamd import INFECTED, clamd
+from tests.milter.web.visitor import Visitor, words
+
+__all__ = ["clamd"]
 
 pytestmark = pytest.mark.usefixtures("trained")
 
 ZED, SPAM = "zed@two.example", make_message("spam", 900)
+WITH_PROGRAM = letter(files={"notes.zip": zipped({"notes.exe": PROGRAM})})
+
+
+def places(site, user=BOB):
+    return [folder for folder, _ in folders(site, user)]
 
 
 def test_the_command_moves_the_copy_unchanged_and_once_and_labels_it(site, installation):
@@ -87,3 +99,74 @@ def test_what_cannot_be_released_is_refused_and_not_labelled(site, open_site, tm
     assert not any(each and each.label for each in (sample(site, good), sample(site, SPAM)))
     for name, words in ("Q1", "used for several messages"), ("nope", "no verdict"), ("../x y", "no verdict"):
         assert words in installation.run("release", name, check=False).stderr
+
+
+def test_the_command_releases_a_program_only_with_force(site, installation):
+    relay(site, WITH_PROGRAM, queue_id="Q1")
+    refused = installation.run("release", "Q1", "--json", check=False)
+    assert (refused.returncode, "notes.exe" in refused.stderr, "--force" in refused.stderr) == (1, True, True)
+    assert places(site) == ["junk"]
+    assert not getattr(sample(site, WITH_PROGRAM), "label", None)
+    installation.run("release", "Q1", "--force")
+    assert places(site) == ["inbox"]
+
+
+def test_a_virus_is_released_only_by_force(open_site, clamd):
+    site = open_site(checks={"clamd": clamd["tcp"], "seconds": 30})
+    verdict = relay(site, INFECTED)
+    with pytest.raises(Dangerous, match=r"Hamguard\.Trial"):
+        release(site, verdict.id, Speaker())
+    assert release(site, verdict.id, Speaker(), force=True).copies == {BOB: "moved"}
+
+
+@pytest.mark.parametrize(
+    ("reason", "settings"),
+    [("trap", {"feedback": {"traps": [BOB]}}), ("blocked", {"policy": {"executable": "off"}})],
+)
+def test_a_program_needs_force_whatever_reason_is_logged(open_site, reason, settings):
+    site = open_site(**settings)
+    add_rule(site.store, "block", "partner.example", "")
+    verdict = relay(site, WITH_PROGRAM)
+    assert verdict.reason == reason
+    with pytest.raises(Dangerous, match="program"):
+        release(site, verdict.id, Speaker())
+
+
+def test_a_program_that_was_logged_before_grounds_were_needs_force(site):
+    verdict = relay(site, WITH_PROGRAM)
+    with site.store.writing() as db:
+        db.execute(update(verdict_features).values(grounds=None))
+    with pytest.raises(Dangerous, match="program"):
+        release(site, verdict.id, Speaker())
+
+
+def test_what_else_the_fixed_policy_junked_needs_no_force(site):
+    assert release(site, relay(site, letter(text=GTUBE)).id, Speaker()).copies == {BOB: "moved"}
+
+
+def test_each_domain_must_force_its_own_copy_of_a_program_that_an_exempt_user_got(open_site):
+    site = open_site(policy={"exempt": ["postmaster@"]})
+    verdict = relay(site, WITH_PROGRAM, recipients=("postmaster@two.example", BOB, ZED))
+    path, api, admin = (
+        f"/api/v1/messages/{verdict.id}/release",
+        Visitor(site),
+        Visitor(site).with_token("ops"),
+    )
+    api.headers["Authorization"] = f"Bearer {create_token(site.store, 'ola', 'domain', 'two.example')}"
+    for query in "", "?force=false", f"?recipient={ZED}":
+        refused = api.post(path + query)
+        assert (refused.status_code, "force=true" in refused.text) == (409, True)
+    assert api.post(f"{path}?force=true&recipient={BOB}").status_code == 404
+    assert api.post(f"{path}?force=true").json()["copies"] == {ZED: "moved"}
+    assert admin.post(f"{path}?recipient={BOB}").status_code == 409
+    assert (places(site), places(site, ZED)) == (["junk"], ["inbox"])
+
+
+def test_the_console_releases_a_program_only_when_the_box_is_ticked(open_site):
+    site = open_site(feedback={"traps": [BOB]})
+    path, console = f"/messages/{relay(site, WITH_PROGRAM).id}", Visitor(site).logged_in()
+    assert "I accept the risk" in console.read(path)
+    assert "It was not released. It carries a program" in words(console.submit(f"{path}/release"))
+    assert places(site) == ["junk"]
+    console.submit(f"{path}/release", force="true")
+    assert places(site) == ["inbox"]
