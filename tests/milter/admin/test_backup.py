@@ -227,15 +227,19 @@ def test_the_move_command_says_what_to_set(trained, installation, postgresql_url
 
 
 def test_a_running_server_follows_a_restore(trained, site, either, installation, file):
-    back_up(site.store, file, site.home)
-    installation.configure(store={"url": either.settings.store.url}, retrain={"automatic": False})
-    with installation.serving("spamd") as server:
-        assert either.live.current().model_id is None
-        restore(either.store, file, either.home)
+    def model_once_published():
+        """A server may listen before that, on the live folder that `trained` left from the other store."""
         with either.store.reading() as db:
             epoch = state.read(db).epoch
         wait_until(lambda: (seen := either.live.revision()) and seen.epoch == epoch)
-        assert either.live.current().model_id == 1
+        return either.live.current().model_id
+
+    back_up(site.store, file, site.home)
+    installation.configure(store={"url": either.settings.store.url}, retrain={"automatic": False})
+    with installation.serving("spamd") as server:
+        assert model_once_published() is None
+        restore(either.store, file, either.home)
+        assert model_once_published() == 1
         assert "300 labels" in installation.run("backup", file).stdout
         assert "Model 1 is live" in installation.run("restore", file, "--force").stdout
         assert "ERROR" not in server.log
