@@ -18,10 +18,11 @@ from dkim.canonicalization import CanonicalizationPolicy
 
 from tests.peers import wait_until
 from tests.server import free_address
-from tests.system.private import LIFETIME_SECONDS
+from tests.system.private import LIFETIME_SECONDS, require
 
 NSD = Path("/usr/sbin/nsd")
 needs_nsd = pytest.mark.skipif(not NSD.exists(), reason="nsd is not installed")
+needs_openssl = pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
 
 BROKEN = "broken.example"
 """Every question about it gets SERVFAIL, as do lame.partner.example and the name of 203.0.113.67."""
@@ -75,6 +76,7 @@ _SIGNERS = "example.com", "partner.example", "alumni.example", "plain.example"
 
 @cache
 def _key():
+    require(needs_openssl)
     private = subprocess.run(["openssl", "genrsa", "1024"], capture_output=True, check=True).stdout
     command = ["openssl", "rsa", "-pubout", "-outform", "DER"]
     return private, subprocess.run(command, input=private, capture_output=True, check=True).stdout
@@ -112,6 +114,7 @@ def sealed(message, domain):
 @contextmanager
 def name_server(records="", address=None):
     """Gives HOST:PORT. `records` are lines of a zone file, besides those of the domains above."""
+    require(needs_nsd)
     host, port = address or free_address()
     folder = Path(tempfile.mkdtemp(prefix="hamguard-nsd-"))
     keys = "".join(f's._domainkey.{domain}. TXT "{key_record()}"\n' for domain in _SIGNERS)

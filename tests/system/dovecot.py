@@ -19,7 +19,9 @@ from tests.system.private import (
     LIFETIME_SECONDS,
     install,
     needs,
+    needs_to_mount,
     private_folder,
+    require,
     wait_until_listening,
     write_certificate,
 )
@@ -27,20 +29,9 @@ from tests.system.private import (
 needs_dovecot = needs("/usr/lib/dovecot/imap", "/usr/lib/dovecot/lmtp", "/usr/bin/sievec")
 UNPACKED_24 = os.environ.get("HAMGUARD_TEST_DOVECOT_24", "HAMGUARD_TEST_DOVECOT_24")
 needs_dovecot_24 = needs(f"{UNPACKED_24}/usr/sbin/dovecot")
-if Path(UNPACKED_24).is_dir():
-    _mounting = [
-        "unshare",
-        "--mount",
-        "mount",
-        "-t",
-        "overlay",
-        "-o",
-        f"lowerdir={UNPACKED_24}/usr:/usr",
-        "x",
-        "/usr",
-    ]
-    if subprocess.run(_mounting, capture_output=True).returncode:
-        needs_dovecot_24 = pytest.mark.skip(reason="needs the right to mount a file system")
+if Path(UNPACKED_24, "usr/sbin/dovecot").exists():
+    _overlay = "-t", "overlay", "-o", f"lowerdir={UNPACKED_24}/usr:/usr", "x", "/usr"
+    needs_dovecot_24 = needs_to_mount(*_overlay, reason="needs the right to mount a file system")
 
 PASSWORD = "open sesame"
 MAIL_USER = 64001
@@ -150,6 +141,7 @@ class Dovecot:
     """
 
     def __init__(self, extra="", connected=True, users=(), version="2.3", prefix=""):
+        require(needs_dovecot_24 if version == "2.4" else needs_dovecot)
         self.folder, self.version, self.prefix = private_folder("dovecot"), version, prefix
         self.environment = {**os.environ, "PATH": search_path(version, self.folder)}
         self.imap, self.imaps, self.lmtp = free_address(), free_address(), free_address()

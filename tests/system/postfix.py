@@ -10,6 +10,7 @@ from tests.system.private import (
     LIFETIME_SECONDS,
     needs,
     private_folder,
+    require,
     shipped,
     wait_until_listening,
     write_certificate,
@@ -85,6 +86,7 @@ class Postfix:
     """
 
     def __init__(self, dovecot, files, ports, settings=()):
+        require(needs_postfix)
         self.folder = private_folder("postfix")
         self.smtp, self.submission = free_address(), free_address()
         self.ca = write_certificate(self.folder)

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import socket
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -22,6 +23,20 @@ def needs(*paths):
     missing = [path for path in paths if not Path(path).exists()]
     reason = f"{missing[0]} is not installed" if missing else "only root can start mail servers"
     return pytest.mark.skipif(bool(missing) or os.geteuid() != 0, reason=reason)
+
+
+def needs_to_mount(*arguments, reason):
+    """A mark that skips unless `mount` takes these arguments in a namespace of its own."""
+    command = ["unshare", "--mount", "mount", *arguments]
+    works = shutil.which("unshare") and subprocess.run(command, capture_output=True).returncode == 0
+    return pytest.mark.skipif(not works, reason=reason)
+
+
+def require(*marks):
+    """Skip as the marks would. Whatever starts a program calls this, so that no test can forget its mark."""
+    for mark in marks:
+        if mark.args[0]:
+            pytest.skip(mark.kwargs["reason"])
 
 
 def private_folder(name):

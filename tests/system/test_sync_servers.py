@@ -23,6 +23,7 @@ from hamguard_store.queries import labels
 from tests.mail import make_message
 from tests.mailboxes import label_of
 from tests.milter.acts import later, sample, sync
+from tests.name_server import needs_openssl
 from tests.system.dovecot import PASSWORD, Dovecot, needs_dovecot, on
 
 pytestmark = needs_dovecot
@@ -168,6 +169,7 @@ def test_unsafe_or_unclear_oauth2_settings_are_refused(account, settings, mistak
         account(**settings)
 
 
+@needs_openssl
 def test_an_authority_that_strict_checking_refuses_is_not_called_unknown(account, tmp_path, monkeypatch):
     def strict(cafile):
         context = usual(cafile=cafile)
@@ -212,6 +214,7 @@ def test_a_first_sync_is_spread_over_days_and_starts_with_both_classes(open_site
 
 
 @pytest.mark.parametrize("kind", [on("2.3"), on("2.4")])
+@needs_openssl
 def test_the_manuals_master_login_syncs_every_user(site, kind):
     users = ["alice@example.com", "bob"]
     server = Dovecot(connected=False, users=users, version=kind[0])

@@ -8,7 +8,14 @@ from contextlib import ExitStack, contextmanager
 
 from tests.name_server import name_server
 from tests.server import free_address
-from tests.system.private import LIFETIME_SECONDS, needs, private_folder, wait_until_listening
+from tests.system.private import (
+    LIFETIME_SECONDS,
+    needs,
+    needs_to_mount,
+    private_folder,
+    require,
+    wait_until_listening,
+)
 
 needs_verifiers = needs("/usr/sbin/opendkim", "/usr/sbin/opendmarc", "/usr/sbin/nsd")
 
@@ -24,6 +31,8 @@ _ISOLATED = "unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc/resolv.con
 @contextmanager
 def verifiers():
     """Gives their addresses, as smtpd_milters takes them."""
+    isolation = "--bind", "/dev/null", "/etc/resolv.conf"
+    require(needs_verifiers, needs_to_mount(*isolation, reason="cannot give OpenDMARC its own resolv.conf"))
     folder, resolver = private_folder("verifiers"), "127.53.{}.{}".format(*random.sample(range(1, 255), 2))
     (folder / "resolv.conf").write_text(f"nameserver {resolver}\n")
     (folder / "nobody").write_text("192.0.2.255\n")

@@ -10,7 +10,7 @@ from hamguard_milter.filter.verdict import Action, Verdict
 from hamguard_milter.protocols.delivery import DeliveryError, by_verdict
 from hamguard_milter.protocols.partial import PartialDelivery
 from hamguard_milter.protocols.smtp_client import Client, NextHop
-from hamguard_milter.protocols.smtp_codec import OK, TRY_LATER, MailPath, Reply
+from hamguard_milter.protocols.smtp_codec import TRY_LATER, MailPath, Reply
 
 log = logging.getLogger(__name__)
 
