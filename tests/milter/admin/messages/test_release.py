@@ -16,7 +16,7 @@ from tests.letters import PROGRAM, letter, zipped
 from tests.mail import make_message
 from tests.milter.acts import BOB, deliver, folders, relay, sample
 from tests.milter.checks.test_clamd import INFECTED, clamd
-from tests.milter.web.visitor import Visitor, words
+from tests.milter.web.visitor import Visitor
 
 __all__ = ["clamd"]
 
@@ -166,7 +166,7 @@ def test_the_console_releases_a_program_only_when_the_box_is_ticked(open_site):
     site = open_site(feedback={"traps": [BOB]})
     path, console = f"/messages/{relay(site, WITH_PROGRAM).id}", Visitor(site).logged_in()
     assert "I accept the risk" in console.read(path)
-    assert "It was not released. It carries a program" in words(console.submit(f"{path}/release"))
+    assert "It was not released. It carries a program" in console.submit(f"{path}/release").text
     assert places(site) == ["junk"]
     console.submit(f"{path}/release", force="true")
     assert places(site) == ["inbox"]
