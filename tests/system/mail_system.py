@@ -86,10 +86,15 @@ class MailSystem:
             query = select(tables.labels).where(tables.labels.c.reporter == user).order_by(tables.labels.c.id)
             return [(row.label, row.channel) for row in db.execute(query)]
 
-    def verdicts(self, user):
-        """What hamguard has logged about mail to the user."""
-        lines = [json.loads(line) for line in self.hamguard.log.splitlines() if line.startswith("{")]
-        return [line for line in lines if user in line["to"]]
+    def verdicts(self, user, count=1):
+        """What hamguard has logged about mail to the user. A line waits for the store."""
+
+        def logged():
+            lines = [json.loads(line) for line in self.hamguard.log.split("\n")[:-1] if line.startswith("{")]
+            return [line for line in lines if user in line["to"]]
+
+        wait_until(lambda: len(logged()) >= count)
+        return logged()
 
 
 @contextmanager

@@ -97,7 +97,7 @@ def test_a_message_is_released_by_its_queue_id_and_one_that_was_deleted_stays_so
     junked(system, user)
     system.dovecot.move(user, "Junk", "Trash")
     _, copy = junked(system, user)
-    deleted, kept = (line["queue_id"] for line in system.verdicts(user))
+    deleted, kept = (line["queue_id"] for line in system.verdicts(user, 2))
     failed = system.installation.run("release", deleted, check=False)
     assert (failed.returncode, "not in the Junk folder" in failed.stdout) == (1, True)
     assert system.installation.json("release", kept)["copies"] == {user: "moved"}

@@ -1,6 +1,5 @@
 """The keeper: one process on each node that learns from reports, publishes, and runs the schedule."""
 
-import importlib
 import logging
 import signal
 import threading
@@ -10,7 +9,7 @@ from functools import cache, partial
 
 from hamguard_learner.errors import HamguardError
 from hamguard_milter.admin.budget import note_budgets
-from hamguard_milter.admin.expiry import expire
+from hamguard_milter.admin.expiry import expire_site
 from hamguard_milter.admin.mailings.schedule import Post
 from hamguard_milter.admin.status.outgoing import OutgoingWatch
 from hamguard_milter.live.publisher import Publisher
@@ -62,7 +61,6 @@ class Chore:
 def run_keeper(site: Callable[[], Site], ready: Callable[[], object]) -> None:
     stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
-    importlib.import_module("hamguard_milter.live.learning")  # So that no report waits for river to load.
     store, home = site().store, site().home
     publisher = Derived(site, lambda now: Publisher(store, now.live, now.options, now.fingerprint))
     retrainer, syncer, watch = Retrainer(store, home), Syncer(home), OutgoingWatch(store)
@@ -78,7 +76,7 @@ def run_keeper(site: Callable[[], Site], ready: Callable[[], object]) -> None:
         (POLL_SECONDS, "learn trapped mail", lambda: site().trapped.collect(site().recorder)),
         (10, "watch outgoing mail", lambda: site().options.score_outgoing and watch.log_new()),
         (20, "send digests and reports", lambda: post.send_due(replace(site(), has_keeper=True))),
-        (3600, "expire old data", lambda: expire(store, site().settings.store)),
+        (3600, "expire old data", lambda: expire_site(site())),
     ]
     threads = [Chore(name, job).repeat(seconds, stop) for seconds, name, job in chores]
     collecting = Chore("take reports from the spool", lambda: site().spool.collect(site().recorder))

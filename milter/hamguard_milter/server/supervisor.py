@@ -1,6 +1,7 @@
 """`hamguard serve`: bind the sockets, start the other processes, and replace any that dies."""
 
 import gc
+import importlib
 import logging
 import multiprocessing
 import os
@@ -74,17 +75,20 @@ def serve(home: Home, configure: Callable[[Settings], Settings]) -> None:
     gc.freeze()  # The collector would otherwise write to, and so copy, every shared page.
     gc.set_threshold(700)  # Python's usual pace again, as garbage here may hold whole messages.
     counters, bulletin = Counters(site().settings.listen.workers), Bulletin(home)
-    published = _processes.Semaphore(0)
-    children = [Child("keeper", partial(_keep, site, sockets, published.release))]
+    loaded, published = _processes.Semaphore(0), _processes.Semaphore(0)
+    children = [Child("keeper", partial(_keep, site, sockets, loaded.release, published.release))]
     try:
         reloading.announce()
         bulletin.post([])
         children[0].start()
         # No message should pass unscored only because it came before the first model was published.
         can_score = LiveFolder(home.live).current() is not None
-        deadline = time.monotonic() + (CATCH_UP_SECONDS if can_score else START_SECONDS)
-        while not (published.acquire(timeout=0.2) or stopping or time.monotonic() > deadline):
-            _replace_dead(children)
+        # The store's time starts once the keeper has its libraries, which is slow on a busy machine.
+        catching_up = CATCH_UP_SECONDS if can_score else START_SECONDS
+        for step, seconds in (loaded, START_SECONDS), (published, catching_up):
+            deadline = time.monotonic() + seconds
+            while not (step.acquire(timeout=0.2) or stopping or time.monotonic() > deadline):
+                _replace_dead(children)
         for child in _servers(site, sockets, counters):
             children.append(child)
             child.start()
@@ -129,11 +133,15 @@ def _console(site: Following, sockets: dict[str, socket.socket], counters: Count
     run_console(site, console, counters)
 
 
-def _keep(site: Following, sockets: dict[str, socket.socket], ready: Callable[[], None]) -> None:
+def _keep(
+    site: Following, sockets: dict[str, socket.socket], loaded: Callable[[], None], ready: Callable[[], None]
+) -> None:
     from hamguard_milter.server.keeper import run_keeper
 
     for listener in sockets.values():
         listener.close()
+    importlib.import_module("hamguard_milter.live.learning")  # So that no report waits for river to load.
+    loaded()
     run_keeper(site, ready)
 
 
