@@ -120,6 +120,7 @@ def test_setup_ends_with_a_console_a_clean_doctor_and_gtube_in_junk(host):
         ),
         ("boss@examp1e.com", STRANGER, {}, "HG_LOOKALIKE"),
         ("boss@example.com", STRANGER, {}, "HG_DMARC_REJECT,HG_FORGERY"),
+        ("dana@partner.example", STRANGER, {"List_Id": "<club.alumni.example>"}, "HG_DMARC_REJECT"),
         ("dana@partner.example", PARTNER, {"text": GTUBE}, "HG_GTUBE"),
     ],
 )
@@ -133,12 +134,10 @@ def test_a_verified_invoice_a_forwarded_mail_and_a_bounce_reach_the_inbox(host):
     invoice = signed(
         letter(text=INVOICE, files={"2291.pdf": b"%PDF-1.7"}, Subject="Invoice 2291"), "partner.example"
     )
-    forwarded = letter(
-        Received="from mail.partner.example by mail.alumni.example for <bob@alumni.example>; now"
-    )
+    forwarded = signed(letter(), "partner.example")
     for message, client, sender, test in [
         (invoice, PARTNER, "dana@partner.example", "HG_AUTHENTICATED"),
-        (forwarded, FORWARDER, "dana@partner.example", "HG_DMARC_FAIL"),
+        (forwarded, FORWARDER, "dana@partner.example", "HG_SPF_FAIL"),
         (bounce("MAILER-DAEMON@partner.example", letter("bob@example.com")), PARTNER, "", "HG_DMARC_FAIL"),
     ]:
         folder, status, _ = arrive(host[0], message, client, sender)

@@ -19,8 +19,11 @@ config = typer.Typer(no_args_is_help=True, help="Check the settings.")
 def check() -> None:
     """Name every mistake in the settings, and the nearest valid name for one that is mistyped."""
     from hamguard_milter.config import cautions
+    from hamguard_milter.rules.aliases import entries
 
     site = open_site()
+    for table in site.settings.policy.aliases:
+        entries(table)
     path = site.home.settings
     say(f"{path} is valid." if path.exists() else f"There is no {path}; the defaults apply.")
     for caution in cautions(site.settings):

@@ -25,7 +25,7 @@ SENT_LIFE = timedelta(days=90)
 CORRESPONDENT_LIFE = timedelta(days=730)
 
 
-def of_outgoing(mail: Mail, envelope: Envelope, now: datetime, opening: Sequence[str] = ()) -> list[Contact]:
+def of_outgoing(mail: Mail, envelope: Envelope, now: datetime, opening: Sequence[str]) -> list[Contact]:
     user = mailbox(envelope.sender)
     if not user:
         return []  # A bounce or an automatic reply says nothing of whom a user knows.

@@ -34,6 +34,10 @@ def forget(store: Store, name: str, *, erase_mail: bool = False) -> Forgotten:
     """Withdraw a reporter's labels, and ask for a model that never saw them."""
     if not name.strip():
         raise HamguardError("Name the reporter or user to forget.")
+    if erase_mail and mailbox(name) != name.strip().lower():
+        raise HamguardError(
+            f"Mail is kept by mailbox, so that would erase all of {mailbox(name)!a}. To do so, name it."
+        )
     with store.writing() as db:
         trained = state.lock(db).live_model is not None
         labelled = labels.remove(db, reporter_name(name))

@@ -72,7 +72,7 @@ class Aliases:
         ]
 
 
-def read_aliases(paths: Sequence[str], delimiters: str = "+") -> Aliases:
+def read_aliases(paths: Sequence[str], delimiters: str) -> Aliases:
     """As the files are now. One that cannot be read has no aliases, and `doctor` says so."""
     versions = []
     for path in map(Path, paths):

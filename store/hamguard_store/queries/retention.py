@@ -103,7 +103,10 @@ def erase_user(db: Connection, user: str, reported: Collection[int], now: dateti
     keys = {*reported, *db.scalars(select(samples.c.id).where(theirs))}
     for key in keys:
         _erase_sample(db, key, now)
-    db.execute(delete(rules).where(rules.c.recipient == user))
+    local, at, domain = user.partition("@")
+    owner = rules.c.recipient
+    extended = owner.startswith(f"{local}+", autoescape=True) & owner.endswith(at + domain, autoescape=True)
+    db.execute(delete(rules).where((owner == user) | extended if at else owner == user))
     db.execute(delete(choices).where(choices.c.sender == user))
     for table in digests, unsubscribed:
         db.execute(delete(table).where(table.c.recipient == user))

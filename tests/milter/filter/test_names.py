@@ -2,6 +2,7 @@
 
 import pytest
 
+from hamguard_learner.errors import HamguardError
 from hamguard_milter.admin.doctor.checks import examine_checks
 from hamguard_milter.admin.sender_rules import add_rule, list_rules
 from hamguard_milter.envelope import without_extension
@@ -72,12 +73,15 @@ def test_a_table_means_the_same_however_it_was_saved(open_site, table, encoding,
     ("content", "cause"),
     [(TABLE.encode("utf-16-le"), "UTF-16"), (b"info@example.com,bea@example.com\n", "No line")],
 )
-def test_a_table_that_cannot_be_read_is_named_with_the_cause(open_site, table, content, cause):
+def test_a_table_that_cannot_be_read_is_named_with_the_cause(open_site, installation, table, content, cause):
     table.write_bytes(content)
     site = open_site(policy={"aliases": [table]})
     finding = list(examine_checks(site.options))[-1]
     assert (finding.state, cause in finding.message) == ("failed", True)
     assert judge(site, letter()).reason == "starter"
+    installation.configure(policy={"aliases": [str(table)]})
+    done = installation.run("config", "check", check=False)
+    assert (done.returncode, cause in done.stderr, done.stdout) == (1, True, "")
 
 
 def test_a_rule_for_an_address_with_an_extension_is_for_that_address_alone(site):
@@ -85,5 +89,8 @@ def test_a_rule_for_an_address_with_an_extension_is_for_that_address_alone(site)
     assert rule.recipient == "bea+shop@example.com"
     assert blocked(site, rule.recipient, "bea@example.com", "bea+news@example.com") == [rule.recipient]
     add_rule(site.store, "block", "partner.example", "bea@example.com")
+    other = add_rule(site.store, "block", "partner.example", "bea+shop@other.example")
+    with pytest.raises(HamguardError, match="would erase all of"):
+        forget(site.store, rule.recipient, erase_mail=True)
     forget(site.store, "bea@example.com", erase_mail=True)
-    assert list_rules(site.store) == []
+    assert [each.id for each in list_rules(site.store)] == [other.id]

@@ -140,7 +140,11 @@ def _release_copy(site: Site, row: LoggedVerdict, recipient: str, move: Callable
 
 
 def _in_dovecot(site: Site, service: Path, verdict_id: str, recipient: str) -> bool:
-    aliases, own_domains = read_aliases(site.options.aliases), site.options.checks.own_domains
+    options = site.options
+    aliases, own_domains = (
+        read_aliases(options.aliases, options.recipient_delimiter),
+        options.checks.own_domains,
+    )
     outcomes = set()
     for user in dict.fromkeys([*aliases.mailboxes(recipient, own_domains), aliases.names(recipient)[-1]]):
         outcome = dovecot.move_to_inbox(service, user, verdict_id)

@@ -61,6 +61,7 @@ class Setup:
                 "own_domains": wishes.domains,
                 "exempt": ["postmaster@", "abuse@"],
                 "aliases": connected and self.postfix.alias_files,
+                "recipient_delimiter": connected and self.postfix.values["recipient_delimiter"],
             },
             "checks": {"resolver": wishes.resolver != "none" and wishes.resolver},
             "relay": {"url": can_move and f"lmtp:{self.dovecot.lmtp_socket}"},
@@ -75,8 +76,8 @@ class Setup:
             self._say("With no resolver no sender is verified, so forgeries of your domains are not noticed.")
         elif wishes.domains:
             self._say(
-                f"Mail that only claims to be from {', '.join(wishes.domains)} will be junked. A service "
-                "that sends in your name must be in your SPF record, or sign with DKIM."
+                f"Mail that only claims to be from {', '.join(wishes.domains)} is junked as far as your SPF "
+                "and DMARC records ask for that. hamguard doctor says what they allow."
             )
         else:
             self._say(
