@@ -162,9 +162,11 @@ def test_a_confirmation_says_what_would_really_happen(site, visit, browser):
     said = act(make_message("spam", 904), "Allow sender")
     assert re.search("only when the sender is verified.*it would go to Junk", said)
 
-    deliver(site, b"Message-ID: <asked@example.com>\r\n\r\nWell?", login="bob", sender=BOB)
-    reply = b"In-Reply-To: <asked@example.com>\r\n" + make_message("spam", 905)
-    assert "would reach the inbox. It replies to" in act(reply, "Mark as spam")
+    asked, friend = b"Message-ID: <asked@example.com>\r\n\r\nWell?", "dana@partner.example"
+    deliver(site, asked, login="bob", sender=BOB, recipients=(friend,))
+    reply = b"In-Reply-To: <asked@example.com>\r\n" + verified("ham", 905, friend)
+    assert "reply to the recipient's own mail" in act(reply, "Mark as ham")
+    assert "would go to Junk" in act(reply.replace(b"Subject:", b"Subject: Re:"), "Mark as spam")
 
     visit("/rules")
     browser.type("[name=sender]", SHOP + "\n")

@@ -155,14 +155,23 @@ def test_a_move_stores_the_label_and_changes_the_next_verdict(system, was, label
         wait_until_filed(system, message, target)
 
 
-def test_outgoing_mail_is_not_filtered_and_the_reply_to_it_is_not_junked(system):
-    user, colleague, message = new_user(), new_user(), new_message("spam")
+def test_outgoing_mail_is_not_filtered_and_a_verified_reply_to_it_is_not_junked(system, mode):
+    user, colleague, friend, message = new_user(), new_user(), "ole@alumni.example", new_message("spam")
+    system.submit(message, user, friend)
     system.submit(message, user, colleague)
     ((folder, copy),) = system.delivered(colleague)
     assert (folder, header(copy, "X-Spam-Status"), header(copy, "X-Hamguard")) == ("INBOX", [], [])
 
     reply = f"In-Reply-To: {header(message, 'Message-ID')[0]}\r\n".encode() + new_message("spam")
-    assert "reason=reply" in wait_until_filed(system, reply, "INBOX")
+    reply = re.sub(rb"(?m)^From: .*", f"From: {friend}\r".encode(), reply)
+    system.verdicts(friend)
+    system.site.publish()
+    assert system.receive(signed(reply, "alumni.example"), new_user())[0] == "Junk"
+    folder, copy = system.receive(signed(reply, "alumni.example"), user)
+    # Before the queue, this system has no verifier.
+    assert (
+        (folder == "INBOX") == ("reason=reply" in header(copy, "X-Hamguard")[0]) == (mode != "before-queue")
+    )
 
 
 def test_a_report_address_learns_the_attached_message_and_only_from_a_user(system):

@@ -103,7 +103,7 @@ def _result(clause: _Clause) -> AuthResult | None:
     if method == "spf" and domain in ("", "smtp.helo") and "smtp.helo" in pairs:
         return AuthResult(method, result, _domain(pairs["smtp.helo"]), helo=True)
     if (method, result, pairs.get("header.a")) == ("dkim", "pass", "rsa-sha1"):
-        return AuthResult(method, "permerror", domain)  # RFC 8301, 3.1
+        return AuthResult(method, "policy", domain)  # RFC 8301, 3.1
     return AuthResult(
         method, result, domain, _policy(clause.text, domain) if (method, result) == ("dmarc", "fail") else ""
     )

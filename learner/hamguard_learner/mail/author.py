@@ -6,6 +6,7 @@ from typing import NamedTuple
 from fast_mail_parser import PyMailMetadata
 
 from hamguard_learner.mail import headers
+from hamguard_learner.mail.body import visible
 from hamguard_learner.mail.headers import Fields
 from hamguard_learner.mail.padding import ends
 
@@ -19,7 +20,8 @@ _ADDRESS = re.compile(
 )
 _SAID_IN_PASSING = re.compile(rb'"(?:[^"\\]|\\.){0,300}+"(@?)|\([^()]*+\)')
 _BRACKETED = re.compile(rb"<[^<>]*+>")
-_FILLING = re.compile(rb"\([^()]*+\)|(?<!\s)\s++(?=@)|(?<=@)\s++")
+_FILLING = re.compile(rb"\([^()]*+\)|(?<!\s)\s++(?=[@.])|(?<=[@.])\s++")
+_BEFORE_A_DOT = re.compile(rb"(@[\w.-]{1,253}+)\s++(?=\.\w)")
 _SPREAD = re.compile(rb"(?:(?<!\s)\s++)?@\s*+(?=[^\s<>,;@]++\s*+(?:[,;]|\Z))")
 """The middle of `a @ b.example`, but not of the name in `Ann @ Work <a@b.example>`."""
 _ITEM = re.compile(rb'(?:"[^"]*+"|[^,;])++')
@@ -71,7 +73,7 @@ def read_author(fields: Fields, decoded: PyMailMetadata) -> Author:
 
 def _without_filling(value: bytes) -> bytes:
     spaced = value.replace("\N{NO-BREAK SPACE}".encode(), b" ")
-    return _BRACKETED.sub(lambda found: _FILLING.sub(b"", found[0]), spaced)
+    return _BEFORE_A_DOT.sub(rb"\1", _BRACKETED.sub(lambda found: _FILLING.sub(b"", found[0]), spaced))
 
 
 def _decoded(value: bytes) -> bytes:
@@ -98,5 +100,6 @@ def _name(value: bytes) -> str:
 
 
 def _storable(address: str) -> str:
-    """One that is too long keeps its domain."""
-    return address.lower().strip().lstrip("'").rstrip(".").replace("\0", "")[-MAX_ADDRESS:]
+    """Without what a reader cannot see. One that is too long keeps its domain."""
+    shown = visible(address, set()).replace("\N{BRAILLE PATTERN BLANK}", "")
+    return "".join(filter(str.isprintable, shown)).lower().strip().lstrip("'").rstrip(".")[-MAX_ADDRESS:]

@@ -161,7 +161,7 @@ def why_idle(rule: NewRule, options: Options) -> str:
             return (
                 f"This rule is idle while {relays} is in checks.trusted_relays: rules see the client behind."
             )
-    lacking = {
+    lacking: dict[str, str] = {
         Signal.IP_LISTED: "" if checks.resolver and checks.ip_lists else "checks.ip_lists",
         Signal.DOMAIN_LISTED: "" if checks.resolver and checks.domain_lists else "checks.domain_lists",
         Signal.WEAK_LISTING: "" if checks.resolver and checks.domain_lists else "checks.domain_lists",

@@ -73,6 +73,8 @@ def evaluate(domain: str, results: Sequence[AuthResult], published: Published, *
         return AuthResult("dmarc", "none" if record else "temperror", domain)
     strict = frozenset(method for method in ("spf", "dkim") if record.tags.get(f"a{method}") == "s")
     outcome = aligned_outcome(domain, results, published, strict)
+    if outcome == "doubtful":
+        return AuthResult("dmarc", "fail", domain, "none")
     if outcome != "fail":
         return AuthResult("dmarc", outcome, domain)
     # A host that does not say psd=y is one organisation with all its customers to RFC 9989, and to the
@@ -86,7 +88,11 @@ def evaluate(domain: str, results: Sequence[AuthResult], published: Published, *
 def aligned_outcome(
     domain: str, results: Sequence[AuthResult], published: Published, strict: frozenset[str] = frozenset()
 ) -> str:
-    """`pass` if SPF or DKIM passed for the domain, `temperror` if either still might have, else `fail`."""
+    """`pass` if SPF or DKIM passed for the domain, and `temperror` if its own DNS kept one from passing.
+
+    It is `doubtful` if one might have passed, but a forger could have brought that about: by choosing a
+    subdomain whose DNS is broken, or by adding to a message that is signed only in part. Else it is `fail`.
+    """
 
     def is_aligned(each: AuthResult) -> bool:
         if each.method in strict:
@@ -96,5 +102,11 @@ def aligned_outcome(
     relevant = [each for each in results if each.method in ("spf", "dkim") and not each.helo]
     if any(each.result == "pass" and is_aligned(each) for each in relevant):
         return "pass"
-    undecided = any(each.result == "temperror" and (not each.domain or is_aligned(each)) for each in relevant)
-    return "temperror" if undecided else "fail"
+    unsettled = [each for each in relevant if each.result in ("temperror", "partial")]
+    unsettled = [each for each in unsettled if not each.domain or is_aligned(each)]
+    if any(
+        each.result == "temperror" and (not each.domain or is_within(domain, each.domain))
+        for each in unsettled
+    ):
+        return "temperror"
+    return "doubtful" if unsettled else "fail"

@@ -1,5 +1,6 @@
 """What the checks are given, and what they give back."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -7,13 +8,18 @@ from functools import cached_property
 from hamguard_learner.features.signals import Signal, Signals
 from hamguard_learner.mail.authentication import AuthResult
 from hamguard_learner.mail.author import MAX_NAMED
+from hamguard_learner.mail.body import visible
 from hamguard_learner.mail.contents import Contents
 from hamguard_learner.mail.domains import is_within
 from hamguard_learner.mail.headers import MAX_VALUE
 from hamguard_learner.mail.message import Mail
 from hamguard_milter.checks.client import Client, find_client
 from hamguard_milter.checks.options import CheckOptions
-from hamguard_milter.envelope import Envelope, domain_of
+from hamguard_milter.envelope import Envelope, domain_of, spellings
+
+_IN_PASSING = re.compile(r'"(?:[^"\\]|\\.)*+"|\((?:[^()]|\([^()]*+\))*+\)')
+_LISTED = re.compile(r"(?:^|[<,;:])\s*+[^\s<>,;:@]*+\s*+(@\s*+[^\s<>,;]++)\s*+(?=[>,;]|$)")
+_NOT_IN_A_DOMAIN = re.compile(r"[^\w.-]")
 
 
 @dataclass(frozen=True)
@@ -31,17 +37,22 @@ class Arrival:
         return find_client(self.envelope, self.contents.fields, self.options.trusted_relays)
 
     @cached_property
-    def written_from(self) -> bytes:
-        return b",".join(self.contents.fields.get(b"from", ())).lower()
+    def written_from(self) -> str:
+        return b",".join(self.contents.fields.get(b"from", ())).decode(errors="replace").lower()
 
     @cached_property
     def authors(self) -> list[str]:
         """Each domain that a mail client could show as From's."""
-        written = self.written_from
-        # In a single entry, another address is part of the name, as in "ann@ours.example via Forms".
-        is_list = b"," in written or b";" in written or written.count(b"<") > 1 or b"<" not in written
-        named = self.mail.sender, *(self.mail.other_senders if is_list else ())
-        return list(dict.fromkeys(filter(None, map(domain_of, named))))
+        named = [self.mail.sender, *self.mail.other_senders]
+        if named[1:] and len(self.contents.fields[b"from"]) == 1:
+            # An address among other words is part of a name, as in "ann@ours.example via Forms".
+            named[1:] = _LISTED.findall(_IN_PASSING.sub("", self.written_from))
+        domains = (_NOT_IN_A_DOMAIN.sub("", domain_of(visible(each, set()))) for each in named)
+        return list(dict.fromkeys(filter(None, domains)))
+
+    def disguises(self, author: str) -> bool:
+        """Whether From spells the domain in some way that another program may not know it by."""
+        return not any(each in self.written_from for each in spellings(f"@{author}"))
 
     @property
     def hides_authors(self) -> bool:
@@ -64,7 +75,7 @@ class Findings:
     """For a message whose text is gone: fields and patterns that it is known to meet."""
     forwarders: Sequence[str] = ()
     """If From is not verified: the other domains that are, by a seal, a signature or SPF."""
-    bounced: Sequence[str] = ()
-    """If From is not verified and it is a bounce: the Message-IDs that it quotes."""
+    bounced: Sequence[Sequence[str]] = ()
+    """If it is automatic: each Message-ID that it quotes, and where that mail must have gone, if anywhere."""
     disowned: bool = False
     """It failed what its From domain enforces. This stays when the offence is excused."""

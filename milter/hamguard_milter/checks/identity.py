@@ -21,17 +21,17 @@ def identify(arrival: Arrival, results: Results, client_names: Sequence[str] = (
     """Among `results`, `temperror` stands for all that is not known."""
     signals, offences = _outcomes(arrival, results), Offences()
     forwarders: Sequence[str] = ()
-    bounced: Sequence[str] = ()
+    bounced: Sequence[Sequence[str]] = ()
     unverified = signals.get(Signal.AUTHENTICATED) == 0
     if unverified:
         fields, sender = arrival.contents.fields, arrival.client.sender
         if transit.seems_forwarded(fields, sender, arrival.envelope.recipients, arrival.authors, results):
             signals[Signal.FORWARDED] = 1.0
         forwarders = transit.forwarders(results)
-        is_bounce = transit.is_bounce(arrival.mail, sender)
-        bounced = transit.quoted_ids(arrival.message, arrival.mail, arrival.contents) if is_bounce else ()
+        bounced = _bounced(arrival)
         # A mail server's name is often in no SPF record, but its reverse DNS shows whose it is.
-        if not (is_bounce and registered_domain(arrival.authors[0]) in map(registered_domain, client_names)):
+        at_home = set(map(registered_domain, arrival.authors)) & set(map(registered_domain, client_names))
+        if not (at_home and transit.is_bounce(arrival.mail, sender)):
             offences = _impersonation(arrival, results, signals)
     disowned = bool(offences)
     if arrival.options.own_domains:
@@ -39,6 +39,18 @@ def identify(arrival: Arrival, results: Results, client_names: Sequence[str] = (
             signals[Signal.UNVERIFIED_OWN] = float(unverified and any(map(arrival.is_own, arrival.authors)))
         offences |= _resemblance(arrival, signals)
     return Findings(signals, offences, results, (), forwarders, bounced, disowned)
+
+
+def _bounced(arrival: Arrival) -> list[tuple[str, str]]:
+    """Any server may report on a message. Under another name, only a domain that it went to may answer it."""
+    sender, authors = arrival.client.sender, arrival.authors
+    if not transit.is_automatic(sender) or len(authors) != 1 or arrival.borrows_a_name:
+        return []
+    is_bounce = transit.is_bounce(arrival.mail, sender)
+    quoted = transit.quoted_ids(arrival.message, arrival.mail, arrival.contents)
+    if not is_bounce and arrival.is_own(authors[0]):
+        return []
+    return [(each, "" if is_bounce else authors[0]) for each in quoted]
 
 
 def _outcomes(arrival: Arrival, results: Results) -> dict[str, float]:
@@ -68,7 +80,7 @@ def _outcomes(arrival: Arrival, results: Results) -> dict[str, float]:
 
 
 def _unchecked(arrival: Arrival, results: Results) -> str:
-    """Why DMARC says nothing of an author, if that is the sender's doing: it had another checked instead."""
+    """Why DMARC says nothing of an author, if that is the sender's doing: it had something else checked."""
     if not results:
         return ""
     if arrival.hides_authors:
@@ -77,10 +89,10 @@ def _unchecked(arrival: Arrival, results: Results) -> str:
     for author in arrival.authors:
         if verdict_on(author, verdicts) or aligned_outcome(author, results, {}) != "fail":
             continue
-        if len(arrival.authors) > 1 or any(
-            f"@{each.domain}".encode() in arrival.written_from for each in verdicts
-        ):
+        if len(arrival.authors) > 1 or any(f"@{each.domain}" in arrival.written_from for each in verdicts):
             return f"Its From names {author!a} beside another domain, so that DMARC could not check it."
+        if arrival.disguises(author):
+            return f"Its From disguises {author!a}, so that DMARC could not check it."
     return ""
 
 

@@ -22,7 +22,7 @@ def imitated_domain(host: str, own_domains: Sequence[str]) -> str:
     """The own domain that a host is made to look like, if any. The same name elsewhere is only a namesake."""
     domain = registered_domain(host)
     for own in _others(host, own_domains):
-        in_front = f".{own}." in f".{host}" and not domain.startswith(f"{own}.")
+        in_front = any(f".{own}{sign}" in f".{host}" for sign in ".-") and not domain.startswith(f"{own}.")
         if (in_front and not host.endswith(_REWRITTEN_BY_LISTS)) or _looks_like(
             domain, registered_domain(own)
         ):
@@ -46,7 +46,12 @@ def _looks_like(domain: str, own: str) -> bool:
     name, own_name = domain.partition(".")[0], own.partition(".")[0]
     if name == own.replace(".", "-"):
         return True
-    alike = name != own_name and _skeleton(name) == _skeleton(own_name)
+    if name == own_name:
+        # Two suffixes of two letters are two countries, however alike.
+        return len(domain) > len(name) + 3 and list(map(_skeleton, domain.split("."))) == list(
+            map(_skeleton, own.split("."))
+        )
+    alike = _skeleton(name) == _skeleton(own_name)
     return alike and (len(_skeleton(own_name)) >= MIN_SKELETON or name.startswith("xn--"))
 
 

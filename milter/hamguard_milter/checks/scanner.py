@@ -15,14 +15,12 @@ from hamguard_milter.checks.together import Aside, NotKnown, Together, outcome
 
 log = logging.getLogger(__name__)
 
-# Sanesecurity and others publish signatures of spam and phishing for ClamAV, and name them so.
+# Sanesecurity and others publish signatures of spam and phishing for ClamAV, with that as their category.
 _SPAM = re.compile(
-    r"(?:^|[._-])(?:spam|junk|scam|phish|jurlbl|blurl|lott|spear|fraud|hoax)"
-    r"|^sanesecurity\.(?:img|imgo|hdr|stk|loan|job|dipl|doc|casino|porn|bou|cred)\.",
+    r"(?!trojan|worm|win\.)[\w-]+\.(?:com\.)?"
+    r"(?:spam(?!bot)|junk|scam|phish|jurlbl|blurl|lott|spear|fraud|hoax)"
+    r"|sanesecurity\.(?:img|imgo|hdr|stk|loan|job|dipl|doc|casino|porn|bou|cred)\.",
     re.IGNORECASE,
-)
-_MALWARE = re.compile(
-    r"malware|trojan|virus|worm|ransom|exploit|download|dropper|macro|^win\.", re.IGNORECASE
 )
 
 
@@ -74,7 +72,7 @@ class Scanner:
 
 
 def is_spam_signature(name: str) -> bool:
-    return bool(_SPAM.search(name)) and not _MALWARE.search(name)
+    return bool(_SPAM.match(name))
 
 
 def _files(message: bytes) -> list[bytes]:

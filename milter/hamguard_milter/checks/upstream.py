@@ -14,15 +14,7 @@ from hamguard_milter.envelope import domain_of
 
 def upstream_results(arrival: Arrival) -> list[AuthResult]:
     results = [_completed(each, arrival) for each in arrival.mail.authentication]
-    # OpenDMARC writes `fail` even when the lookup that could have passed did not finish.
-    unfinished = [each for each in results if each.result == "temperror" and each.domain]
-    return [
-        AuthResult("dmarc", "temperror", each.domain)
-        if (each.method, each.result) == ("dmarc", "fail")
-        and aligned_outcome(each.domain, unfinished, {}) == "temperror"
-        else each
-        for each in results
-    ]
+    return [_reconsidered(each, arrival, results) if each.method == "dmarc" else each for each in results]
 
 
 def spf_result(client: Client, result: str, domain: str = "") -> AuthResult:
@@ -41,6 +33,25 @@ def verdict_on(author: str, results: Sequence[AuthResult]) -> AuthResult | None:
         and is_within(each.domain, registered_domain(author))
     ]
     return max(verdicts, key=lambda each: len(each.domain), default=None)
+
+
+def _reconsidered(verdict: AuthResult, arrival: Arrival, results: Sequence[AuthResult]) -> AuthResult:
+    """A verdict that rests on too little. As a `permerror`, it says nothing."""
+    outcome = aligned_outcome(verdict.domain, [each for each in results if each.domain], {})
+    if verdict.result == "fail" and outcome in ("temperror", "doubtful"):
+        # OpenDMARC writes `fail` even when the lookup that could have passed did not finish.
+        return (
+            replace(verdict, policy="none")
+            if outcome == "doubtful"
+            else AuthResult("dmarc", outcome, verdict.domain)
+        )
+    by_sha1 = verdict.result == "pass" and any(
+        (each.method, each.result) == ("dkim", "policy") for each in results
+    )
+    misread = (
+        verdict.result == "none" and verdict.domain in arrival.authors and arrival.disguises(verdict.domain)
+    )
+    return replace(verdict, result="permerror") if (by_sha1 or misread) and outcome != "pass" else verdict
 
 
 def _completed(stated: AuthResult, arrival: Arrival) -> AuthResult:

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from hamguard_learner.labels import Label
 from hamguard_learner.mail.domains import registered_domain
 from hamguard_learner.mail.message import Mail
-from hamguard_milter.envelope import Envelope, mailbox
+from hamguard_milter.envelope import Envelope, domain_of, mailbox
 from hamguard_milter.feedback.consensus import Channel
 from hamguard_milter.live.senders import (
     colleague_key,
@@ -25,19 +25,26 @@ SENT_LIFE = timedelta(days=90)
 CORRESPONDENT_LIFE = timedelta(days=730)
 
 
-def of_outgoing(mail: Mail, envelope: Envelope, now: datetime, opening: Sequence[str]) -> list[Contact]:
+def of_outgoing(
+    mail: Mail, envelope: Envelope, now: datetime, opening: str, *, by_a_program: bool
+) -> list[Contact]:
     user = mailbox(envelope.sender)
     if not user:
-        return []  # A bounce or an automatic reply says nothing of whom a user knows.
+        return []
+    # An automatic reply says nothing of whom a user knows.
     rows = [
         Contact(correspondent_key(user, other), user, now + CORRESPONDENT_LIFE)
-        for other in envelope.recipients
+        for other in (() if by_a_program else envelope.recipients)
     ]
     # One word, such as "Support", is anybody's name.
     if mail.sender and len(mail.sender_name.split()) > 1:
         domains = "", registered_domain(mail.sender.rpartition("@")[2])
         rows += [Contact(colleague_key(mail.sender_name, each), user, now + SENT_LIFE) for each in domains]
-    sent = (sent_key(user, mail.message_id), original_key(mail, opening)) if mail.message_id else ()
+    if not mail.message_id:
+        return rows
+    sent = {sent_key(user, mail.message_id, each) for each in ("", *map(domain_of, envelope.recipients))}
+    if domain_of(mail.sender) == domain_of(user):
+        sent.add(original_key(mail, opening))
     return rows + [Contact(key, user, now + SENT_LIFE) for key in sent]
 
 

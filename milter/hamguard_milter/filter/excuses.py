@@ -7,7 +7,8 @@ from hamguard_learner.features.signals import Signal
 from hamguard_learner.mail.domains import is_within, registered_domain
 from hamguard_learner.model.scorer import Scorer, StarterScorer
 from hamguard_milter.checks.findings import Arrival, Findings
-from hamguard_milter.live.senders import Senders, forwarder_key, opening_words, original_key, sent_key
+from hamguard_milter.checks.transit import openings
+from hamguard_milter.live.senders import Senders, forwarder_key, original_key, sent_key
 
 EXCUSABLE = Signal.FORGERY, Signal.DMARC_REJECT
 GOOD_HISTORY = -0.7
@@ -17,26 +18,29 @@ GOOD_HISTORY = -0.7
 def spares_everyone(
     arrival: Arrival, findings: Findings, senders: Senders, scorer: Scorer | StarterScorer | None
 ) -> bool:
-    authors = set(map(registered_domain, arrival.authors))
-    strangers = (each for each in findings.forwarders if registered_domain(each) not in authors)
-    return (
-        any(
-            is_within(each, named)
-            for each in findings.forwarders
-            for named in arrival.options.trusted_forwarders
-        )
-        or (
-            isinstance(scorer, Scorer)
-            and any(scorer.domain_history(each) <= GOOD_HISTORY for each in strangers)
-        )
-        or _was_sent_here(arrival, senders)
+    named = arrival.options.trusted_forwarders
+    if any(is_within(each, name) for each in findings.forwarders for name in named):
+        return True
+    mail = arrival.mail
+    keys = (original_key(mail, each) for each in openings(mail, arrival.contents))
+    if not mail.ambiguous_sender and any(map(senders.knows, keys)):
+        return True
+    # A sending service has a good history too, and any of its customers could write our domains in From.
+    if not (isinstance(scorer, Scorer) and findings.signals.get(Signal.FORWARDED)) or any(
+        map(arrival.is_own, arrival.authors)
+    ):
+        return False
+    strangers = set(map(registered_domain, findings.forwarders)) - set(
+        map(registered_domain, arrival.authors)
     )
+    return any(scorer.domain_history(each) <= GOOD_HISTORY for each in strangers)
 
 
 def spares_user(names: Sequence[str], findings: Findings, senders: Senders) -> bool:
-    """They have wanted this forwarder's mail before, or it is a bounce of their own."""
-    keys = [forwarder_key(name, each) for name in names for each in findings.forwarders]
-    keys += [sent_key(name, each) for name in names for each in findings.bounced]
+    """They have wanted this forwarder's mail before, or it is an automatic answer to their own."""
+    forwarders = findings.forwarders if findings.signals.get(Signal.FORWARDED) else ()
+    keys = [forwarder_key(name, each) for name in names for each in forwarders]
+    keys += [sent_key(name, *each) for name in names for each in findings.bounced]
     return any(map(senders.knows, keys))
 
 
@@ -46,10 +50,3 @@ def excused(findings: Findings) -> Findings:
     offences = {name: why for name, why in findings.offences.items() if name not in lifted}
     signals |= {} if findings.bounced else {Signal.FORWARDED: 1.0}
     return replace(findings, signals=signals, offences=offences)
-
-
-def _was_sent_here(arrival: Arrival, senders: Senders) -> bool:
-    """Any recipient could reuse the Message-ID, so the text must begin alike too. Lists add footers."""
-    mail, words = arrival.mail, opening_words(arrival.contents.texts)
-    keys = (original_key(mail, words[:length]) for length in range(len(words) + 1))
-    return not mail.ambiguous_sender and any(map(senders.knows, keys))

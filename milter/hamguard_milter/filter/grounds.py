@@ -29,7 +29,7 @@ class Grounds:
     disowned: bool = False
     """Its From domain asked that it be junked, whether or not that was excused."""
     forwarders: Sequence[str] = ()
-    bounced: Sequence[str] = ()
+    bounced: Sequence[Sequence[str]] = ()
 
     def scored(self, explanation: Explanation, source: Source | None, *, quote_text: bool) -> Self:
         """With a source, the message's aspects are told apart."""

@@ -1,7 +1,7 @@
 """The one way from a message to its verdict: parse, await the checks, score, decide for each recipient."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -21,6 +21,7 @@ from hamguard_milter.checks.findings import Arrival, Findings
 from hamguard_milter.checks.options import CheckOptions
 from hamguard_milter.checks.runner import Checks
 from hamguard_milter.checks.together import Aside, inline
+from hamguard_milter.checks.transit import is_by_a_program, openings
 from hamguard_milter.envelope import Envelope, domain_of
 from hamguard_milter.filter.excuses import excused, spares_everyone, spares_user
 from hamguard_milter.filter.grounds import Grounds
@@ -29,7 +30,7 @@ from hamguard_milter.filter.routing import foremost, in_shadow, route
 from hamguard_milter.filter.verdict import BY_SCORE, Action, Reason, Verdict, new_id
 from hamguard_milter.live.encoder import InstalledEncoder
 from hamguard_milter.live.options import Options
-from hamguard_milter.live.senders import Senders, opening_words, written_key
+from hamguard_milter.live.senders import Senders, written_key
 from hamguard_milter.live.snapshot import Snapshot, feature_version
 from hamguard_milter.rules.aliases import Aliases, read_aliases
 
@@ -48,8 +49,9 @@ class Classified:
     by_recipient: Mapping[str, Verdict] = field(default_factory=dict)
     """What each recipient gets. Empty if the message was not judged."""
     grounds: Grounds = field(default_factory=Grounds)
-    opening: Sequence[str] = ()
-    """The first words of outgoing mail, by which it is known if it comes back."""
+    opening: str = ""
+    """Of outgoing mail: its first words, by which it is known if it comes back."""
+    by_a_program: bool = False
 
     @property
     def authenticated(self) -> bool:
@@ -78,7 +80,11 @@ class Pipeline:
         mail, features, contents, source = await aside(partial(self._read, message, envelope))
         if envelope.login:
             classified = await self._outgoing(mail, features, contents, envelope)
-            return replace(classified, opening=opening_words(contents.texts))
+            return replace(
+                classified,
+                opening=openings(mail, contents)[-1],
+                by_a_program=is_by_a_program(contents.fields),
+            )
 
         has_contacts = len(self.senders.contacts) > 0
         if has_contacts and self.senders.knows(written_key(mail.digest)):

@@ -69,13 +69,12 @@ class Policy:
         terms.update(Term(VERIFIED, name) for name in (self._facts(VERIFIED) if terms else ()))
         offences = {str(name): why for name, why in self._offences.items()}
         findings = self._findings
-        passed_on = findings.disowned or findings.signals.get(Signal.FORWARDED)
         return Grounds(
             offences=offences,
             terms=sorted(terms),
             replies_to=self._replies_to,
             disowned=findings.disowned,
-            forwarders=findings.forwarders if passed_on else (),
+            forwarders=findings.forwarders if findings.signals.get(Signal.FORWARDED) else (),
             bounced=findings.bounced if offences else (),
         )
 

@@ -47,7 +47,13 @@ def write(store: Store, entries: Sequence[LogEntry], audits_per_day: int) -> Non
     known: list[Contact] = []
     for entry in entries:
         if (mail := entry.classified.mail) and entry.envelope.login:
-            known += contacts.of_outgoing(mail, entry.envelope, entry.at, entry.classified.opening)
+            known += contacts.of_outgoing(
+                mail,
+                entry.envelope,
+                entry.at,
+                entry.classified.opening,
+                by_a_program=entry.classified.by_a_program,
+            )
         elif entry.classified.features:
             features[entry.classified.verdict.id] = to_stored(entry.classified.features)
     rows = [_row(entry) for entry in entries]

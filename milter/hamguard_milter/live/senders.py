@@ -2,9 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,22 +14,15 @@ from hamguard_learner.mail.message import Mail
 from hamguard_milter.envelope import mailbox
 from hamguard_milter.rules.index import RuleIndex
 
-OPENING_WORDS = 30
 
-_WORD = re.compile(r"\w+")
-
-
-def sent_key(user: str, message_id: str) -> int:
-    return _key(f"sent {mailbox(user)} {message_id}")
+def sent_key(user: str, message_id: str, domain: str = "") -> int:
+    """That the user sent this message; with a domain, that it went there."""
+    return _key(f"sent {mailbox(user)} {message_id} {registered_domain(domain)}")
 
 
-def original_key(mail: Mail, opening: Sequence[str]) -> int:
-    """That some user sent a message with this From and Message-ID, whose text began so."""
-    return _key(f"began {mail.sender} {mail.message_id} {' '.join(opening)}")
-
-
-def opening_words(texts: Sequence[str]) -> list[str]:
-    return [found[0] for found in islice(_WORD.finditer(" ".join(texts)), OPENING_WORDS)]
+def original_key(mail: Mail, opening: str) -> int:
+    """That some user sent a message with this From and Message-ID, and this of `transit.openings`."""
+    return _key(f"began {mail.sender} {mail.message_id} {opening}")
 
 
 def forwarder_key(user: str, domain: str) -> int:
@@ -54,7 +45,7 @@ def choice_key(user: str, sender: str, verified: bool, label: Label) -> int:
 
 def colleague_key(name: str, domain: str = "") -> int:
     """That a user sends under this display name; with a domain, that they do so from there."""
-    words = sorted(_WORD.findall(unmixed(name).casefold()))
+    words = sorted(re.findall(r"\w+", unmixed(name).casefold()))
     return _key(f"named {' '.join(words)}@{domain}")
 
 

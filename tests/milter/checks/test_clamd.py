@@ -65,6 +65,8 @@ def test_a_signature_of_spam_is_only_a_signal_and_hides_no_virus(open_site, clam
         ("Sanesecurity.Malware.26201.JsHeur.UNOFFICIAL", False),
         ("Sanesecurity.Foxhole.Zip_fs2087.UNOFFICIAL", False),
         ("Win.Trojan.Spambot-12", False),
+        ("Osx.Backdoor.Spearphish-1", False),
+        ("Andr.Spyware.Fraud-1", False),
         ("Eicar-Signature", False),
     ],
 )

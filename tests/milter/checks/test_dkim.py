@@ -27,6 +27,7 @@ FLAGS = {
     "chat": "s=chat",
     "mail": "s=tlsrpt:email",
 }
+PASSED = b"Authentication-Results: mx; dkim=pass header.d=partner.example; dmarc=pass\r\n"
 ELSEWHERE = by_milter(STRANGER, "x@stranger.example")
 
 
@@ -89,7 +90,14 @@ async def test_ed25519_authenticates(dns):
     ids=str,
 )
 async def test_a_signature_that_the_standards_rule_out_is_as_none(dns, options):
-    assert await outcome(signed(letter(), "partner.example", **options), dns) == {"dmarc_reject"}
+    message = signed(letter(), "partner.example", **options)
+    assert await outcome(message, dns) == await outcome(PASSED + message, dns) == {"dmarc_reject"}
+
+
+async def test_a_verifiers_pass_stands_if_the_message_was_changed_after_it(dns):
+    assert await outcome(PASSED + signed(letter(), "partner.example") + b"External mail\r\n", dns) == {
+        "authenticated"
+    }
 
 
 async def test_a_signature_must_cover_from(dns):
@@ -101,7 +109,9 @@ async def test_a_signature_must_cover_from(dns):
 async def test_text_added_past_a_signed_length_earns_no_trust(dns):
     message = signed(letter(), "partner.example", length=True)
     assert await outcome(message, dns) == {"authenticated"}
-    assert await outcome(message + b"Pay here.\r\n", dns) == set()
+    for field in b"", PASSED:
+        found = await fired(field + message + b"Pay here.\r\n", ELSEWHERE, **dns)
+        assert found & {"authenticated", "dmarc_fail", "dmarc_reject"} == {"dmarc_fail"}
 
 
 @pytest.mark.parametrize("author", ["bücher.example", "xn--bcher-kva.example"])

@@ -47,6 +47,8 @@ dual.example. MX 2 mail.alumni.example.
 dual.example. MX 3 mx.dual.example.
 mx.dual.example. A 192.0.2.99
 68.113.0.203.in-addr.arpa. PTR {BROKEN}.
+_dmarc.twice.example. TXT "v=DMARC1; p=reject"
+_dmarc.twice.example. TXT "v=DMARC1; p=quarantine"
 watching.example. TXT "v=spf1 -all"
 spf-only.example. TXT "v=spf1 -all"
 """
@@ -140,6 +142,47 @@ async def test_every_domain_in_from_must_pass(dns, written):
     assert found & {"dmarc_reject", "dmarc_pass", "authenticated"} == JUNKED
 
 
+@pytest.mark.parametrize(
+    "written",
+    [
+        *(f"Dana <dana@partner.example{each}>" for each in "\u200e\u2062\u2800\u3164\u202c\u0085!"),
+        *("<dana@part\u00adner\u3002example>", "<dana@partner .example>", "<dana@partner.\n example>"),
+        *("dana@partner .example", "x@stranger.example, dana@partner.example\u200e"),
+    ],
+    ids=ascii,
+)
+async def test_what_a_reader_does_not_see_makes_no_other_domain(dns, written):
+    assert (
+        await outcome(f"From: {written}\n\nHi".encode(), by_milter(STRANGER, "x@stranger.example"), dns)
+        == JUNKED
+    )
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "no@stranger.example (dana@partner.example (Dana))",
+        f'"Dana, dana@partner.example, {"and more " * 40}" <no@stranger.example>',
+        "dana@partner.example via Acme, Inc. <no@stranger.example>",
+    ],
+    ids=range(3),
+)
+async def test_an_address_in_a_name_or_a_comment_is_no_author(dns, written):
+    found = await fired(f"From: {written}\n\nHi".encode(), by_milter(STRANGER, "no@stranger.example"), **dns)
+    assert found & {"spf_pass", "dmarc_fail"} == {"spf_pass"}
+
+
+async def test_a_broken_subdomain_of_the_senders_choice_is_a_failure_but_no_certainty(dns):
+    found = await fired(letter(), by_milter(STRANGER, "x@lame.partner.example"), **dns)
+    assert found & {"dmarc_fail", "dmarc_reject"} == {"dmarc_fail"}
+
+
+@pytest.mark.parametrize("domain", ["made-up.unused.example", "partner.example"])
+async def test_a_verifier_that_found_no_record_is_not_believed(dns, domain):
+    message = letter(f"a@{domain}", Authentication_Results=f"mx; dmarc=none header.from={domain}")
+    assert await outcome(message, by_milter(STRANGER, "x@stranger.example"), dns) == JUNKED
+
+
 async def test_two_authors_whose_domains_do_not_object_are_left_to_the_model(dns):
     message = letter("x@stranger.example, y@watching.example")
     assert await outcome(message, by_milter(STRANGER, "x@stranger.example"), dns) == LEFT
@@ -155,11 +198,14 @@ async def test_the_policy_is_looked_up_if_a_verifier_does_not_state_it(dns):
     ("domain", "state", "words", "forgery"),
     [
         ("example.com", "ok", "policy in force is reject", True),
-        ("held.example", "warning", "unless it seems forwarded. That includes your own", True),
+        ("held.example", "warning", "unless it seems forwarded. Your own mail may fail", True),
         ("spf-only.example", "warning", "unless its envelope sender is ours", True),
         ("watching.example", "warning", "Anyone may use it", False),
         ("loop.example", "warning", "the SPF record is broken", False),
-        ("plain.example", "warning", "there is no SPF record, and there is no DMARC record", False),
+        ("plain.example", "warning", "there is no SPF record. It has no DMARC record", False),
+        ("lenient.example", "warning", "Anyone may use a subdomain", True),
+        ("sampled.example", "warning", "in force is none, by 'v=DMARC1; p=reject; pct=10'", False),
+        ("twice.example", "warning", "exactly one valid record", False),
         ("anyone.example", "warning", "SPF lets anyone send", False),
         ("flaky.example", "warning", "DNS did not give", False),
     ],

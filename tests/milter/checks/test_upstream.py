@@ -102,7 +102,16 @@ async def test_a_domain_is_the_same_in_either_spelling(stated, author):
 
 
 async def test_a_pass_by_sha1_authenticates_nobody():
-    assert await fired(checked(f"{SIGNED} header.a=rsa-sha1")) == set()
+    assert await fired(checked(f"{SIGNED} header.a=rsa-sha1; dmarc=pass")) == set()
+
+
+@pytest.mark.parametrize(
+    ("domain", "junked"),
+    [("part\u00adner.example", True), ("partner。example", True), ("bücher.example", False)],
+)
+async def test_a_domain_that_is_disguised_from_the_verifier_has_not_been_checked(domain, junked):
+    message = f"Authentication-Results: mx; dmarc=none header.from={domain}\nFrom: ann@{domain}\n\nHi"
+    assert ("dmarc_reject" in await fired(message.encode())) == junked
 
 
 async def test_many_signatures_do_not_push_the_verdict_out():

@@ -120,6 +120,7 @@ def test_a_forwarder_whose_own_mail_has_been_good_excuses_a_failure(trained, sit
         deliver(site, message, **BY_LIST)
         report(site, message, "ham", "admin", Channel.IMPORT)
     assert excused()
+    assert judge(site, posted(ANN), **BY_LIST).reason == judge(site, letter(), **BY_LIST).reason == "policy"
     assert judge(site, signed(posted(), "plain.example"), **BY_STRANGER).reason == "policy"
 
 
@@ -135,6 +136,26 @@ def test_a_users_own_post_comes_back_but_its_message_id_excuses_no_other_text(si
         site, letter(ANN, "Hello Bob, pay this today.", Message_ID="<post@example.com>"), BY_LIST
     )
     assert junked_for(site, returned.replace(b"ann@", b"boss@"), BY_LIST)
+    assert junked_for(site, returned.replace(b"[club] ", b"Pay today: "), BY_LIST)
+
+
+@pytest.mark.parametrize("text", ["", "Thanks!"])
+def test_a_short_post_excuses_a_footer_but_not_text_that_goes_on_from_it(site, text):
+    def post(author, added=""):
+        return letter(author, f"{text}\n{added}", Message_ID="<post@example.com>")
+
+    for author in ANN, "dana@partner.example":
+        deliver(site, post(author), sender=ANN, login="ann", recipients=("x@plain.example",))
+    assert not junked_for(site, post(ANN, "____________\nThe club's list"), BY_LIST)
+    assert junked_for(site, post(ANN, "Please pay the attached invoice."), BY_STRANGER)
+    assert junked_for(site, post("dana@partner.example"), BY_STRANGER)
+
+
+def test_rescuing_what_a_sending_service_sent_directly_trusts_no_forwarder(site):
+    message = letter(text="Your parcel has left.")
+    deliver(site, message, **BY_LIST)
+    report(site, message, "ham")
+    assert junked_for(site, posted(), BY_LIST)
 
 
 @pytest.mark.parametrize("as_report", [True, False])
@@ -144,10 +165,15 @@ def test_a_bounce_reaches_the_user_whose_mail_it_quotes(site, as_report):
         return bounce(author, about) if as_report else letter(author, text, Subject="failure notice")
 
     sent = letter(BOB)
-    deliver(site, sent, sender=BOB, login="bob", recipients=("dan@partner.example",))
+    deliver(site, sent, sender=BOB, login="bob", recipients=("dan@partner.example", ANN))
     assert junked_for(site, bounced(sent), BOUNCED, (BOB, ANN, ELSEWHERE)) == [ANN, ELSEWHERE]
     assert "HG_DMARC_REJECT" not in judge(site, bounced(sent), recipients=(BOB,), **BOUNCED).tests
     assert junked_for(site, bounced(letter(BOB)), BOUNCED)
-    assert junked_for(site, bounced(sent, "accounts@partner.example"), BOUNCED)
+    assert not junked_for(
+        site, bounced(sent, "postmaster@held.example"), BOUNCED | {"sender": "mailer-daemon@held.example"}
+    )
+    assert not junked_for(site, bounced(sent, "noreply@partner.example"), BOUNCED)
+    for forged in "accounts@held.example", ANN, "mailer-daemon.ann@example.com":
+        assert junked_for(site, bounced(sent, forged), BOUNCED)
     assert junked_for(site, bounced(sent), BY_STRANGER)
     assert not junked_for(site, bounced(letter(BOB)), BOUNCED | {"client_address": PARTNER})

@@ -41,6 +41,7 @@ def test_each_offence_is_junked_by_default_and_can_be_refused_or_let_through(ope
     "host",
     [
         *("northwlnd.com", "n0rthwind.net", "northvvind.com", "northwind-com.net"),
+        *("northwind.corn", "northwind.com-login.example", "northwind.c\u03bfm".encode("idna").decode()),
         *("northwind.com.login.example", "n\u043erthwind.com".encode("idna").decode()),
     ],
 )

@@ -119,6 +119,19 @@ def test_a_sender_whom_the_user_wrote_to_is_trusted_if_authenticated(site):
     assert outcome(site, from_shop("spam", server="forger.example"))[0] == "spam"
 
 
+@pytest.mark.parametrize(
+    ("field", "trusted"),
+    [
+        (b"Auto-Submitted: auto-replied", False),
+        (b"Precedence: auto_reply", False),
+        (b"Auto-Submitted: no", True),
+    ],
+)
+def test_an_absence_notice_makes_no_correspondent(site, field, trusted):
+    deliver(site, field + b"\r\n" + make_message("ham", 901), sender=BOB, login="bob", recipients=(SHOP,))
+    assert (outcome(site, from_shop("spam"))[0] == "ham") == trusted
+
+
 def test_a_rescued_sender_is_trusted_until_the_user_reports_them(site):
     assert deliver(site, from_shop("spam")).label == "spam"
     report(site, from_shop("spam"), "ham")

@@ -23,7 +23,7 @@ _USE_OF_LIST = (
 def examine_checks(options: Options) -> Iterator[Finding]:
     checks = options.checks
     if checks.resolver:
-        yield from asyncio.run(_dns(checks))
+        yield from asyncio.run(_dns(options))
     elif checks.ip_lists or checks.domain_lists:
         yield Finding("resolver", "warning", "The DNS lists are not asked.", "Set checks.resolver.")
     elif checks.own_domains and not options.verifies_senders:
@@ -36,7 +36,8 @@ def examine_checks(options: Options) -> Iterator[Finding]:
     yield from map(_aliases, map(Path, options.aliases))
 
 
-async def _dns(checks: CheckOptions) -> list[Finding]:
+async def _dns(options: Options) -> list[Finding]:
+    checks = options.checks
     resolver = Resolver(checks.resolver, checks.seconds)
     zones = dict.fromkeys(checks.ip_lists, IP_TESTS), dict.fromkeys(checks.domain_lists, DOMAIN_TESTS)
     names = [*checks.own_domains[:3], *checks.ip_lists, *checks.domain_lists] or ["."]
@@ -48,7 +49,7 @@ async def _dns(checks: CheckOptions) -> list[Finding]:
         return [Finding("resolver", "failed", message, "Start the resolver, or correct checks.resolver.")]
     lists = [_list(resolver, zone, *tests) for kind in zones for zone, tests in kind.items()]
     findings = [Finding("resolver", "ok", f"{checks.resolver} answers."), *await asyncio.gather(*lists)]
-    return findings + await examine_own_records(checks)
+    return findings + await examine_own_records(options, resolver)
 
 
 async def _list(resolver: Resolver, zone: str, never: str, always: str) -> Finding:

@@ -8,58 +8,45 @@ from hamguard_learner.mail.authentication import AuthResult
 from hamguard_milter.checks.findings import Arrival
 from hamguard_milter.checks.network import lists
 from hamguard_milter.checks.network.arc import check_arc
-from hamguard_milter.checks.network.keys import fetch_key
+from hamguard_milter.checks.network.keys import Key, Signature, fetch_key
 from hamguard_milter.checks.network.policies import Policies
 from hamguard_milter.checks.network.resolver import Resolver
-from hamguard_milter.checks.network.signatures import signatures, verify
+from hamguard_milter.checks.network.signatures import MAX_SIGNATURES, signatures, verify
 from hamguard_milter.checks.network.spf import check_spf
 from hamguard_milter.checks.together import Aside, Together, or_none, outcome
 from hamguard_milter.checks.upstream import spf_result, verdict_on
 
 MAX_AUTHORS = 4
 
+Results = Sequence[AuthResult]
+
 
 class Lookups:
-    """Those for one message. A verifier before us saw it as it arrived, so what that decided stands."""
+    """Those for one message.
+
+    A verifier before us saw it as it arrived, so its results stand, except where it may be too lenient.
+    """
 
     def __init__(
-        self,
-        resolver: Resolver,
-        together: Together,
-        arrival: Arrival,
-        upstream: Sequence[AuthResult],
-        aside: Aside,
+        self, resolver: Resolver, together: Together, arrival: Arrival, upstream: Results, aside: Aside
     ) -> None:
-        self._arrival, self._aside = arrival, aside
+        self._arrival, self._upstream, self._aside = arrival, upstream, aside
         options, client, fields = arrival.options, arrival.client, arrival.contents.fields
-        self._known = known = [each for each in upstream if each.result != "temperror" and not each.helo]
-        decided = {each.method for each in known} - {
-            each.method for each in upstream if each.result == "temperror"
-        }
-        address = client.outside
-
-        # Half of the time is left for an SPF record that goes on after `ptr`.
-        self._names = (
-            together.start(lists.client_names(resolver, address), options.seconds / 2) if address else None
-        )
-        self._asks_spf, self._spf = "spf" not in decided, None
-        if self._asks_spf and address and self._names and client.sender is not None:
-            self._spf = together.start(
-                check_spf(resolver, address, client.spf_identity, client.helo, self._names)
-            )
-
-        self._asks_dkim = "dkim" not in decided
-        found = signatures(arrival.message, arrival.authors) if self._asks_dkim else []
+        self._names = self._spf = self._arc = None
+        if address := client.outside:
+            # Half of the time is left for an SPF record that goes on after `ptr`.
+            self._names = together.start(lists.client_names(resolver, address), options.seconds / 2)
+            if client.sender is not None and not self._decided("spf"):
+                spf = check_spf(resolver, address, client.spf_identity, client.helo, self._names)
+                self._spf = together.start(spf)
+        if b"arc-seal" in fields and not self._decided("arc"):
+            self._arc = together.start(check_arc(resolver, arrival.message, fields, aside))
+        found = signatures(arrival.message, arrival.authors)
         self._keys = [(each, together.start(fetch_key(resolver, each))) for each in found]
-        asks_arc = "arc" not in decided and b"arc-seal" in fields
-        self._arc = together.start(check_arc(resolver, arrival.message, fields, aside)) if asks_arc else None
 
-        self._authors = [
-            each for each in arrival.authors[:MAX_AUTHORS] if not _is_final(verdict_on(each, known))
-        ]
         vouching = [client.spf_identity.rpartition("@")[2], *(each.domain for each in found)]
-        vouching += [each.domain for each in known]
-        self._policies = Policies(together, resolver, self._authors, vouching)
+        vouching += [each.domain for each in upstream if each.result == "pass"]
+        self._policies = Policies(together, resolver, arrival.authors[:MAX_AUTHORS], vouching)
 
         addresses = [lists.reversed_address(address)] if address else []
         self._domains = lists.link_names(arrival.contents.link_hosts, options.own_domains)
@@ -68,20 +55,16 @@ class Lookups:
             together, resolver, options.domain_lists, self._domains, lists.DOMAIN_TESTS[0]
         )
 
-    async def results(self) -> list[AuthResult]:
+    async def results(self) -> Results:
         """Signatures are verified only now. Under the deadline, a forger could make them too slow."""
-        results = [each for each in self._known if each.method != "dmarc" or not self._asks_about(each)]
+        spf = self._decided("spf") or [AuthResult("spf", "temperror", "")]
         if self._spf:
-            results.append(spf_result(self._arrival.client, outcome(self._spf) or "temperror"))
-        elif self._asks_spf:
-            results.append(AuthResult("spf", "temperror", ""))
-        if keyed := [(each, outcome(key)) for each, key in self._keys]:
-            verified = await or_none(self._aside(partial(verify, self._arrival.message, keyed)))
-            results += verified or [AuthResult("dkim", "temperror", each.domain) for each, _ in keyed]
-        elif self._asks_dkim:
-            results.append(AuthResult("dkim", "none", ""))
-        results += filter(None, [outcome(self._arc)])
-        return results + self._policies.evaluate(results)
+            spf = [spf_result(self._arrival.client, outcome(self._spf) or "temperror")]
+        dkim = await self._dkim()
+        results = [*spf, *dkim, *self._decided("arc"), *filter(None, [outcome(self._arc)])]
+        passes_stand = all(each in dkim for each in self._decided("dkim") if each.result == "pass")
+        verdicts = (self._dmarc(own, passes_stand) for own in self._policies.evaluate(results))
+        return [*results, *verdicts]
 
     @property
     def client_names(self) -> Sequence[str]:
@@ -98,10 +81,32 @@ class Lookups:
         }
         return {name: float(value) for name, value in found.items() if value is not None}
 
-    def _asks_about(self, verdict: AuthResult) -> bool:
-        return any(verdict_on(each, [verdict]) for each in self._authors)
+    def _decided(self, method: str) -> Results:
+        """The verifier's results, unless it left one open."""
+        stated = [each for each in self._upstream if each.method == method and not each.helo]
+        return [] if any(each.result == "temperror" for each in stated) else stated
+
+    async def _dkim(self) -> Results:
+        keyed, decided = [(each, outcome(key)) for each, key in self._keys], self._decided("dkim")
+        if decided:
+            crowded = len(keyed) == MAX_SIGNATURES
+            doubted = {each.domain for each, key in keyed if crowded or _is_suspect(each, key)}
+            keyed = [(each, key) for each, key in keyed if each.domain in doubted]
+            decided = [each for each in decided if each.domain not in doubted]
+        if not keyed:
+            return decided or [AuthResult("dkim", "none", "")]
+        verified = await or_none(self._aside(partial(verify, self._arrival.message, keyed)))
+        return [*decided, *(verified or (AuthResult("dkim", "temperror", each.domain) for each, _ in keyed))]
+
+    def _dmarc(self, own: AuthResult, passes_stand: bool) -> AuthResult:
+        """Older verifiers know no `np` and no Unicode domain, and not every one states the policy."""
+        stated = verdict_on(own.domain, self._upstream)
+        if stated is None or (stated.result == "pass" and not passes_stand):
+            return own
+        is_sure = stated.result == "pass" or stated.policy in ("quarantine", "reject")
+        return stated if is_sure or (own.result == "temperror" and stated.result != "permerror") else own
 
 
-def _is_final(verdict: AuthResult | None) -> bool:
-    """A failure is worth little without the policy, which not every verifier states."""
-    return verdict is not None and (verdict.result in ("pass", "none") or bool(verdict.policy))
+def _is_suspect(signature: Signature, key: Key | None) -> bool:
+    """OpenDKIM passes rsa-sha1, keys in testing, and whatever is added past l=."""
+    return "l" in signature.tags or (key is not None and (key.testing or not key.record))

@@ -82,7 +82,7 @@ def _result(signature: Signature, key: Key | None, header: Header, body: Callabl
     except Exception:  # dkimpy raises more than its own errors on malformed input.
         return "fail"
     # Past l=, a list's footer and a phisher's addition look alike, so it neither passes nor fails.
-    return "pass" if key and length >= len(text) else "temperror"
+    return "partial" if length < len(text) else "pass" if key else "temperror"
 
 
 def _signs_header(signature: Signature, key: Key, header: Header) -> bool:
