@@ -101,6 +101,10 @@ def entries(path: Path) -> list[tuple[str, list[str]]]:
     text = _CONTINUATION.sub(" ", _COMMENT.sub("", text))
     if not (found := _ENTRY.findall(text)) and text.strip():
         raise HamguardError(f"No line of {path} is an alias, then a space or a colon, and then its targets.")
+    if any(alias.startswith("/") or targets.startswith("=") for alias, targets in found):
+        raise HamguardError(
+            f"{path} has patterns or the settings of a database. Only plain aliases are read."
+        )
     return [
         (alias, [each.lstrip("\\") for each in re.findall(r"[^\s,]+", targets)]) for alias, targets in found
     ]

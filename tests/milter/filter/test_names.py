@@ -71,7 +71,12 @@ def test_a_table_means_the_same_however_it_was_saved(open_site, table, encoding,
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(TABLE.encode("utf-16-le"), "UTF-16"), (b"info@example.com,bea@example.com\n", "No line")],
+    [
+        (TABLE.encode("utf-16-le"), "UTF-16"),
+        (b"info@example.com,bea@example.com\n", "No line"),
+        (b"/^info@.*$/ bea@example.com\n", "patterns"),
+        (b"user = postfix\nquery = SELECT 1\n", "database"),
+    ],
 )
 def test_a_table_that_cannot_be_read_is_named_with_the_cause(open_site, installation, table, content, cause):
     table.write_bytes(content)
