@@ -233,8 +233,9 @@ def test_a_line_that_is_no_plain_entry_gives_no_rule(read, line):
     assert read(line, kind="allow") == ({}, [1], [])
 
 
-def test_an_address_in_a_remark_gives_no_rule(read):
-    assert read("a.example reported by ann@b.example", kind="block") == ({"a.example": "block"}, [], [1])
+def test_a_remark_needs_its_sign_or_a_cell_of_its_own(read):
+    text = "a.example reported by ann@b.example\nc.example # by ann@b.example\nd@d.example,Dana Berg"
+    assert read(text, kind="block") == ({"c.example": "block", "d@d.example": "block"}, [1], [3])
 
 
 @pytest.mark.parametrize("name", ["not_allowed.txt", "disallowed", "never_block.map", "blackberry.txt"])
@@ -295,3 +296,21 @@ def test_the_command_names_each_line_that_it_leaves_and_can_be_repeated(installa
         assert "Line 7 is not carried over: slow.example" in output
     assert "4 of them were there already" in output
     assert [rule["recipient"] for rule in installation.json("rules", "list")] == ["@example.com"] * 4
+
+
+@pytest.mark.parametrize("name", ["sender_blacklist", "sender_whitelist"])
+def test_a_restriction_class_gives_no_rule(read, name):
+    classes = "a.example permissive\nb@b.example\tfreemail_check\nc@c.example greylist, permit\n/d$/ strict\n"
+    assert read(classes, name) == ({}, [1, 2, 3, 4], [])
+    assert read(f"{classes}e.example REJECT", name) == ({"envelope e.example": "block"}, [1, 2, 3, 4], [])
+
+
+def test_a_regular_expression_in_a_table_can_have_another_delimiter(read):
+    table = "~^a/b@a\\.example$~ REJECT\n|@b\\.example$| REJECT\n%^c@b\\.example$% OK"
+    assert read(table) == ({"envelope a/b@a.example": "block", "envelope ?*@b.example": "block"}, [3], [])
+
+
+def test_a_quoted_key_is_left_for_its_space(tmp_path):
+    (tmp_path / "access").write_text('"john smith"@a.example REJECT')
+    [remark] = read_rules(tmp_path / "access", Reading(), "").remarks
+    assert "has a space" in remark.reason

@@ -100,7 +100,9 @@ def _of_words(line: Line, text: str, kind: RuleKind | None, fields: Sequence[str
             entries += [
                 partial(Entry, field=each, pattern=pattern_for(key, each, subdomains)) for each in fields
             ]
-    yield from _as_valued(line, entries, rest, kind)
+    # Postfix and rspamd put white space before a value. Only a spreadsheet's row has a comma there.
+    after = (text.partition(key)[2].lstrip(" \"'>)") for key in keys[:1] + keys[-1:])
+    yield from _as_valued(line, entries, rest, kind, is_row=all(each[:1] in ("", ",", ";") for each in after))
 
 
 def _file_names(text: str) -> tuple[list[str], list[str]]:
@@ -151,7 +153,9 @@ def _network(word: str) -> str:
     return "" if _NUMBER.fullmatch(word) else network_in(word.lower())
 
 
-def _as_valued(line: Line, entries: list[partial[Entry]], rest: list[str], kind: RuleKind | None) -> Found:
+def _as_valued(
+    line: Line, entries: list[partial[Entry]], rest: list[str], kind: RuleKind | None, is_row: bool = False
+) -> Found:
     """The entries, with the kind that the words after them give, or else the file's."""
     value = _VALUE.fullmatch(rest[0]) if rest else None
     mode, weight = (value[1], float(value[2] or 1)) if value else (None, 1.0)
@@ -165,6 +169,10 @@ def _as_valued(line: Line, entries: list[partial[Entry]], rest: list[str], kind:
     if len(rest) == 1 and said:
         kind = said.pop()
     elif rest[1:] if value else rest:
+        if not is_row:
+            raise HamguardError(
+                f"{' '.join(rest)[:80]!a} may be an action. If it is a remark, put # before it."
+            )
         yield Remark(line, f"{' '.join(rest)[:80]!a} is taken for a remark.", carried=True)
     if weight < 1:
         yield Remark(line, "A rule has no weight. It decides.", carried=True)

@@ -22,24 +22,27 @@ from hamguard_store.records import RuleKind
 
 ASSUMED = "Names are compared with the envelope sender, as check_sender_access does. --match changes that."
 
-_KEY = r"!?/(?:\\.|[^\\/])++/\S*+|\S++"
-_ENTRY = re.compile(rf"\s*({_KEY})\s*(.*)")
+_DELIMITED = r"(?P<sign>[/~|%])(?P<body>(?:\\.|(?!(?P=sign))[^\\])++)(?P=sign)(?P<flags>\S*+)"
+_KEY = rf'!?{_DELIMITED}|"[^"]*+"@\S++|\S++'
+_ENTRY = re.compile(rf"\s*(?P<key>{_KEY})\s*(?P<action>.*)")
 _WITH_ACTION = re.compile(
     rf"(?i)\s*(?:{_KEY})\s+(?:ok|permit\w*|reject\w*|discard|dunno|hold|defer\w*|filter|prepend|redirect"
     r"|warn|info|bcc|[45]\d\d)(?:\s|$)"
 )
+_WITH_CLASS = re.compile(rf"(?i)\s*(?=\S*[.@/])(?:{_KEY})\s+[a-z][\w-]*+(?:[\s,]|$)")
+"""A site names its own restriction classes, so any word can be an action."""
 _CONDITION = re.compile(r"(?i)\s*(?:(if)\s+[!/\d\[]|endif\s*(?:#|$))")
 
 
 def recognises(lines: Sequence[Line], reading: Reading) -> bool:
-    """Half must have an action, because a remark in a plain list can begin with such a word."""
+    """Half must have an action or a class, because a remark in a plain list can begin with such a word."""
     entries = [each for each in _logical(lines) if not _CONDITION.match(each[0].text)]
-    texts = (" ".join(line.text for line in each) for each in entries)
+    texts = [" ".join(line.text for line in each) for each in entries]
     if reading.match == "subject":
         # "Payment info" is a subject. Postfix sees subjects only through regular expressions.
-        texts = (each for each in texts if each.startswith("/"))
-    acting = sum(bool(_WITH_ACTION.match(each)) for each in texts)
-    return acting > 0 and 2 * acting >= len(entries)
+        texts = [each for each in texts if each.startswith("/")]
+    acting = sum(bool(_WITH_ACTION.match(each) or _WITH_CLASS.match(each)) for each in texts)
+    return any(map(_WITH_ACTION.match, texts)) and 2 * acting >= len(entries)
 
 
 def read(lines: Sequence[Line], reading: Reading) -> Found:
@@ -83,8 +86,14 @@ def _logical(lines: Sequence[Line]) -> Iterator[list[Line]]:
 
 
 def _split(line: Line) -> tuple[str, str]:
-    entry = _ENTRY.match(line.text)
-    return (entry[1], entry[2]) if entry else ("", "")
+    """The key, with slashes around a regular expression whatever its delimiter was, and the action."""
+    if not (entry := _ENTRY.match(line.text)):
+        return "", ""
+    key = entry["key"]
+    if key[0] == entry["sign"]:
+        body = re.sub(r"(\\.)|/", lambda sign: sign[1] or r"\/", entry["body"])
+        key = f"/{body}/{entry['flags']}"
+    return key, entry["action"]
 
 
 def _kind(action: str) -> RuleKind:
@@ -107,6 +116,8 @@ def _entries(line: Line, kind: RuleKind, key: str, reading: Reading) -> Found:
     field = reading.match or "envelope"
     if key.startswith("!"):
         raise HamguardError("No rule can be for everything but a pattern.")
+    if key.startswith('"') and " " in key:
+        raise HamguardError("A rule cannot name an address that has a space in it.")
     if regex := REGEX.fullmatch(key):
         # In Postfix the flag switches ignoring case off.
         if "i" in (regex["flags"] or ""):
