@@ -73,7 +73,7 @@ def import_file(
         bool | None, typer.Option("--allow/--block", help="For entries that do not say, nor the file's name.")
     ] = None,
     match: Annotated[
-        Literal["sender", "envelope", "link", "list_id", "subject", "attachment"] | None,
+        Literal["sender", "envelope", "network", "link", "list_id", "subject", "attachment"] | None,
         typer.Option(help="What the entries of a map, table or list are compared with."),
     ] = None,
     subdomains: Annotated[

@@ -314,3 +314,51 @@ def test_a_quoted_key_is_left_for_its_space(tmp_path):
     (tmp_path / "access").write_text('"john smith"@a.example REJECT')
     [remark] = read_rules(tmp_path / "access", Reading(), "").remarks
     assert "has a space" in remark.reason
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("helo_access", "203.0.113.5 REJECT You are not me"),
+        ("bogus_mx.cidr", "192.168.0.0/16 REJECT"),
+        ("nameservers.cidr", "192.0.2.0/24 REJECT"),
+        ("rbl_override", "a.example OK ask postmaster@b.example"),
+        ("bad_urls.map", "203.0.113.77"),
+        ("surbl-whitelist.inc.local", "a.example"),
+        ("greylist-whitelist-domains.inc", "a.example"),
+        ("redirectors.inc", "a.example"),
+        ("blocked_filetypes.map", "com"),
+        ("blocked_filetypes.txt", "com"),
+        ("rcpt_access", "a@a.example REJECT"),
+    ],
+)
+def test_a_file_that_may_have_had_another_use_asks_for_match(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    found = read_rules(tmp_path / name, Reading("block"), "")
+    assert not found.rules
+    assert ["--match" in each.reason for each in found.remarks] == [True]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("local_bl_domains.map.inc", "a.example"),
+        ("our_from.map", "a.example"),
+        ("old.map", "b.example\na@a.example"),
+        ("partners.txt", "a.example"),
+        ("office_ips.map", "192.0.2.1"),
+        ("postscreen_access.cidr", "192.0.2.0/24 reject"),
+    ],
+)
+def test_a_file_whose_use_is_plain_needs_no_match(read, name, text):
+    assert read(text, name, kind="block")[1:] == ([], [])
+
+
+def test_match_says_that_a_table_is_for_clients(read):
+    expected = {"network 192.0.2.0/24": "allow"}, [2], []
+    assert read("192.0.2 OK\na.example OK", "rbl_override", match="network") == expected
+    assert read("192.0.2.0/24\na.example", "office.map", kind="allow", match="network") == expected
+
+
+def test_a_network_in_a_table_for_senders_is_named(read):
+    assert read("192.0.2.1 REJECT", "sender_access") == ({"network 192.0.2.1/32": "block"}, [], [1])

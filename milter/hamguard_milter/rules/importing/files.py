@@ -26,9 +26,17 @@ _NEGATION = re.compile(
     r"(?<![a-z])(?:not?|non|never|don'?t)(?![a-z])|(?:dis|un|not?|never)(?:allow|welcome|block)"
 )
 _NOT_OF_SENDERS = re.compile(
-    r"(?<![a-z])(?:rcpt|recipients?|to(?=(?:_domains)?\.map)|helo|client|header|body|ur[il]s?|subjects?"
-    r"|extensions?)(?![a-z])"
+    r"(?<![a-z])(?:rcpt|recipient|to(?=(?:_domains)?\.map)|helo|mx|ns|header|body|ur[il]|surbl|uribl|link"
+    r"|gr[ae]ylist|subject|word|extension|filetype|attachment)s?(?![a-z])"
 )
+_OF_SENDERS = re.compile(r"(?<![a-z])(?:sender|(?:mail)?from|envelope|dmarc|dkim|spf)s?(?![a-z])")
+_OF_CLIENTS = re.compile(r"(?<![a-z])(?:(client|postscreen)|ip|network)s?(?![a-z])")
+_SAYS_NO_USE = re.compile(
+    r"(?:(?:allow|white|welcome|block|black|deny|reject)(?:ed)?|[wb]l|bad|good|spam(?:mer)?|local|global"
+    r"|domain|tld|suffix(?:es)?|access|table|list|map|inc|cidr|pcre|regexp?|txt|s|[^a-z])*+"
+)
+"""A name such as local_bl.map. Any other word may say what the file was for."""
+_CONFIGURED = re.compile(r"\.(?:map|inc|cidr|pcre|regexp)(?:\.|$)")
 _MAP = re.compile(r"\.map(?:\.|$)")
 
 
@@ -84,7 +92,7 @@ def _of_table(lines: list[Line], name: str, reading: Reading) -> tuple[Found, st
     of_senders = reading.match in (None, *ADDRESSES)
     if of_senders and contacts.recognises(lines):
         return contacts.read(lines, reading), ""
-    if postfix.recognises(lines, reading):
+    if is_table := postfix.recognises(lines, reading):
         found, assumed = postfix.read(lines, reading), "" if reading.match else postfix.ASSUMED
     else:
         is_map = bool(_MAP.search(name))
@@ -92,13 +100,33 @@ def _of_table(lines: list[Line], name: str, reading: Reading) -> tuple[Found, st
             lists.read(lines, reading, is_map),
             lists.ASSUMED_OF_MAP if is_map and of_senders else "",
         )
-    if not reading.match and (other := _NOT_OF_SENDERS.search(name)):
-        why = f"The file's name says {other[0]}, so this may be no sender. Say what it is with --match."
-        return (
-            Remark(each.line, why) if isinstance(each, Entry) and each.field != "network" else each
-            for each in found
-        ), ""
-    return found, assumed
+    if not of_senders:
+        return found, assumed
+    checked = list(_where_meant(list(found), name, reading, is_table or bool(_CONFIGURED.search(name))))
+    has_names = any(isinstance(each, Entry) and each.field != "network" for each in checked)
+    return iter(checked), assumed if has_names else ""
+
+
+def _where_meant(found: list[Entry | Remark], name: str, reading: Reading, is_configured: bool) -> Found:
+    """Only another program's settings say what its table or map was compared with, and it can be anything."""
+    other, clients = _NOT_OF_SENDERS.search(name), _OF_CLIENTS.search(name)
+    says_senders = bool(reading.match or _OF_SENDERS.search(name))
+    # A table of hosts, links or file types has no address among its keys.
+    has_address = any(isinstance(each, Entry) and "@" in each.line.text.split()[0] for each in found)
+    is_known = says_senders or has_address or not is_configured or _SAYS_NO_USE.fullmatch(name)
+    names_stand = reading.match or (is_known and not other and not (clients and clients[1]))
+    networks_stand = reading.match or ((is_known or clients) and not other)
+    for each in found:
+        if isinstance(each, Remark):
+            yield each
+        elif not (networks_stand if each.field == "network" else names_stand):
+            why = "By the file's name, this may not be about who sends the mail. Say what it is with --match."
+            yield Remark(each.line, why)
+        else:
+            yield each
+            if each.field == "network" and is_configured and says_senders and not clients:
+                why = "The file is for senders, but this rule is on the client's address."
+                yield Remark(each.line, why, carried=True)
 
 
 def _rule(entry: Entry, recipient: str, own_domains: Collection[str]) -> NewRule:

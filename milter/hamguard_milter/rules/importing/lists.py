@@ -90,7 +90,7 @@ def _of_words(line: Line, text: str, kind: RuleKind | None, fields: Sequence[str
         keys, rest = _names(text)
     entries = []
     for key in keys:
-        if fields[0] in ADDRESSES and (network := _network(key)):
+        if fields[0] in (*ADDRESSES, "network") and (network := _network(key)):
             entries.append(partial(Entry, field="network", pattern=network))
         elif key == "<>":
             entries.append(partial(Entry, field="envelope", pattern=key))

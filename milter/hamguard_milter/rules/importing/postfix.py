@@ -125,7 +125,7 @@ def _entries(line: Line, kind: RuleKind, key: str, reading: Reading) -> Found:
         for glob in globs(regex, field):
             patterns = _patterns(glob, field)
             yield from (Entry(line, kind, field, each, is_glob=field == "subject") for each in patterns)
-    elif field in ADDRESSES and (network := network_in(key.lower())):
+    elif field in (*ADDRESSES, "network") and (network := network_in(key.lower())):
         yield Entry(line, kind, "network", network)
     elif key == "<>":
         yield Entry(line, kind, "envelope", key)
