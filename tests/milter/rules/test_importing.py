@@ -362,3 +362,10 @@ def test_match_says_that_a_table_is_for_clients(read):
 
 def test_a_network_in_a_table_for_senders_is_named(read):
     assert read("192.0.2.1 REJECT", "sender_access") == ({"network 192.0.2.1/32": "block"}, [], [1])
+
+
+def test_a_public_suffix_in_a_map_covers_the_domains_under_it(served, read):
+    ruling = served("com.cn\nshop.co.uk\n", "blacklist_tld.map")
+    assert ruling("a@shop.com.cn") == ruling("a@shop.co.uk") == "blocked"
+    assert ruling("a@sub.shop.co.uk") is None
+    assert read("com.cn", "blacklist_tld.map")[1:] == ([], [1])

@@ -7,6 +7,7 @@ from itertools import takewhile
 
 from hamguard_learner.errors import HamguardError
 from hamguard_learner.features.signals import Signal
+from hamguard_learner.mail.domains import ascii_domain, registered_domain
 from hamguard_milter.rules.importing.entries import (
     ADDRESSES,
     IGNORES_CASE,
@@ -47,7 +48,7 @@ _HEADING = re.compile(r"(?i)e-?mails?|name|domains?|contact|extensions?|subjects
 
 def read(lines: Sequence[Line], reading: Reading, is_map: bool) -> Found:
     fields = [reading.match] if reading.match else ADDRESSES if is_map else ["sender"]
-    subdomains = not is_map if reading.subdomains is None else reading.subdomains
+    subdomains = reading.subdomains if is_map else reading.subdomains is not False
     comment = _COMMENT_AFTER_TEXT if reading.match == "subject" else _COMMENT
     lines = [line for line in lines if comment.sub("", line.text).strip(' \t,;"')]
 
@@ -80,7 +81,9 @@ def _of_regex(line: Line, regex: re.Match[str], kind: RuleKind | None, fields: S
     yield from _as_valued(line, entries, regex.string[regex.end() :].split(), kind)
 
 
-def _of_words(line: Line, text: str, kind: RuleKind | None, fields: Sequence[str], subdomains: bool) -> Found:
+def _of_words(
+    line: Line, text: str, kind: RuleKind | None, fields: Sequence[str], subdomains: bool | None
+) -> Found:
     rest: list[str]
     if fields[0] == "subject":
         keys, rest = [re.sub(r'^"(.*)"$', r"\1", text)], []
@@ -95,10 +98,12 @@ def _of_words(line: Line, text: str, kind: RuleKind | None, fields: Sequence[str
         elif key == "<>":
             entries.append(partial(Entry, field="envelope", pattern=key))
         else:
-            if key.isalpha() and fields[0] in (*ADDRESSES, "link"):
+            widened = subdomains is None and fields[0] in ADDRESSES and _is_public_suffix(key)
+            if widened or (key.isalpha() and fields[0] in (*ADDRESSES, "link")):
                 yield Remark(line, f"It is read as every domain that ends in .{key.lower()}.", carried=True)
             entries += [
-                partial(Entry, field=each, pattern=pattern_for(key, each, subdomains)) for each in fields
+                partial(Entry, field=each, pattern=pattern_for(key, each, subdomains or widened))
+                for each in fields
             ]
     # Postfix and rspamd put white space before a value. Only a spreadsheet's row has a comma there.
     after = (text.partition(key)[2].lstrip(" \"'>)") for key in keys[:1] + keys[-1:])
@@ -137,6 +142,12 @@ def _are_suffixes(words: list[str], text: str) -> bool:
     return is_list and all(
         "." not in each and not each.istitle() and is_suffix(each.lower()) for each in words
     )
+
+
+def _is_public_suffix(key: str) -> bool:
+    """Such as com.cn, under which each name has an owner of its own."""
+    below = f"x.{ascii_domain(key)}"
+    return bool(re.fullmatch(r"[\w.-]+", below)) and registered_domain(below) == below
 
 
 def _is_entry(word: str) -> bool:
