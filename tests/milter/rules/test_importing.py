@@ -369,3 +369,29 @@ def test_a_public_suffix_in_a_map_covers_the_domains_under_it(served, read):
     assert ruling("a@shop.com.cn") == ruling("a@shop.co.uk") == "blocked"
     assert ruling("a@sub.shop.co.uk") is None
     assert read("com.cn", "blacklist_tld.map")[1:] == ([], [1])
+
+
+@pytest.mark.parametrize(
+    ("headings", "cells", "left"),
+    [
+        ("Email (optional),Account owner email,Notes", "ann@a.example,rep@b.example,x", [1]),
+        ("Verified email,Assistant email", "ann@a.example,pa@b.example", [1]),
+        ("Email,Work email (optional),Email verified", ",ann@a.example,yes", []),
+        ("User principal name,Alternate email address", "ann@b.example,ann@a.example", [1]),
+        ("Email", "ann@a.example,ann@b.example", [1]),
+    ],
+)
+def test_a_column_with_addresses_is_read_or_named(read, headings, cells, left):
+    assert read(f"Name,{headings}\nAnn,{cells}", kind="allow") == ({"ann@a.example": "allow"}, left, [])
+
+
+@pytest.mark.parametrize(
+    ("text", "left"),
+    [
+        ("BEGIN:VCARD\nEMAIL;HOME;ENCODING=QUOTED-PRINTABLE:j=C3=B6rg@a.org", []),
+        ("BEGIN:VCARD\nEMAIL;QUOTED-PRINTABLE:j=C3=B6rg@a.o=\nrg\nEMAIL;QUOTED-PRINTABLE:j=F6@a.org", [4]),
+        ("dn: cn=J\nmail:: asO2cmdAYS5vcmc=\nmail:: a", [3]),
+    ],
+)
+def test_an_encoded_address_is_decoded_or_named(read, text, left):
+    assert read(text, kind="allow") == ({"jörg@a.org": "allow"}, left, [])

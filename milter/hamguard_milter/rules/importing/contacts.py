@@ -1,6 +1,8 @@
 """Address books: a table with headings, vCards (RFC 6350) or LDIF (RFC 2849). Only addresses are read."""
 
+import base64
 import csv
+import quopri
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,13 +11,18 @@ from hamguard_milter.rules.importing.entries import NO_KIND, Entry, Found, Line,
 
 MAX_TITLE_LINES = 20
 
-_ADDRESS_HEADING = re.compile(r"(?i)e[- _]?mail|\bmail|courriel|correo|e-?post|messagerie|电子邮|メール|почт")
-_OTHER_HEADING = re.compile(r"(?i)typ|label|display|name|anzeige|format|mailing|domain|status|opt|verif")
-"""Outlook and Google describe each address in columns beside it."""
+_ADDRESS_HEADING = re.compile(
+    r"(?i)e[- _]?mail|\bmail(?!ing)|courriel|correo|e-?post|messagerie|电子邮|メール|почт"
+)
+_OTHER_HEADING = re.compile(r"(?i)display|anzeige|domain|owner|assistant|manager")
+"""Such a column repeats the address, or has somebody else's."""
 _KIND_HEADING = re.compile(r"(?i)action|kind|list|policy|rule|status|type|verdict")
 _ADDRESS = re.compile(r"[^\s@*?]+@[^\s@*?]+")
 _CARD = re.compile(r"(?i)begin:vcard|dn::? ")
-_PROPERTY = re.compile(r"(?i)(?:(?:[\w-]+\.)?email(?:;[^:]*)?|mail|mozillaSecondEmail):(.*)")
+_PROPERTY = re.compile(
+    r"(?i)(?:(?:[\w-]+\.)?email|mail|mozillaSecondEmail)(?:;[^:]*)?:(?P<base64>:)?(?P<value>.*)"
+)
+_QUOTED_PRINTABLE = re.compile(r"(?i)[^:]*quoted-printable")
 
 
 @dataclass(frozen=True)
@@ -23,8 +30,9 @@ class Headings:
     at: int
     """Their place among the lines."""
     delimiter: str
+    names: list[str]
     columns: list[int]
-    """Those with addresses."""
+    """Those that speak of email."""
     kinds: list[int]
     """Those that may say allow or block. In any other, Block is a surname."""
 
@@ -64,10 +72,13 @@ def _has_cards(lines: Sequence[Line]) -> bool:
     return any(_CARD.match(line.text) for line in lines[:MAX_TITLE_LINES])
 
 
-def _cards(lines: Sequence[Line]) -> Iterator[tuple[Line, list[str]]]:
+def _cards(lines: Sequence[Line]) -> Iterator[tuple[Line, list[str]] | Remark]:
     unfolded: list[tuple[Line, list[str]]] = []
     for line in lines:
-        if unfolded and line.text.startswith((" ", "\t")):
+        if unfolded and unfolded[-1][1][-1].endswith("=") and _QUOTED_PRINTABLE.match(unfolded[-1][0].text):
+            # In vCard 2.1, such a value goes on after a final = with no indentation.
+            unfolded[-1][1][-1:] = unfolded[-1][1][-1][:-1], line.text
+        elif unfolded and line.text.startswith((" ", "\t")):
             unfolded[-1][1].append(line.text[1:])
         else:
             unfolded.append((line, [line.text]))
@@ -78,8 +89,19 @@ def _cards(lines: Sequence[Line]) -> Iterator[tuple[Line, list[str]]]:
             bare_card = line
         elif address := _PROPERTY.fullmatch("".join(parts)):
             bare_card = None
-            yield line, [address[1]]
+            try:
+                yield line, [_decoded(address)]
+            except ValueError:
+                yield Remark(line, "The address cannot be decoded as UTF-8 text.")
     yield from [(bare_card, [])] if bare_card else ()
+
+
+def _decoded(address: re.Match[str]) -> str:
+    if address["base64"]:
+        return base64.b64decode(address["value"]).decode()
+    if _QUOTED_PRINTABLE.match(address.string):
+        return quopri.decodestring(address["value"].encode()).decode()
+    return address["value"]
 
 
 def _headings(lines: Sequence[Line]) -> Headings | None:
@@ -100,7 +122,7 @@ def _headings(lines: Sequence[Line]) -> Headings | None:
         is_data = re.search(r"@|\w\.[A-Za-z]{2}", line.text)
         if columns and sum(map(bool, cells)) > 1 and not is_data:
             kinds = [column for column, cell in enumerate(cells) if _KIND_HEADING.search(cell)]
-            found = Headings(at, delimiter, columns, kinds)
+            found = Headings(at, delimiter, cells, columns, kinds)
     return found
 
 
@@ -113,6 +135,7 @@ def _rows(
     body = lines[headings.at + 1 :]
     texts = (f"{line.text}\n" for line in body)
     rows = csv.reader(texts, delimiter=headings.delimiter, skipinitialspace=True, strict=True)
+    contacts: list[tuple[Line, dict[int, str]]] = []
     while rows.line_num < len(body):
         line = body[rows.line_num]
         try:
@@ -125,4 +148,26 @@ def _rows(
         if reading.kind and said - {None, reading.kind}:
             yield Remark(line, f"The list is to {reading.kind}, and this line says the opposite.")
         elif any(map(str.strip, cells)) and not line.text.startswith("#"):
-            yield line, [cells[column] for column in headings.columns if column < len(cells)]
+            contacts.append((line, {column: cell for column, cell in enumerate(cells) if cell}))
+    yield from _in_columns(contacts, headings, lines[headings.at])
+
+
+def _in_columns(
+    contacts: list[tuple[Line, dict[int, str]]], headings: Headings, top: Line
+) -> Iterator[tuple[Line, list[str]] | Remark]:
+    """The cells tell "Verified email" from "Email verified", which the headings do not."""
+    filled = {column for _, cells in contacts for column, cell in cells.items() if "@" in cell}
+    columns, unread = filled.intersection(headings.columns), dict[int, Line]()
+    for line, cells in contacts:
+        taken = [cell for column, cell in cells.items() if column in columns]
+        yield line, taken
+        for column, cell in cells.items():
+            if "@" in cell and cell not in taken and all(map(_ADDRESS.fullmatch, _addresses(cell))):
+                unread.setdefault(column, line)
+    for column, line in unread.items():
+        name = dict(enumerate(headings.names)).get(column, "")
+        why = (
+            f"Column {column + 1}, {name[:80]!a}, is not read, but has an address on line {line.number}. "
+            "To import that column, head it Email."
+        )
+        yield Remark(top, why)
