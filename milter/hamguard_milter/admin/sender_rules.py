@@ -16,8 +16,8 @@ from hamguard_milter.rules.facts import with_parents
 from hamguard_milter.rules.importing.entries import Reading, Remark
 from hamguard_milter.rules.importing.files import read_rules
 from hamguard_milter.rules.index import RuleIndex
-from hamguard_milter.rules.parsing import how_read, parse_owner, parse_rule
-from hamguard_milter.rules.terms import IDENTITIES, VERIFIED, Matcher, in_words
+from hamguard_milter.rules.parsing import how_read, parse_owner, parse_rule, refuse_encoded_word
+from hamguard_milter.rules.terms import IDENTITIES, TEXTS, VERIFIED, Matcher, in_words
 from hamguard_store.database import Store
 from hamguard_store.queries import rules, state, verdicts
 from hamguard_store.records import NewRule, Rule, RuleKind
@@ -184,6 +184,9 @@ def _check_stored(rule: Rule) -> None:
         raise HamguardError(f"{rule.sender} is stored as a domain. Add the rule again.")
     if any(each.startswith("mailto:") for each in (rule.sender, *rule.conditions.get("envelope", ()))):
         raise HamguardError("No address begins with mailto:. Add the rule again.")
+    for name in TEXTS:
+        for text in rule.conditions.get(name, ()):
+            refuse_encoded_word(text)
     for name in rule.conditions.keys() & {"envelope", "list_id", "attachment"}:
         parse_rule(rule.kind, "", "", {name: rule.conditions[name]})
 

@@ -30,6 +30,9 @@ _SENDER, _USER = re.compile(f"(?:{_LOCAL}@)?{_HOST}"), re.compile(r"[^\s@<>*?,;]
 _NUMERIC = re.compile(r"[\d.*?]*\d[\d.*?]*(?:/\d+)?|\[?[0-9a-f]*:[0-9a-f:.]*\]?(?:/\d+)?")
 _REGEX_IN_NAME = re.compile(r"^/|^\.\*|\.\+|\$$|[\^\[\]()|\\]")
 _REGEX_IN_TEXT = re.compile(r"^/.+/[a-z]{0,4}$|^\^.|.\.\*|\w\|\w|(?<![\w:\\])\\[bdsw]|\\[dsw][+*]|\(\?i\)")
+_REGEX_OR_TEXT = re.compile(r"\w\$$|\.\+|\\\.|\[\w-\w")
+"""A price can end in US$, so these are accepted as text."""
+_ENCODED_WORD = re.compile(r"(?i)(?<!\w)=[?？][\w*]|(?:-\w|\d)[?？][bq][?？]")
 _SIGN_ITSELF = re.compile(r"\\[*?]|\*{2,}")
 _STAR_BEFORE_DOMAIN = re.compile(r"\*[\w-]+\.[\w.-]+")
 _QUOTES = "\"'`‘’“”„«»"
@@ -80,8 +83,13 @@ def how_read(kind: RuleKind, sender: str, conditions: Mapping[str, Iterable[str]
         if "/" in typed and not _network(typed).startswith(typed.strip("[").partition("/")[0].strip("]")):
             yield f"{typed} is read as all of {_network(typed)}."
     texts = [*conditions.get("subject", ())]
-    texts += [each.partition(":")[2] for each in conditions.get("header", ())]
-    texts = [each.strip() for each in texts if each.strip() and not REGEX.fullmatch(each.strip())]
+    texts += [_name_and_text(each)[1] for each in conditions.get("header", ())]
+    texts = [each for each in texts if each.strip() and not REGEX.fullmatch(each.strip())]
+    if any(each != each.strip() for each in texts):
+        yield "A space before or after the text must match too, and a subject or header has none at its ends."
+    texts = [each.strip() for each in texts]
+    if any(map(_REGEX_OR_TEXT.search, texts)):
+        yield "Signs such as $ and [ stand for themselves. A regular expression has slashes, as in /invoice$/."
     if any(WILDCARD.search(_SIGN_ITSELF.sub("", each)) for each in texts):
         yield r"Here * stands for any text and ? for any character. For the sign itself, write \* or \?."
     if any(each[0] in _QUOTES and each[-1] in _QUOTES for each in texts):
@@ -92,6 +100,7 @@ def how_read(kind: RuleKind, sender: str, conditions: Mapping[str, Iterable[str]
 
 def text_pattern(glob: str) -> str:
     """What is stored for a glob that is compared with all of a text."""
+    refuse_encoded_word(glob)
     pieces = re.split(r"([*?]+)", glob)
     # The bars keep a space at the end of a piece.
     pieces[::2] = [folded(f"|{each}|")[1:-1] for each in pieces[::2]]
@@ -102,6 +111,14 @@ def text_pattern(glob: str) -> str:
     if len(pattern) > MAX_PATTERN:
         raise HamguardError(f"A condition has up to {MAX_PATTERN} characters.")
     return pattern
+
+
+def refuse_encoded_word(pattern: str) -> None:
+    if _ENCODED_WORD.search(pattern):
+        raise HamguardError(
+            "Text is compared after it is decoded, so an encoded word such as =?big5? never matches. "
+            "Give the text as a reader sees it."
+        )
 
 
 def parse_owner(text: str) -> str:
@@ -125,7 +142,7 @@ def _condition(name: str, values: list[str]) -> list[str]:
     if any(not value.strip() or len(value) > MAX_PATTERN for value in values):
         raise HamguardError(f"A condition has from 1 to {MAX_PATTERN} characters, and {name} does not.")
     # A text keeps its case until it is folded, because \S is not \s.
-    typed = [each.strip() if name in TEXTS else _without_regex(name, each.strip()).lower() for each in values]
+    typed = [each if name in TEXTS else _without_regex(name, each.strip()).lower() for each in values]
     parsed = sorted(set(map(_PARSERS[name], typed)))
     if len(parsed) > 1 and name not in _REPEATABLE:
         raise HamguardError(f"A message has one {name}, and all conditions must hold. Make a rule for each.")
@@ -167,6 +184,8 @@ def _sender(text: str) -> str:
         # RFC 6068: the address is percent-encoded, and fields such as the subject can follow it.
         text = unquote(re.sub(r"\?\w+=.*", "", text.removeprefix("mailto:"))).strip().lower()
     _refuse_regex(_REGEX_IN_NAME.search(text), text)
+    if re.search(r"^%|%@", text):
+        raise HamguardError(f"In {text[:80]!a}, % is no wildcard. Write * for any text.")
     pattern = re.sub(r"^\*?@", "", text).removesuffix(".")
     pattern = "*" * pattern.startswith(".") + pattern + "*" * pattern.endswith("@")
     host = pattern.rpartition("@")[2]
@@ -213,19 +232,24 @@ def _list_id(text: str) -> str:
 
 
 def _text(text: str) -> str:
-    if REGEX.fullmatch(text):
-        return text_pattern(_without_regex("subject", text))
+    if REGEX.fullmatch(text.strip()):
+        return text_pattern(_without_regex("subject", text.strip()))
     # As wildcards, stars in a row would say no more than one does. So ***SPAM*** means the stars.
     glob = _SIGN_ITSELF.sub(lambda signs: signs[0].removeprefix("\\").translate(LITERAL), text)
-    _refuse_regex(_REGEX_IN_TEXT.search(glob), text)
-    return text_pattern(f"*{glob.strip('* ')}*")
+    _refuse_regex(_REGEX_IN_TEXT.search(glob.strip()), text)
+    return text_pattern(f"*{glob}*")
+
+
+def _name_and_text(header: str) -> tuple[str, str]:
+    name, _, text = header.partition(":")
+    return name.strip(), re.sub(r"^\s", "", text)
 
 
 def _header(text: str) -> str:
-    name, _, value = (part.strip() for part in text.partition(":"))
+    name, value = _name_and_text(text)
     if not (name.isascii() and _HEADER_NAME.fullmatch(name := name.lower())):
         raise HamguardError(f"{text[:80]!a} is not a header's name, or a name, a colon and some text.")
-    return name if value in ("", "*") else f"{name}: {_text(value)}"
+    return name if value.strip() in ("", "*") else f"{name}: {_text(value)}"
 
 
 def _link(text: str) -> str:

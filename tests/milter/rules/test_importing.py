@@ -395,3 +395,7 @@ def test_a_column_with_addresses_is_read_or_named(read, headings, cells, left):
 )
 def test_an_encoded_address_is_decoded_or_named(read, text, left):
     assert read(text, kind="allow") == ({"jörg@a.org": "allow"}, left, [])
+
+
+def test_a_header_check_on_an_encoded_word_is_left(read):
+    assert read(r"/^Subject: =\?big5\?/ REJECT", "header_checks", match="subject") == ({}, [1], [])

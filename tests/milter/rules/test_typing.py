@@ -28,6 +28,10 @@ def store_as_before(site, sender="", **conditions):
     [
         ("***SPAM***", "Re: ***Spam*** offer", "Our antispam plan"),
         (r"\*new\* offer\?", "A *new* offer?", "A new offer!"),
+        (" sex ", "Hot sex now", "Sussex meeting"),
+        ("* sex *", "Hot sex now", "Sussex meeting"),
+        ("US$", "Win US$ 5", "Join us"),
+        ("/invoice$/", "Your invoice", "Invoice 7"),
         ("中奖？", "中奖?", "中奖了"),
         ("gift*c?rd", "Gift *c?rd", "Gift crd"),
         ("/^urgent:/i", "URGENT: pay", "Not urgent: lunch"),
@@ -48,6 +52,8 @@ def test_a_subject_meets_what_was_typed(site, text, meets, misses):
         ("network", "::ffff:192.0.2.1", "network 192.0.2.1/32"),
         ("subject", "***SPAM***", "subject ***spam***"),
         ("header", "X-Level: *****", "header x-level: *****"),
+        ("header", "X-Spam-Status: score=?.?", "header x-spam-status: score=?.?"),
+        ("sender", "ann%b.example@a.example", "ann%b.example@a.example"),
         ("attachment", "tar.gz", "attachment *.tar.gz"),
         ("attachment", ".doc?", "attachment *.doc?"),
         ("attachment", "Invoice v1.2 (copy).pdf", "attachment invoice v1.2 (copy).pdf"),
@@ -68,6 +74,7 @@ def test_the_confirmation_is_what_was_meant(field, text, confirmed):
             ["ann,bob@a.example", "smtp:ann@a.example", "Ann <a@a.example>", "https://a.example", "news"],
         ),
         ("list_id", ["a.example,b.example", "<a.example> <b.example>", '"a.example"', "list-id:a.example"]),
+        ("sender", ["%@a.example", "news%@a.example"]),
         ("link", ["https://a.example?id", "a.example b.example"]),
         ("subject", ["viagra|cialis", r"\bfree\b", "???", "/a|b/"]),
     ],
@@ -88,6 +95,9 @@ def test_a_second_extension_is_not_taken_for_the_sender():
     [
         ("subject", "*SPAM*", "stands for any text"),
         ("subject", '"gift card"', "quotation marks"),
+        ("subject", " sex ", "space before or after"),
+        ("header", "Subject: sex ", "space before or after"),
+        ("subject", "invoice$", "/invoice$/"),
         ("sender", "spammer*", "sender's domain"),
         ("network", "192.0.2.9/24", "all of 192.0.2.0/24"),
     ],
@@ -105,3 +115,17 @@ def test_stored_rules_that_were_misread_are_named(site):
     dead = {store_as_before(site, "mailto:a@a.example"), store_as_before(site, attachment=[".docm .xlsm"])}
     store_as_before(site, "?*@a.example", attachment=["*.docm"])
     assert dead_rules(site.store, logins=False).keys() == dead
+
+
+@pytest.mark.parametrize(
+    ("field", "text"),
+    [("header", "Subject: =?koi8-r?"), ("subject", r"/^=\?big5\?/"), ("subject", "utf-8?B?")],
+)
+def test_a_rule_on_an_encoded_word_is_refused(field, text):
+    with pytest.raises(HamguardError, match="decoded"):
+        parse_rule("block", *typed(field, text))
+
+
+def test_a_stored_rule_on_an_encoded_word_is_named(site):
+    dead = store_as_before(site, header=["subject: =?koi8-r?"])
+    assert "decoded" in dead_rules(site.store, logins=False)[dead]
