@@ -89,7 +89,7 @@ def how_read(kind: RuleKind, sender: str, conditions: Mapping[str, Iterable[str]
         yield "A space before or after the text must match too, and a subject or header has none at its ends."
     texts = [each.strip() for each in texts]
     if any(map(_REGEX_OR_TEXT.search, texts)):
-        yield "Signs such as $ and [ stand for themselves. A regular expression has slashes, as in /invoice$/."
+        yield "Signs such as $ and [ stand for themselves. Write a regular expression as /invoice$/."
     if any(WILDCARD.search(_SIGN_ITSELF.sub("", each)) for each in texts):
         yield r"Here * stands for any text and ? for any character. For the sign itself, write \* or \?."
     if any(each[0] in _QUOTES and each[-1] in _QUOTES for each in texts):

@@ -41,7 +41,6 @@ _ENDS_ITS_CELL = re.compile(r'(?<![^\s,;"<(])([^\s,;"<>()@]++@[^\s,;"<>()]++) *+
 _NUMBER = re.compile(r"\d+\.?\d*|\d+(?::\d+){1,2}")
 """In a list, "1." and "10:30" are not the start of a network."""
 _VALUE = re.compile(r"(?:(wl|bl|both):)?([+-]?\d+(?:\.\d+)?)?")
-_SYMBOL = re.compile(r"[A-Z][A-Z0-9]*_\w+(?::.*)?|\w+:[+-]?\d.*|(?i:dunno|hold|defer\w*)")
 _HEADING = re.compile(r"(?i)e-?mails?|name|domains?|contact|extensions?|subjects?")
 """Some of these are top-level domains too."""
 
@@ -173,8 +172,6 @@ def _as_valued(
     said = {each for each in map(kind_named, rest) if each}
     if weight <= 0:
         raise HamguardError("A weight of zero switches an entry off, and one below zero reverses it.")
-    if rest and not value and _SYMBOL.fullmatch(rest[0]):
-        raise HamguardError(f"What {rest[0][:40]!a} does is not in this file. Remove it to import the entry.")
     if kind and said - {kind}:
         raise HamguardError(f"The list is to {kind}, and this line says the opposite.")
     if len(rest) == 1 and said:
