@@ -24,6 +24,8 @@ from hamguard_store import RowRefused, StoreError
 
 SCHEMA_VERSION = "0004"
 WAIT_SECONDS = 15
+READ_WAIT_SECONDS = 3
+"""No writer or restore makes a reader wait. A migration does, or a command such as VACUUM FULL."""
 _OLDEST_SQLITE = 3, 35
 """For RETURNING and DROP COLUMN."""
 _SPARE_BYTES = 16 << 20
@@ -31,6 +33,7 @@ _MIGRATION_LOCK = int.from_bytes(b"hamguard")
 _VERSION = text("SELECT version_num FROM alembic_version")
 _REFUSING_STATES = "54", "P0"
 """Classes of SQLSTATE: a value is past a limit, such as that of an index; a trigger objects."""
+_LOCK_NOT_AVAILABLE = "55P03"
 
 
 def _now() -> datetime:
@@ -114,12 +117,15 @@ class Store:
                 if db.dialect.name == "sqlite":
                     # A reader that later turns writer fails at once if the database is busy.
                     db.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
-                elif write:
-                    # Without a limit, one frozen node would keep the others' reports waiting for ever.
-                    db.exec_driver_sql(f"SET LOCAL lock_timeout = '{self._wait_seconds}s'")
+                else:
+                    # Without a limit, one frozen session would keep every other waiting for ever.
+                    seconds = self._wait_seconds if write else READ_WAIT_SECONDS
+                    db.exec_driver_sql(f"SET LOCAL lock_timeout = '{seconds}s'")
                 yield db
         except SQLAlchemyError as error:
             cause = " ".join(str(error.orig if isinstance(error, StatementError) else error).split())
+            if _sqlstate(error) == _LOCK_NOT_AVAILABLE:
+                cause = "it is locked by another session. pg_locks shows which."
             if _is_refusal(error):
                 raise RowRefused(f"{self} refused a row: {cause[:300]}") from error
             raise StoreError(f"Cannot use {self}: {cause}") from error
@@ -140,8 +146,11 @@ def _is_refusal(error: SQLAlchemyError) -> bool:
     """Any error that is not known to be about a value counts as an outage, which loses nothing."""
     if not isinstance(error, DBAPIError):
         return isinstance(error, StatementError)  # A column's type could not convert the value.
-    state = getattr(error.orig, "sqlstate", None) or ""
-    return isinstance(error, DataError | IntegrityError) or state.startswith(_REFUSING_STATES)
+    return isinstance(error, DataError | IntegrityError) or _sqlstate(error).startswith(_REFUSING_STATES)
+
+
+def _sqlstate(error: SQLAlchemyError) -> str:
+    return getattr(getattr(error, "orig", None), "sqlstate", None) or ""
 
 
 def schema_version(db: Connection) -> str | None:

@@ -21,7 +21,7 @@ from hamguard_milter.site import Site
 from hamguard_milter.web.access import ThisSite
 from hamguard_store import StoreError
 from hamguard_store.database import Store
-from hamguard_store.queries import state
+from hamguard_store.queries import state, verdicts
 
 router = APIRouter()
 
@@ -59,8 +59,11 @@ class _Scrape(Collector):
         yield _gauge("model", "The model that this node serves; 0 for none.", (live and live.model_id) or 0)
         status, answers = None, self.probe(self.site.store)
         if answers:
-            with suppress(StoreError, HamguardError):
-                status = read_status(self.site)
+            try:
+                with suppress(HamguardError):
+                    status = read_status(self.site)
+            except StoreError:
+                answers = False
         store_up = answers and _is_storing(self.counters)
         yield _gauge("store_up", "Whether the store answers, and takes this node's verdicts.", store_up)
         if status:
@@ -93,6 +96,7 @@ def _is_storing(counters: Counters) -> bool:
 def _store_answers(store: Store) -> bool:
     try:
         with store.reading() as db:
+            verdicts.latest(db, 0)  # It reads no row, but waits if the log is locked.
             state.read(db)
     except StoreError:
         return False

@@ -5,12 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx2
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
+from sqlalchemy import text
 
+from hamguard_milter.admin.status.summary import read_status
 from hamguard_milter.admin.tokens import create_token
 from hamguard_milter.feedback.consensus import Channel
 from hamguard_milter.feedback.record import Report
 from hamguard_milter.web import monitoring
+from hamguard_store import StoreError, database
 from tests.mail import make_message
 from tests.milter.web.visitor import Visitor, deliver
 from tests.peers import spamd_send, wait_until
@@ -78,3 +82,18 @@ def test_a_silent_store_is_reported_as_down_and_asked_only_once_at_a_time(open_s
         threads = threading.active_count()
         assert [client.get("/readyz").json()["store"] for _ in range(3)] == [False] * 3
         assert threading.active_count() < threads + 3
+
+
+@pytest.mark.parametrize("table", ["verdicts", "retrains"])
+def test_a_locked_table_is_reported_and_keeps_no_reader_waiting(
+    open_site, postgresql_url, monkeypatch, table
+):
+    site = open_site(store={"url": postgresql_url})
+    client = Visitor(site)
+    monkeypatch.setattr(database, "READ_WAIT_SECONDS", 0.05)
+    with site.store.writing() as other:
+        other.execute(text(f"LOCK TABLE {table} IN ACCESS EXCLUSIVE MODE"))
+        assert "hamguard_store_up 0.0" in client.get("/metrics").text
+        with pytest.raises(StoreError, match="locked by another session"):
+            read_status(site)
+    assert "hamguard_store_up 1.0" in client.get("/metrics").text
