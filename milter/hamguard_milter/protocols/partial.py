@@ -1,8 +1,8 @@
 """Who took a message that was then deferred for the sake of others.
 
-SMTP has one reply for all recipients, so a mixed result must be a 451. Nothing tells the retry from a new
-message with the same text, so a mark never excuses a delivery. It only puts its recipient last, which spares
-them a copy from each retry that fails.
+SMTP has one reply for all recipients, so a mixed result must be a 451. A queue id may be missing or be used
+again, so a retry can look like a new message with the same text, and a mark never excuses a delivery. It only
+puts its recipient last, which spares them a copy from each retry that fails.
 """
 
 import hashlib
@@ -25,8 +25,8 @@ LIFE_SECONDS = 12 * 3600
 class PartialDelivery:
     """Of one message: an empty file for each recipient who took it."""
 
-    def __init__(self, folder: Path, sender: MailPath, message: bytes) -> None:
-        self._folder, self._sender, self._message = folder, sender, message
+    def __init__(self, folder: Path, sender: MailPath, queue_id: str, message: bytes) -> None:
+        self._folder, self._sender, self._queue_id, self._message = folder, sender, queue_id, message
 
     def marked(self, addresses: Iterable[str]) -> set[str]:
         if not self._folder.exists():
@@ -54,7 +54,7 @@ class PartialDelivery:
         return digest(split_message(canonical(self._message)))
 
     def _mark(self, address: str) -> Path:
-        key = ascii((self._identity, self._sender.address, address))
+        key = ascii((self._identity, self._sender.address, self._queue_id, address))
         return self._folder / hashlib.sha256(key.encode()).hexdigest()
 
 

@@ -10,7 +10,7 @@ from hamguard_milter.filter.verdict import Action, Verdict
 from hamguard_milter.protocols.delivery import DeliveryError, by_verdict
 from hamguard_milter.protocols.partial import PartialDelivery
 from hamguard_milter.protocols.smtp_client import Client, NextHop
-from hamguard_milter.protocols.smtp_codec import TRY_LATER, MailPath, Reply
+from hamguard_milter.protocols.smtp_codec import TRY_LATER, MailPath, Reply, xforward_text
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,8 @@ class Relay:
 
     async def commit(self, message: bytes, verdict: Verdict) -> Reply:
         """250 rests on what the next hop says now, for every recipient, and never on a mark."""
-        partial = PartialDelivery(self._partial, self._sender, message)
+        queue_id = xforward_text(self._forwarded.get("IDENT", ""))
+        partial = PartialDelivery(self._partial, self._sender, queue_id, message)
         marked = partial.marked(each.address for each in self._recipients)
         first = [each for each in self._recipients if each.address not in marked]
         last = [each for each in self._recipients if each.address in marked]

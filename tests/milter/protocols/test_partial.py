@@ -19,12 +19,14 @@ def rig(start):
     return start(NextHop(lmtp=True))
 
 
-def attempt(rig, script, message=None, recipients=BOTH):
+def attempt(rig, script, message=None, recipients=BOTH, queue_id=""):
     """The reply's code, and who got a copy from this attempt."""
     rig.hop.script.clear()
     rig.hop.script.update(script)
     rig.hop.received.clear()
     with SmtpClient(rig.smtp) as client:
+        if queue_id:
+            client.command(f"XFORWARD IDENT={queue_id}")
         client.command("MAIL FROM:<alice@example.org>")
         for each in recipients:
             client.command(f"RCPT TO:<{each}>")
@@ -86,6 +88,11 @@ def test_a_mailbox_that_stays_full_does_not_hold_up_another_days_alert(rig, seco
 def test_a_partial_delivery_holds_back_no_other_message(rig):
     attempt(rig, {". b@x": BUSY})
     assert attempt(rig, {". b@x": BUSY}, mail(body=b"Another.\r\n")) == (451, ["a@x"])
+
+
+def test_the_same_text_under_another_queue_id_is_not_held_back(rig):
+    attempts = [attempt(rig, {". b@x": BUSY}, queue_id=each) for each in ("Q1", "Q2", "Q1", "Q2")]
+    assert attempts == [(451, ["a@x"])] * 2 + [(452, [])] * 2
 
 
 def test_mail_flows_when_no_mark_can_be_written(rig):
