@@ -17,6 +17,7 @@ from hamguard_store.tables import deliveries, samples, verdict_features, verdict
 _COLUMNS = [field.name for field in fields(NewVerdict) if field.name != "deliveries"]
 _DELIVERY_COLUMNS = [field.name for field in fields(Delivery)]
 _KEYS_AT_ONCE = 1000
+_SAME_IN_A_RETRY = "digest", "envelope_sender", "queue_id", "way_in"
 
 LOGGED = (
     select(*(verdicts.c[name] for name in _COLUMNS))
@@ -92,6 +93,17 @@ def by_id(db: Connection, verdict_id: str) -> LoggedVerdict | None:
 def earliest(db: Connection, digest: str) -> LoggedVerdict | None:
     """The first verdict on a message that has its features. No report of the message can have swayed it."""
     return next(iter(load(db, _FIRST_OF_DIGEST, digest=digest)), None)
+
+
+def attempts(db: Connection, verdict: LoggedVerdict) -> list[LoggedVerdict]:
+    """This verdict, and then those on the other tries at delivering its message, newest first."""
+    same = (verdicts.c[name] == getattr(verdict, name) for name in _SAME_IN_A_RETRY)
+    query = LOGGED.where(*same, verdicts.c.seq != verdict.seq).order_by(verdicts.c.seq.desc())
+    if not verdict.queue_id:  # Nothing else tells a retry from the same text sent to other people.
+        theirs = deliveries.c.seq == verdicts.c.seq, deliveries.c.recipient.in_(verdict.recipients)
+        query = query.where(select(deliveries.c.seq).where(*theirs).exists())
+    # A message that could not be read has no digest.
+    return [verdict, *(load(db, query) if verdict.digest else ())]
 
 
 def features(db: Connection, verdict: LoggedVerdict) -> StoredFeatures | None:

@@ -1,6 +1,6 @@
 """Giving a junked message back: its delivered copy moves to the inbox, and it is labelled ham."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -24,7 +24,11 @@ from hamguard_milter.rules.aliases import read_aliases
 from hamguard_milter.site import Site
 from hamguard_store.database import Store
 from hamguard_store.queries import verdicts
+from hamguard_store.queries.domains import narrowed
 from hamguard_store.records import LoggedVerdict
+
+Move = Callable[[str, str], bool]
+"""Given a verdict's id and a recipient, it moves that copy and says whether it found one."""
 
 
 class Fate(StrEnum):
@@ -73,14 +77,14 @@ def release(
     force: bool = False,
     looking_ahead: bool = True,
 ) -> Released:
-    """For one recipient, or for all of the speaker's who got it in Junk."""
+    """For one recipient, or for all of the speaker's who got it in Junk.
+
+    Each attempt at a message that was deferred has its own verdict, and any of them may have left a copy.
+    """
     row, _ = find_verdict(site.store, verdict_id, speaker.whose)
-    copies = [each for each in row.deliveries if mailbox(recipient) in ("", each.recipient)]
-    if recipient and not copies:
-        raise NotFound(f"That message was not sent to {recipient[:80]!a}.")
-    if not (junked := [each.recipient for each in copies if each.action == Action.JUNK]):
-        action = copies[0].action if copies else row.action
-        raise HamguardError(_NO_COPY.get(Action(action), "The log does not say who got that message."))
+    with site.store.reading() as db:
+        attempts = [own for each in verdicts.attempts(db, row) if (own := narrowed(each, speaker.whose))]
+    junked = _junked(attempts, recipient)
     if (move := mover(site, row)) is None:
         raise HamguardError(
             "hamguard cannot reach the mailboxes. Set release.socket, as docs/dovecot.md says."
@@ -90,15 +94,15 @@ def release(
             raise Dangerous(f"It was not released. {why}")
 
     fates, faults = {}, []
-    for name in junked:
+    for name, theirs in junked.items():
         try:
-            fates[name] = _release_copy(site, row, name, move)
+            fates[name] = _release_copies(site, theirs, name, move)
         except DeliveryError as error:
             faults.append(f"The copy of {name} was not released. {error}")
             break
     said = [words.format(some(names)) for fate, words in _IN_WORDS.items() if (names := _with(fates, fate))]
-    if fates and row.feature_version is not None:
-        said.append(label_message(site, row.id, "ham", speaker, looking_ahead=looking_ahead))
+    if fates and (scored := [each for each in attempts if each.feature_version is not None]):
+        said.append(label_message(site, scored[0].id, "ham", speaker, looking_ahead=looking_ahead))
     if faults:
         raise MailboxFault(" ".join([*faults, *said]))
     return Released(row.id, fates, " ".join(said))
@@ -108,7 +112,12 @@ def danger(db: Connection, row: LoggedVerdict) -> str:
     """The virus or program that was found in it, in words. Empty if there was none.
 
     This goes by the signals, which are logged whatever decided the verdict and whatever the policy acts on.
+    Every attempt counts, since the scanner may have been down for one.
     """
+    return next(filter(None, (_found_in(db, each) for each in verdicts.attempts(db, row))), "")
+
+
+def _found_in(db: Connection, row: LoggedVerdict) -> str:
     stored, offences = verdicts.features(db, row), Grounds(**verdicts.grounds(db, row) or {}).offences
     signals = stored.signals if stored else {}
     return " ".join(offences.get(name, words) for name, words in _DANGERS.items() if signals.get(name))
@@ -120,22 +129,43 @@ def releases(store: Store, row: LoggedVerdict) -> dict[str, datetime]:
         return {name: at for name, at in verdicts.releases(db, row).items() if name in row.recipients}
 
 
-def mover(site: Site, row: LoggedVerdict) -> Callable[[str], bool] | None:
-    """What moves a recipient's copy, and says whether it found one. None if mailboxes are out of reach."""
+def mover(site: Site, row: LoggedVerdict) -> Move | None:
+    """None if the mailboxes are out of reach."""
     target = destination(site.settings, site.home) if row.way_in in ("smtp", "submission") else None
     if isinstance(target, Path):
-        return partial(maildir.move_to_inbox, target, row.id)
+        return partial(maildir.move_to_inbox, target)
     service = site.settings.release.socket
-    return partial(_in_dovecot, site, service, row.id) if service else None
+    return partial(_in_dovecot, site, service) if service else None
 
 
-def _release_copy(site: Site, row: LoggedVerdict, recipient: str, move: Callable[[str], bool]) -> Fate:
-    if recipient in releases(site.store, row):
-        return Fate.RELEASED_BEFORE
-    if not move(recipient):
-        return Fate.NOT_IN_JUNK
+def _junked(attempts: Sequence[LoggedVerdict], recipient: str) -> dict[str, list[LoggedVerdict]]:
+    """By recipient, the attempts that were for their Junk folder. Raises HamguardError if there is none."""
+    row = attempts[0]
+    copies = [
+        (attempt, each)
+        for attempt in attempts
+        for each in attempt.deliveries
+        if mailbox(recipient) in ("", each.recipient) and (row.queue_id or each.recipient in row.recipients)
+    ]
+    if recipient and not copies:
+        raise NotFound(f"That message was not sent to {recipient[:80]!a}.")
+    junked: dict[str, list[LoggedVerdict]] = {}
+    for attempt, each in copies:
+        if each.action == Action.JUNK:
+            junked.setdefault(each.recipient, []).append(attempt)
+    if not junked:
+        action = copies[0][1].action if copies else row.action
+        raise HamguardError(_NO_COPY.get(Action(action), "The log does not say who got that message."))
+    return junked
+
+
+def _release_copies(site: Site, attempts: Sequence[LoggedVerdict], recipient: str, move: Move) -> Fate:
+    waiting = [each for each in attempts if recipient not in releases(site.store, each)]
+    if not [each for each in waiting if move(each.id, recipient)]:
+        return Fate.NOT_IN_JUNK if len(waiting) == len(attempts) else Fate.RELEASED_BEFORE
     with site.store.writing() as db:
-        verdicts.note_release(db, row, recipient, site.store.now())
+        for each in waiting:  # Also those that left no copy, or a page or a digest would offer them again.
+            verdicts.note_release(db, each, recipient, site.store.now())
     return Fate.MOVED
 
 

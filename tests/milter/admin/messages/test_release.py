@@ -52,6 +52,35 @@ def test_a_read_copy_under_an_extension_is_found_and_releases_at_once_make_one(s
     assert [folder for folder, _ in folders(site, "bob+shop@example.com")] == ["inbox"]
 
 
+@pytest.mark.parametrize("queue_id", ["4XyZ12", ""])
+def test_the_copies_of_every_attempt_are_released(open_either, queue_id):
+    site = open_either()
+    for _ in range(2):
+        relay(site, SPAM, queue_id=queue_id)
+    relay(site, SPAM, queue_id="Other1")
+    relay(site, SPAM, recipients=(ZED,))
+    last = deliver(site, SPAM, way_in="smtp", queue_id=queue_id)  # It was deferred, and left no copy.
+    assert [release(site, last.id, Speaker()).copies for _ in range(2)] == [
+        {BOB: "moved"},
+        {BOB: "released_before"},
+    ]
+    assert (places(site), places(site, ZED)) == (["inbox", "inbox", "junk"], ["junk"])
+
+
+def test_a_recipient_whom_the_last_attempt_left_out_is_released_but_not_by_another_domain(site):
+    relay(site, SPAM, recipients=(BOB, ZED), queue_id="Q1")
+    last = deliver(site, SPAM, way_in="smtp", recipients=(ZED,), queue_id="Q1")
+    assert release(site, last.id, Speaker(whose="two.example")).copies == {ZED: "moved"}
+    assert release(site, last.id, Speaker()).copies == {BOB: "moved", ZED: "released_before"}
+
+
+def test_a_virus_that_only_an_earlier_attempt_found_needs_force(open_site, site, clamd):
+    relay(open_site(checks={"clamd": clamd["tcp"], "seconds": 30}), INFECTED, queue_id="Q1")
+    unscanned = deliver(site, INFECTED, way_in="smtp", queue_id="Q1")
+    with pytest.raises(Dangerous):
+        release(site, unscanned.id, Speaker())
+
+
 def test_a_message_that_quotes_anothers_id_is_not_taken_for_it(site):
     verdict = relay(site, SPAM)
     next(site.home.mail.glob("*/.Junk/new/*")).unlink()
