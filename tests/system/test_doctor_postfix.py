@@ -20,6 +20,10 @@ pytestmark = needs_postfix
 OURS = "inet:127.0.0.1:10030"
 OPEN = {"milter": "0.0.0.0:10030", "networks": ["127.0.0.0/8", "192.0.2.0/24"]}
 POSTSCREEN = "smtp inet n - n - 1 postscreen\nsmtpd pass - - n - - smtpd"
+SECOND_PORT = "\n2525 inet n - n - - smtpd -o smtpd_sasl_auth_enable=yes -o smtpd_milters="
+NO_IPV6 = "smtpd_milter_maps = cidr:{ {::/0 DISABLE} }"
+ACCESS = "smtpd_sender_restrictions = check_sender_access"
+BYPASS = "FILTER hamguard:[127.0.0.1]:10026"
 
 
 def case(name, mode="milter", main="", master=None, **listen):
@@ -46,6 +50,8 @@ def examine(tmp_path):
         site = f"compatibility_level = 3.6\nqueue_directory = {tmp_path}/queue\n"
         (tmp_path / "queue/hamguard").mkdir(parents=True)
         (tmp_path / "link").symlink_to("queue/hamguard")
+        (tmp_path / "bypass").write_text(f"/^/ {BYPASS}\n")
+        (tmp_path / "harmless").write_text(f"# /^/ {BYPASS}\n/^x/ REJECT Our filter says: no\n")
         main = site + extras + shipped(f"{mode}/main.cf") + main.replace("TMP", str(tmp_path)) + "\n"
         for name, text in ("main.cf", main), ("master.cf", services):
             (tmp_path / name).write_text(text)
@@ -79,6 +85,20 @@ def examine(tmp_path):
             "after another filter",
             master=on_smtp("-o smtpd_proxy_filter=127.0.0.1:10024\n127.0.0.1:10025 inet n - n - - smtpd"),
         ),
+        *(
+            case(
+                f"a port with {rules}",
+                master=on_smtp(f"{SECOND_PORT} -o smtpd_recipient_restrictions={rules}"),
+            )
+            for rules in (
+                "permit_sasl_authenticated,reject",
+                "reject_sender_login_mismatch,permit_sasl_authenticated,reject_unauth_destination,reject",
+            )
+        ),
+        case("no IPv6 at all", main=f"{NO_IPV6}\ninet_protocols = ipv4"),
+        case("other services disabled", main="master_service_disable = !smtp/inet, inet"),
+        case("no FILTER", "after-queue", f"{ACCESS} regexp:TMP/harmless"),
+        case("FILTER to us", "after-queue", f"{ACCESS} static:{{FILTER hamguard:[127.0.0.1]:10025}}"),
         case("a socket", main="smtpd_milters = unix:TMP/m", milter="unix:TMP/m"),
         *(
             case(
@@ -122,6 +142,36 @@ def test_a_connected_postfix_is_ok(examine, mode, main, master, listen):
         case("no filter", "after-queue", master={"-o content_filter=hamguard:[127.0.0.1]:10025": ""}),
         case("filter for outgoing mail", "after-queue", master={"]:10025": "]:10027"}),
         case("no transport", "after-queue", master={"hamguard unix": "other unix"}),
+        case("no inet:", main="smtpd_milters = 127.0.0.1:10030"),
+        case("login is optional", master=on_smtp(SECOND_PORT)),
+        case(
+            "strangers may write to users",
+            main="smtpd_relay_restrictions = permit_sasl_authenticated, reject_unauth_destination",
+            master=on_smtp(SECOND_PORT),
+        ),
+        case("postscreen alone", master={"smtp inet n - n - - smtpd": POSTSCREEN.splitlines()[0]}),
+        case("all ports disabled", main="master_service_disable = inet"),
+        case("transport disabled", "after-queue", "master_service_disable = hamguard.unix"),
+        case("a missing map", main="smtpd_milter_maps = cidr:TMP/absent"),
+        case("disabled for IPv6", main=f"{NO_IPV6}\ninet_protocols = all"),
+        case("a pipe", "after-queue", master={"n - 10 smtp": "n - 10 pipe"}),
+        case(
+            "a loop",
+            "after-queue",
+            "content_filter = hamguard:[127.0.0.1]:10025",
+            {"-o content_filter=\n": "\n"},
+        ),
+        case(
+            "a loop of proxies", "before-queue", master={"proxy_filter=\n": "proxy_filter=127.0.0.1:10025\n"}
+        ),
+        case("FILTER in a file", "after-queue", f"{ACCESS} regexp:TMP/bypass"),
+        case("FILTER in main.cf", "after-queue", f"{ACCESS} inline:{{ {{example.org={BYPASS}}} }}"),
+        case("FILTER by header", "after-queue", "header_checks = regexp:TMP/bypass"),
+        case(
+            "FILTER in a class",
+            "after-queue",
+            "smtpd_restriction_classes = a\na = check_helo_access regexp:TMP/bypass",
+        ),
     ],
 )
 def test_a_disconnected_postfix_fails(examine, mode, main, master, listen):

@@ -6,10 +6,11 @@ from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Literal
+from urllib.parse import urlsplit
 
 from hamguard_learner.errors import HamguardError
 from hamguard_milter.admin.doctor.finding import Finding
-from hamguard_milter.admin.doctor.smtpd import Smtpd, items, smtp_services
+from hamguard_milter.admin.doctor.smtpd import BrokenTable, Smtpd, items, smtp_services
 from hamguard_milter.admin.setup.host import run
 from hamguard_milter.admin.setup.postfix import Postfix
 from hamguard_milter.config import Address, Settings
@@ -53,6 +54,24 @@ def _findings(first: Postfix, settings: Settings, ways: Ways) -> Iterator[Findin
     other_uses = settings.listen.spamd or ("milter" not in ways and settings.relay.url.startswith("maildir:"))
     for services in using or [next(filter(None, found), [])]:
         yield from _instance(first, services, ways, "warning" if other_uses and not using else "failed")
+    yield from _loops([each for services in found for each in services], settings)
+
+
+def _loops(services: Sequence[Smtpd], settings: Settings) -> Iterator[Finding]:
+    """The service that takes mail back from the proxy must not pass it there again."""
+    url = urlsplit(settings.relay.url)
+    if url.scheme != "smtp" or not url.hostname:
+        return
+    proxies = [
+        Address.parse(at) for name, at in listeners(settings).items() if name in ("smtp", "submission")
+    ]
+    for service in (each for each in services if each.listens_at(Address(url.hostname, url.port or 25))):
+        for setting, endpoint in _filters(service).items():
+            if any(service.reaches(endpoint, each) for each in proxies):
+                said = (
+                    f"{_title(service)} takes mail back from hamguard and passes it there again, in a loop."
+                )
+                yield Finding("postfix", "failed", f"{said} It has {service.where(setting)}.", _FIX)
 
 
 def _instance(
@@ -61,13 +80,20 @@ def _instance(
     public = [each for each in services if not each.is_for_insiders]
     entries = [each for each in public if not each.is_on_loopback] or public
     if not entries:
-        folder = services[0].postfix.folder if services else first.folder
-        yield Finding("postfix", state, f"{folder}/master.cf has no SMTP service for incoming mail.", _FIX)
+        postfix = services[0].postfix if services else first
+        said = f"{postfix.folder}/master.cf has no SMTP service for incoming mail"
+        if disabled := postfix.values["master_service_disable"]:
+            said += f" that master_service_disable = {disabled} leaves on"
+        yield Finding("postfix", state, f"{said}.", _FIX)
     returns = [each for each in services if each.is_on_loopback and each not in entries]
     for service in entries:
-        where = f"Service {service.name} in {service.postfix.folder}"
+        where = _title(service)
+        if service.lacking:
+            said = f"{where} takes no mail. Its postscreen needs the service {service.lacking}."
+            yield Finding("postfix", state, said, _FIX)
+            continue
         way = _way_in(service, ways)
-        if not way and (service.values["content_filter"] or service.values["smtpd_proxy_filter"]):
+        if not way and _uses_another_filter(service, ways):
             way = next(
                 (f"another filter, then {way}" for each in returns if (way := _way_in(each, ways))), ""
             )
@@ -75,7 +101,27 @@ def _instance(
             yield Finding("postfix", "ok", f"{where} is set to pass its mail through {way}.")
         else:
             causes = " ".join(filter(None, (_OBSTACLES[name](service, at) for name, at in ways.items())))
-            yield Finding("postfix", state, f"{where} does not have its mail filtered. {causes}", _FIX)
+            yield Finding("postfix", state, f"{where} does not have all mail filtered. {causes}", _FIX)
+
+
+def _title(service: Smtpd) -> str:
+    return f"Service {service.name} in {service.postfix.folder}"
+
+
+def _filters(service: Smtpd) -> dict[str, str]:
+    """By setting, the address that it passes its mail to."""
+    return {
+        "smtpd_proxy_filter": service.values["smtpd_proxy_filter"],
+        "content_filter": service.values["content_filter"].partition(":")[2],
+    }
+
+
+def _uses_another_filter(service: Smtpd, ways: Ways) -> bool:
+    """One that may hand mail back to a port. A pipe's mail comes back through the sendmail command."""
+    if "smtp" in ways and service.reaches(_filters(service)["content_filter"], ways["smtp"]):
+        return bool(service.values["smtpd_proxy_filter"])
+    command = service.postfix.command(service.values["content_filter"].partition(":")[0], "unix")
+    return bool(service.values["smtpd_proxy_filter"]) or command in ("smtp", "lmtp")
 
 
 def _way_in(service: Smtpd, ways: Ways) -> str:
@@ -85,11 +131,13 @@ def _way_in(service: Smtpd, ways: Ways) -> str:
 
 
 def _milter_obstacle(service: Smtpd, milter: Address) -> str:
-    mapped = service.milters_for_strangers()
-    milters = items(service.values["smtpd_milters"] if mapped is None else mapped)
-    if not any(service.reaches(each, milter) for each in milters):
-        setting = service.where("smtpd_milters" if mapped is None else "smtpd_milter_maps")
-        return f"It has {setting}, and hamguard's milter is at {_spelled(service, milter)}."
+    try:
+        for setting, milters in service.milters_for_strangers():
+            if not any(service.reaches_milter(each, milter) for each in items(milters)):
+                at = f"{'' if milter.port is None else 'inet:'}{_spelled(service, milter)}"
+                return f"It has {service.where(setting)}, and hamguard's milter is at {at}."
+    except BrokenTable as table:
+        return f"Postfix cannot open {table}, which is in smtpd_milter_maps."
     if "no_milters" in items(service.values["receive_override_options"].lower()):
         return f"It has {service.where('receive_override_options')}."
     if service.values["smtpd_proxy_filter"]:
@@ -106,8 +154,15 @@ def _proxy_obstacle(service: Smtpd, proxy: Address) -> str:
         return f"It has {settings}, and hamguard's proxy is at {_spelled(service, proxy)}."
     if service.values["smtpd_proxy_filter"]:
         return f"It has {service.where('smtpd_proxy_filter')}, so its content_filter is not used."
-    if [transport, "unix"] not in [each[:2] for each in service.postfix.services]:
+    if not (command := service.postfix.command(transport, "unix")):
         return f"Its content_filter needs the service {transport}, which master.cf lacks."
+    if command != "smtp":
+        return f"Its content_filter uses the service {transport}, which runs {command} and not smtp."
+    for table, transport, hop in service.filter_actions():
+        if service.postfix.command(transport, "unix") != "smtp" or not service.reaches(hop, proxy):
+            return (
+                f"FILTER {transport}:{hop} in {table} replaces its content_filter for the mail that matches."
+            )
     return ""
 
 
@@ -119,8 +174,7 @@ def _names_us(service: Smtpd, ways: Ways) -> bool:
     endpoints = [
         *items(service.postfix.values["smtpd_milters"]),
         *items(service.values["smtpd_milters"]),
-        service.values["smtpd_proxy_filter"],
-        service.values["content_filter"].partition(":")[2],
+        *_filters(service).values(),
     ]
     named = any(service.reaches(each, address) for each in endpoints for address in ways.values())
     return named or bool(_way_in(service, ways))

@@ -41,8 +41,14 @@ class Postfix:
 
     @cached_property
     def services(self) -> list[list[str]]:
-        """The fields of each entry in master.cf."""
-        return [line.split() for line in run("postconf", "-c", self.folder, "-M").splitlines()]
+        """The fields of each entry in master.cf that is in use."""
+        entries = (line.split() for line in run("postconf", "-c", self.folder, "-M").splitlines())
+        patterns = self.values["master_service_disable"]
+        return [each for each in entries if not _is_disabled(each[0], each[1], patterns)]
+
+    def command(self, name: str, kind: str) -> str:
+        """The program of a service. Empty if there is no such service."""
+        return next((each[7] for each in self.services if each[:2] == [name, kind]), "")
 
     def check(self) -> None:
         if not self.values:
@@ -141,6 +147,15 @@ def parse_settings(text: str) -> dict[str, str]:
     """As postconf prints them."""
     lines = (line.partition("=") for line in text.splitlines())
     return {name.strip(): value.strip() for name, _, value in lines}
+
+
+def _is_disabled(name: str, kind: str, patterns: str) -> bool:
+    """The first pattern that matches decides. It is a type, name/type, or the older name.type."""
+    for pattern in re.findall(r"[^\s,]+", patterns.lower()):
+        named, _, typed = pattern.lstrip("!").rpartition("/" if "/" in pattern else ".")
+        if named in ("", "*", name.lower()) and typed in ("", "*", kind):
+            return not pattern.startswith("!")
+    return False
 
 
 def _people_to_dovecot() -> str:
