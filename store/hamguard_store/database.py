@@ -21,6 +21,7 @@ from sqlalchemy.exc import (
 )
 
 from hamguard_store import RowRefused, StoreError
+from hamguard_store.tables import metadata
 
 SCHEMA_VERSION = "0004"
 WAIT_SECONDS = 15
@@ -31,6 +32,10 @@ _OLDEST_SQLITE = 3, 35
 _SPARE_BYTES = 16 << 20
 _MIGRATION_LOCK = int.from_bytes(b"hamguard")
 _VERSION = text("SELECT version_num FROM alembic_version")
+_MISSING_RIGHTS = text(
+    "SELECT verb || ' on ' || name FROM unnest(CAST(:tables AS text[])) AS name,"
+    " unnest(ARRAY['SELECT', 'INSERT', 'UPDATE', 'DELETE']) AS verb WHERE NOT has_table_privilege(name, verb)"
+)
 _REFUSING_STATES = "54", "P0"
 """Classes of SQLSTATE: a value is past a limit, such as that of an index; a trigger objects."""
 _LOCK_NOT_AVAILABLE = "55P03"
@@ -164,6 +169,13 @@ def damage(db: Connection) -> str:
     """The first fault in an SQLite file, if any. A PostgreSQL server looks after its own."""
     finding = db.scalar(text("PRAGMA quick_check(1)")) if db.dialect.name == "sqlite" else "ok"
     return "" if finding == "ok" else " ".join(finding.split())
+
+
+def missing_rights(db: Connection) -> list[str]:
+    """What PostgreSQL denies this role, such as `INSERT on contacts`. SQLite has no rights to deny."""
+    if db.dialect.name == "sqlite":
+        return []
+    return list(db.scalars(_MISSING_RIGHTS, {"tables": sorted(metadata.tables)}))
 
 
 def upsert(db: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:

@@ -17,6 +17,11 @@ def stored(server):
     return [json.loads(line)["stored"] for line in server.log.split("\n")[:-1] if line.startswith("{")]
 
 
+def said_of_the_store(installation):
+    findings = json.loads(installation.run("doctor", "--json", check=False).stdout)
+    return [each["state"] for each in findings if each["check"] == "store"]
+
+
 @contextmanager
 def not_ready(installation, server, client):
     """Checks that the node is not ready. The body ends the fault, and nothing must have been lost."""
@@ -56,6 +61,10 @@ def test_a_node_is_not_ready_while_postgresql_takes_no_verdict(installation, pos
                 assert "permission denied" in installation.run("doctor", check=False).stdout
                 admin.execute(f"GRANT INSERT ON verdicts TO {role}")
 
+            admin.execute(f"REVOKE INSERT ON contacts FROM {role}")
+            assert said_of_the_store(installation) == ["failed"]
+            admin.execute(f"GRANT INSERT ON contacts TO {role}")
+
             admin.execute(f"ALTER ROLE {role} SET default_transaction_read_only = on")
             admin.execute(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = '{role}'")
             with not_ready(installation, server, client):
@@ -76,5 +85,6 @@ def test_a_node_is_not_ready_while_sqlite_cannot_grow(installation):
         worker.rlimit(resource.RLIMIT_FSIZE, (4000, resource.RLIM_INFINITY))
         with not_ready(installation, server, client):
             assert "cannot store its verdicts" in installation.run("status").stdout
+            assert said_of_the_store(installation) == ["warning"]
             worker.rlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
     assert not any(installation.path.glob("running/*"))

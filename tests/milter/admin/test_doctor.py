@@ -7,6 +7,9 @@ from sqlalchemy import text
 
 from hamguard_milter.admin.doctor import probes
 from hamguard_milter.admin.doctor.examination import examine
+from hamguard_milter.config import Settings
+from hamguard_milter.config.running import Notice, Running
+from hamguard_milter.home import Home
 from tests.mailboxes import Maildir
 from tests.server import free_address
 
@@ -82,6 +85,15 @@ def test_a_port_that_something_else_holds_is_a_failure(doctor, monkeypatch):
     monkeypatch.setattr(probes, "SECONDS", 0.05)
     with socket.create_server(("127.0.0.1", 0)) as other:
         assert failed(doctor(listen={"spamd": other.getsockname()[1]})) == {"listener"}
+
+
+def test_the_listeners_and_next_hop_are_those_of_the_running_server(doctor, installation):
+    milter, notice = address(), Notice(Home(installation.path))
+    notice.post(Running.of(Settings(listen={"milter": milter}), {}))
+    with notice._locked:
+        findings = doctor()
+    assert findings["listener"].message.startswith(f"milter on {milter} ")
+    assert findings["next hop"].state == "skipped"
 
 
 def test_a_mistyped_setting_fails_the_command(installation):

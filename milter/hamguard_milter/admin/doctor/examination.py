@@ -15,11 +15,13 @@ from hamguard_milter.admin.doctor.finding import Finding
 from hamguard_milter.admin.doctor.postfix import examine_postfix
 from hamguard_milter.admin.doctor.probes import is_answering
 from hamguard_milter.admin.doctor.users import examine_mailer, examine_release
+from hamguard_milter.admin.messages.again import some
 from hamguard_milter.admin.sender_rules import dead_rules
 from hamguard_milter.admin.setup.service import SYSTEM_SPOOL
 from hamguard_milter.admin.status.summary import read_status, spool_concerns
+from hamguard_milter.admin.status.troubles import trouble_concerns
 from hamguard_milter.config import MB, Address, ImapAccount, Settings, load_settings, with_overrides
-from hamguard_milter.config.running import find_running
+from hamguard_milter.config.running import all_running
 from hamguard_milter.feedback.spool import Spool
 from hamguard_milter.feedback.sync.login import log_in
 from hamguard_milter.feedback.sync.maildir import find_maildirs
@@ -73,10 +75,13 @@ def examine(postfix_folder: Path | None = None) -> Iterator[Finding]:
     yield from _site(home, settings)
     yield from _attempt("checks", examine_checks(options_of(settings)), "Check the settings under [checks].")
     yield from _attempt("tls", _tls(settings), "Check listen.tls_certificate, tls_key and relay.tls_ca.")
-    yield from _attempt("next hop", _next_hop(home, settings), "Start the next hop, or correct relay.url.")
-    for name, address in listeners(settings).items():
-        yield _listener(name, address)
-    yield from _postfix(home, settings, postfix_folder)
+    # A server's options, or an edit that it has not taken up, make the file a wrong guide to where mail goes.
+    served = [each.settings for each in all_running(home)] or [settings]
+    for each in served:
+        yield from _attempt("next hop", _next_hop(home, each), "Start the next hop, or correct relay.url.")
+        for name, address in listeners(each).items():
+            yield _listener(name, address)
+    yield from _postfix(home, served[-1], postfix_folder)
     for source in settings.sync.sources:
         fix = f"Correct the entry for {location(source)} under [sync], or what it names."
         yield from _attempt("sync", _source(source, settings), fix)
@@ -135,7 +140,7 @@ def _site(home: Home, settings: Settings) -> Iterator[Finding]:
         yield Finding("store", "failed", str(error), "Correct store.url.")
         return
     with closing(site.store):
-        if (yield from _attempt("store", _store(site.store), fix)):
+        if (yield from _attempt("store", _store(home, site.store), fix)):
             yield from _attempt("model", _model(site), "Run hamguard retrain, or hamguard models rollback.")
             yield from _attempt("rules", _rules(site), "Check the store.")
         else:
@@ -145,14 +150,18 @@ def _site(home: Home, settings: Settings) -> Iterator[Finding]:
     yield from _attempt("mailer", examine_mailer(site), "Check the settings under [mailer].")
 
 
-def _store(store: Store) -> Iterator[Finding]:
+def _store(home: Home, store: Store) -> Iterator[Finding]:
     with store.writing() as db:
         state.lock(db)
     rehearse(store)
     with store.reading() as db:
         if damage := database.damage(db):
             raise StoreError(f"{store} is damaged: {damage}")
-    yield Finding("store", "ok", f"{store} can be written, at schema {database.SCHEMA_VERSION}.")
+        if missing := database.missing_rights(db):
+            raise StoreError(f"{store} denies hamguard {some(missing)}.")
+    # The server may fail where this command does not. Its warning then comes with the status.
+    if all(concern.code != Trouble.NOT_STORING for concern in trouble_concerns(home)):
+        yield Finding("store", "ok", f"{store} can be written, at schema {database.SCHEMA_VERSION}.")
 
 
 def _model(site: Site) -> Iterator[Finding]:
@@ -226,11 +235,10 @@ def _listener(name: str, address: str) -> Finding:
 
 
 def _postfix(home: Home, settings: Settings, folder: Path | None) -> Iterator[Finding]:
-    running = find_running(home)  # Postfix must reach the server where it listens now.
     try:
-        yield from examine_postfix(home, running.settings if running else settings, folder)
+        yield from examine_postfix(home, settings, folder)
     except _FAULTS as error:
-        fix = "Let this user read main.cf and master.cf, or name their folder with --postfix-config."
+        fix = "Let this user read Postfix's settings and tables, or name their folder with --postfix-config."
         yield Finding("postfix", "warning", f"Cannot tell whether Postfix uses hamguard. {error}", fix)
 
 
