@@ -21,7 +21,7 @@ SHOWN = 200
 
 async def _typed(request: Request) -> dict[str, str]:
     form = await request.form()
-    return {name: str(form.get(name, "")).strip() for name in ("kind", "sender", "recipient", *CONDITIONS)}
+    return {name: str(form.get(name, "")) for name in ("kind", "sender", "recipient", *CONDITIONS)}
 
 
 @router.get("")
@@ -40,7 +40,7 @@ def add_rule(
     typed: Annotated[dict[str, str], Depends(_typed)],
 ) -> Response:
     sender, recipient = typed["sender"], typed["recipient"]
-    conditions = {name: [typed[name]] for name in CONDITIONS if typed[name]}
+    conditions = {name: [typed[name]] for name in CONDITIONS if typed[name].strip()}
     try:
         rule = sender_rules.add_rule(
             site.store, kind, sender, recipient, conditions, logins=site.takes_logins, domain=who.domain
