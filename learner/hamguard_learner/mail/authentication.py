@@ -44,6 +44,9 @@ class AuthResult:
     """SPF was checked for the client's HELO name, which vouches for no From."""
 
 
+Results = Sequence[AuthResult]
+
+
 @dataclass(slots=True)
 class _Clause:
     words: list[str] = field(default_factory=lambda: [""])

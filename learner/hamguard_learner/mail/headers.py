@@ -17,15 +17,15 @@ Fields = dict[bytes, list[bytes]]
 MAX_HEADER = 1 << 16
 MAX_VALUE = 1 << 13
 MAX_SEARCHED = 1 << 23
-MAX_AUTHORS = 20
+MAX_FROM_FIELDS = 20
 OVERSIZED = b": oversized"
 """A key in Fields that marks a header longer than MAX_HEADER. No real field can have this name."""
 
 _NAME = rb"(?:\xef\xbb\xbf)?+([!-9;-~]{1,100}+)"
-_VALUE = rb"[^\n]*+(?:\n[ \t][^\n]*+)*+"
-_FIELD = re.compile(rb"\n%s[ \t]*+:[ \t]*+(%s)" % (_NAME, _VALUE))
-_FROM = re.compile(rb"\n(?:\xef\xbb\xbf)?+from[ \t]*+:[ \t]*+(%s)" % _VALUE, re.IGNORECASE)
-_SECTION = re.compile(rb"(?:%s[ \t]*+:(?!//)%s\n?)*" % (_NAME, _VALUE))
+FIELD_VALUE = rb"[^\n]*+(?:\n[ \t][^\n]*+)*+"
+_FIELD = re.compile(rb"\n%s[ \t]*+:[ \t]*+(%s)" % (_NAME, FIELD_VALUE))
+_FROM = re.compile(rb"\n(?:\xef\xbb\xbf)?+from[ \t]*+:[ \t]*+(%s)" % FIELD_VALUE, re.IGNORECASE)
+_SECTION = re.compile(rb"(?:%s[ \t]*+:(?!//)%s\n?)*" % (_NAME, FIELD_VALUE))
 _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf|\n++|>?From (?![ \t]*+:)[^\n]*+){0,8}+")
 _ESCAPED_FROM = re.compile(rb"\n>++From ")
 # Postfix breaks a longer line after 998 bytes, and goes on after a space.
@@ -118,7 +118,7 @@ def _fields(section: bytes) -> Fields:
         for name, values in find_fields(section, _ESSENTIAL).items():
             fields[name] = values + fields.get(name, [])[1:]
         # A second From must not be able to hide behind padding.
-        if authors := [_shorten(found[1]) for found in islice(_FROM.finditer(section), MAX_AUTHORS)]:
+        if authors := [_shorten(found[1]) for found in islice(_FROM.finditer(section), MAX_FROM_FIELDS)]:
             fields[b"from"] = authors
         fields[OVERSIZED] = []
     return fields

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from hamguard_learner.features.signals import Signal, Signals
-from hamguard_learner.mail.authentication import AuthResult, is_authenticated
+from hamguard_learner.mail.authentication import Results, is_authenticated
 from hamguard_learner.mail.domains import registered_domain
 from hamguard_milter.checks import transit
 from hamguard_milter.checks.dmarc import aligned_outcome
@@ -11,7 +11,6 @@ from hamguard_milter.checks.findings import Arrival, Findings
 from hamguard_milter.checks.own_domains import imitated_domain, misspelt_domain
 from hamguard_milter.checks.upstream import verdict_on
 
-Results = Sequence[AuthResult]
 Offences = dict[Signal, str]
 
 _OUTCOMES = {"spf": (Signal.SPF_PASS, Signal.SPF_FAIL), "dkim": (Signal.DKIM_PASS, Signal.DKIM_FAIL)}
@@ -19,7 +18,8 @@ _OUTCOMES = {"spf": (Signal.SPF_PASS, Signal.SPF_FAIL), "dkim": (Signal.DKIM_PAS
 
 def identify(arrival: Arrival, results: Results, client_names: Sequence[str] = ()) -> Findings:
     """Among `results`, `temperror` stands for all that is not known."""
-    signals, offences = _outcomes(arrival, results), Offences()
+    unchecked = _unchecked(arrival, results)
+    signals, offences = _outcomes(arrival, results, bool(unchecked)), Offences()
     forwarders: Sequence[str] = ()
     bounced: Sequence[Sequence[str]] = ()
     unverified = signals.get(Signal.AUTHENTICATED) == 0
@@ -33,6 +33,8 @@ def identify(arrival: Arrival, results: Results, client_names: Sequence[str] = (
         at_home = set(map(registered_domain, arrival.authors)) & set(map(registered_domain, client_names))
         if not (at_home and transit.is_bounce(arrival.mail, sender)):
             offences = _impersonation(arrival, results, signals)
+            if unchecked:
+                offences.setdefault(Signal.DMARC_REJECT, unchecked)
     disowned = bool(offences)
     if arrival.options.own_domains:
         if Signal.AUTHENTICATED in signals:
@@ -47,13 +49,13 @@ def _bounced(arrival: Arrival) -> list[tuple[str, str]]:
     if not transit.is_automatic(sender) or len(authors) != 1 or arrival.borrows_a_name:
         return []
     is_bounce = transit.is_bounce(arrival.mail, sender)
-    quoted = transit.quoted_ids(arrival.message, arrival.mail, arrival.contents)
     if not is_bounce and arrival.is_own(authors[0]):
         return []
+    quoted = transit.quoted_ids(arrival.message, arrival.mail, arrival.contents)
     return [(each, "" if is_bounce else authors[0]) for each in quoted]
 
 
-def _outcomes(arrival: Arrival, results: Results) -> dict[str, float]:
+def _outcomes(arrival: Arrival, results: Results, unchecked: bool) -> dict[str, float]:
     """SPF and DKIM pass if any of their results does, and DMARC only if it does for every author."""
     signals: dict[str, float] = {}
     for method, (passed, failed) in _OUTCOMES.items():
@@ -64,19 +66,25 @@ def _outcomes(arrival: Arrival, results: Results) -> dict[str, float]:
     verdicts = [each for each in results if each.method == "dmarc"]
     outcomes = {each.result for each in verdicts}
     if "fail" in outcomes or (outcomes and "temperror" not in outcomes):
-        signals[Signal.DMARC_PASS] = float(outcomes == {"pass"} and not _unchecked(arrival, results))
+        signals[Signal.DMARC_PASS] = float(outcomes == {"pass"} and not unchecked)
         signals[Signal.DMARC_FAIL] = float("fail" in outcomes)
     if "quarantine" in (policies := {each.policy for each in verdicts}) and "reject" not in policies:
         signals[Signal.DMARC_QUARANTINE] = 1.0
     if any((each.method, each.result) == ("arc", "pass") for each in results):
         signals[Signal.ARC_PASS] = 1.0
-    sure = not (arrival.mail.ambiguous_sender or arrival.hides_authors)
-    undecided = any(aligned_outcome(each, results, {}) == "temperror" for each in arrival.authors or [""])
-    if sure and is_authenticated(arrival.mail.sender, results):
+    if is_authenticated(arrival.mail.sender, results) and not (
+        arrival.mail.ambiguous_sender or arrival.hides_authors
+    ):
         signals[Signal.AUTHENTICATED] = 1.0
-    elif signals.get(Signal.DMARC_FAIL) or (signals and not undecided) or _unchecked(arrival, results):
+    elif (
+        signals.get(Signal.DMARC_FAIL) or unchecked or (signals and not _might_have_passed(arrival, results))
+    ):
         signals[Signal.AUTHENTICATED] = 0.0
     return signals
+
+
+def _might_have_passed(arrival: Arrival, results: Results) -> bool:
+    return any(aligned_outcome(each, results, {}) == "temperror" for each in arrival.authors or [""])
 
 
 def _unchecked(arrival: Arrival, results: Results) -> str:
@@ -111,8 +119,6 @@ def _impersonation(arrival: Arrival, results: Results, signals: Signals) -> Offe
             offences[Signal.FORGERY] = (
                 f"It claims to be from {author!a}, which is ours, and is not authenticated."
             )
-    if why := _unchecked(arrival, results):
-        offences.setdefault(Signal.DMARC_REJECT, why)
     return offences
 
 

@@ -19,21 +19,11 @@ def spares_everyone(
     arrival: Arrival, findings: Findings, senders: Senders, scorer: Scorer | StarterScorer | None
 ) -> bool:
     named = arrival.options.trusted_forwarders
-    if any(is_within(each, name) for each in findings.forwarders for name in named):
-        return True
-    mail = arrival.mail
-    keys = (original_key(mail, each) for each in openings(mail, arrival.contents))
-    if not mail.ambiguous_sender and any(map(senders.knows, keys)):
-        return True
-    # A sending service has a good history too, and any of its customers could write our domains in From.
-    if not (isinstance(scorer, Scorer) and findings.signals.get(Signal.FORWARDED)) or any(
-        map(arrival.is_own, arrival.authors)
-    ):
-        return False
-    strangers = set(map(registered_domain, findings.forwarders)) - set(
-        map(registered_domain, arrival.authors)
+    return (
+        any(is_within(each, name) for each in findings.forwarders for name in named)
+        or _was_sent_here(arrival, senders)
+        or (isinstance(scorer, Scorer) and _has_a_good_forwarder(arrival, findings, scorer))
     )
-    return any(scorer.domain_history(each) <= GOOD_HISTORY for each in strangers)
 
 
 def spares_user(names: Sequence[str], findings: Findings, senders: Senders) -> bool:
@@ -50,3 +40,18 @@ def excused(findings: Findings) -> Findings:
     offences = {name: why for name, why in findings.offences.items() if name not in lifted}
     signals |= {} if findings.bounced else {Signal.FORWARDED: 1.0}
     return replace(findings, signals=signals, offences=offences)
+
+
+def _was_sent_here(arrival: Arrival, senders: Senders) -> bool:
+    mail = arrival.mail
+    keys = (original_key(mail, each) for each in openings(mail, arrival.contents))
+    return not mail.ambiguous_sender and any(map(senders.knows, keys))
+
+
+def _has_a_good_forwarder(arrival: Arrival, findings: Findings, scorer: Scorer) -> bool:
+    """A sending service has a good history too, and any of its customers could write our domains in From."""
+    if not findings.signals.get(Signal.FORWARDED) or any(map(arrival.is_own, arrival.authors)):
+        return False
+    authors = set(map(registered_domain, arrival.authors))
+    strangers = set(map(registered_domain, findings.forwarders)) - authors
+    return any(scorer.domain_history(each) <= GOOD_HISTORY for each in strangers)

@@ -11,8 +11,7 @@ from urllib.parse import urlsplit
 from hamguard_learner.errors import HamguardError
 from hamguard_milter.admin.doctor.finding import Finding
 from hamguard_milter.admin.doctor.smtpd import BrokenTable, Smtpd, items, smtp_services
-from hamguard_milter.admin.setup.host import run
-from hamguard_milter.admin.setup.postfix import Postfix
+from hamguard_milter.admin.setup.postfix import Postfix, default_folder
 from hamguard_milter.config import Address, Settings
 from hamguard_milter.home import Home
 from hamguard_milter.protocols.listening import DEFAULT_SMTP, listeners
@@ -39,7 +38,7 @@ def _usual_folder(home: Home) -> Path | None:
         return Path(named)
     folders = [home.postfix.resolve()]
     with suppress(HamguardError):  # Postfix is not installed.
-        folders.append(Path(run("postconf", "-dh", "config_directory").strip()))
+        folders.append(default_folder())
     return next((folder for folder in folders if os.path.lexists(folder / "main.cf")), None)
 
 

@@ -143,6 +143,10 @@ class Postfix:
         return f"{{ {milter}, default_action={action} }}"
 
 
+def default_folder() -> Path:
+    return Path(run("postconf", "-dh", "config_directory").strip())
+
+
 def parse_settings(text: str) -> dict[str, str]:
     """As postconf prints them."""
     lines = (line.partition("=") for line in text.splitlines())

@@ -15,7 +15,7 @@ from hamguard_milter.admin.setup import trial
 from hamguard_milter.admin.setup.dovecot import Dovecot
 from hamguard_milter.admin.setup.first_settings import as_toml
 from hamguard_milter.admin.setup.host import Command, Staging, as_typed, run
-from hamguard_milter.admin.setup.postfix import Postfix
+from hamguard_milter.admin.setup.postfix import Postfix, default_folder
 from hamguard_milter.admin.setup.service import Service
 from hamguard_milter.config import Address, Settings, load_settings
 from hamguard_milter.envelope import domain_of
@@ -145,7 +145,7 @@ class Setup:
         """For `doctor`."""
         link = self.service.home.postfix
         link.unlink(missing_ok=True)
-        if self.postfix.folder != Path(run("postconf", "-dh", "config_directory").strip()):
+        if self.postfix.folder != default_folder():
             link.symlink_to(self.postfix.folder)
 
     def _changes(self, staging: Staging, milter: Address, spool: Path) -> list[Command]:

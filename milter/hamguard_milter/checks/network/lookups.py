@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from hamguard_learner.features.signals import Signal, Signals
-from hamguard_learner.mail.authentication import AuthResult
+from hamguard_learner.mail.authentication import AuthResult, Results
 from hamguard_milter.checks.findings import Arrival
 from hamguard_milter.checks.network import lists
 from hamguard_milter.checks.network.arc import check_arc
@@ -17,8 +17,6 @@ from hamguard_milter.checks.together import Aside, Together, or_none, outcome
 from hamguard_milter.checks.upstream import spf_result, verdict_on
 
 MAX_AUTHORS = 4
-
-Results = Sequence[AuthResult]
 
 
 class Lookups:

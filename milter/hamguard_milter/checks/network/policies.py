@@ -14,7 +14,7 @@ class Policies:
     """The lookups start at once and side by side, so that a sender's slow name server delays no other."""
 
     def __init__(
-        self, together: Together, resolver: Resolver, authors: Sequence[str], vouching: Iterable[str] = ()
+        self, together: Together, resolver: Resolver, authors: Sequence[str], vouching: Iterable[str]
     ) -> None:
         """`vouching` are the domains for which SPF or DKIM may pass."""
         self._resolver = resolver

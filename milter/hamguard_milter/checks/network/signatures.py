@@ -12,15 +12,15 @@ import dkim
 
 from hamguard_learner.mail.authentication import AuthResult
 from hamguard_learner.mail.domains import registered_domain
+from hamguard_learner.mail.headers import FIELD_VALUE
 from hamguard_milter.checks.network.keys import QUIET, Key, Signature
 
 MAX_SIGNATURES, MAX_SEEN = 10, 100
 MAX_HEADER = 1 << 20
 """No signature under a longer header is valid. Postfix cuts a single field at a tenth of this."""
 
-_VALUE = rb"[^\n]*+(?:\n[ \t][^\n]*+)*+"
-_FIELD = re.compile(rb"(?m)^([!-9;-~]++):(%s)" % _VALUE)
-_SIGNATURE = re.compile(rb"(?mi)^(dkim-signature):(%s)" % _VALUE)
+_FIELD = re.compile(rb"(?m)^([!-9;-~]++):(%s)" % FIELD_VALUE)
+_SIGNATURE = re.compile(rb"(?mi)^(dkim-signature):(%s)" % FIELD_VALUE)
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 
 Field = tuple[bytes, bytes]
