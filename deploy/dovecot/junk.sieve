@@ -13,3 +13,17 @@ if anyof (header :is "X-Spam-Flag" "YES", envelope :detail :comparator "i;octet"
   fileinto :create "${junk}";
   stop;
 }
+
+# Good bulk mail, for users who have it filed. If only some of its recipients do, theirs goes to user+Bulk.
+if header :matches "X-Hamguard" "*; bulk=*; filed=*" {
+  set "bulk" "${2}";
+  if anyof (string :matches "${3}" "yes*", envelope :detail :comparator "i;octet" "to" "Bulk") {
+    if string :matches "${junk}" "INBOX?*" {
+      set "bulk" "INBOX${1}${bulk}";
+    } elsif mailboxexists "INBOX.${junk}" {
+      set "bulk" "INBOX.${bulk}";
+    }
+    fileinto :create "${bulk}";
+    stop;
+  }
+}

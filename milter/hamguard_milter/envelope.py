@@ -4,8 +4,12 @@ import re
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from hamguard_learner.mail.domains import ascii_domain
+
+if TYPE_CHECKING:
+    from asyncio import Future
 
 _DOMAIN = re.compile(r"(?=.{,253}$)(?:[a-z0-9_-]{1,63}\.)+(?![0-9]+$)[a-z0-9_-]{1,63}")
 _NEVER_SPLIT = re.compile(r"mailer-daemon|double-bounce|owner-.*|.+-request")
@@ -30,8 +34,10 @@ class Envelope:
     )
     """Where all recipients share one copy: which of these can have theirs sent to Junk all the same.
 
-    Each comes with the mailboxes where its mail ends: its own, unless it is an alias.
+    Each comes with the addresses that lead to its mailboxes: its own, unless it is an alias.
     """
+    untaken: "Future[Mapping[str, str]] | None" = field(default=None, compare=False)
+    """Where hamguard passes the message on: in time, the next hop's reply for each recipient who lacks it."""
 
     @property
     def may_split(self) -> bool:

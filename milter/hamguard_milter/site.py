@@ -126,6 +126,8 @@ def options_of(settings: Settings) -> Options:
         score_outgoing=settings.outgoing.score,
         report_addresses=settings.feedback.spam_addresses + settings.feedback.ham_addresses,
         recipient_delimiter=policy.recipient_delimiter,
+        related_domains={name: each.related for name, each in domains.items()},
+        bulk_folder=policy.bulk_folder or "",
         checks=CheckOptions(
             own_domains=policy.own_domains,
             resolver=checks.resolver or "",

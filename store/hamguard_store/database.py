@@ -23,7 +23,7 @@ from sqlalchemy.exc import (
 from hamguard_store import RowRefused, StoreError
 from hamguard_store.tables import metadata
 
-SCHEMA_VERSION = "0004"
+SCHEMA_VERSION = "0005"
 WAIT_SECONDS = 15
 READ_WAIT_SECONDS = 3
 """No writer or restore makes a reader wait. A migration does, or a command such as VACUUM FULL."""
@@ -107,6 +107,13 @@ class Store:
                 raise StoreError(
                     f"The disk of {self} has {free >> 20} MB free, and this needs {needed >> 20}."
                 )
+
+    def empty_log(self) -> bool:
+        """SQLite's log keeps deleted rows until it is written over. False if a reader is in the way."""
+        if self.engine.dialect.name != "sqlite":
+            return True
+        with self.engine.connect() as db:
+            return not db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
 
     def close(self) -> None:
         self.engine.dispose()

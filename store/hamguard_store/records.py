@@ -5,7 +5,8 @@ This module does not import SQLAlchemy, so code on the mail's path can use its t
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import date, datetime
+from datetime import datetime
+from enum import IntEnum
 from typing import Any, Literal, NamedTuple
 
 from hamguard_learner.labels import Label
@@ -14,6 +15,10 @@ RuleKind = Literal["allow", "block"]
 Role = Literal["admin", "feedback", "domain"]
 Conditions = Mapping[str, Sequence[str]]
 Queue = Literal["audit", "suspect", "disputed"]
+Place = Literal["inbox", "junk"]
+"""Any folder but Junk counts as the inbox."""
+Deed = Literal["release", "recall", "restore"]
+OpinionKind = Literal["trust", "choice", "forwarder"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,24 +59,54 @@ class StoredFeatures:
     meaning: bytes | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Delivery:
-    """What was done with a message for one of its recipients."""
+class Tally(IntEnum):
+    """What the figures count a copy as."""
 
+    HAM = 0
+    SPAM = 1
+    """By the model."""
+    RULED = 2
+    """Spam by the fixed policy, a rule or the like."""
+
+
+@dataclass(frozen=True, slots=True)
+class Copy:
+    """A message as one mailbox got it. If no recipient is known, it has one copy with no names."""
+
+    position: int
     recipient: str
+    mailbox: str
+    domain: str
     action: str
     reason: str
-    spam: bool | None = None
-    """This and the fields below are None if the recipient got the verdict as it stands."""
-    shadow: bool | None = None
-    ruled: bool | None = None
-    score: float | None = None
-    detail: str | None = None
+    spam: bool | None
+    shadow: bool
+    ruled: bool
+    score: float
+    detail: str
+    tally: int | None
+    place: Place | None
+    grounds: Mapping[str, Any] | None = None
+    retried: bool = False
+    label: Label | None = None
+    rescued: bool = False
+    answered_in: str | None = None
+    audit_odds: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Move:
+    seq: int
+    position: int
+    at: datetime
+    actor: str
+    deed: Deed
+    folder: str = ""
 
 
 @dataclass(frozen=True, slots=True)
 class NewVerdict:
-    deliveries: tuple[Delivery, ...]
+    copies: tuple[Copy, ...]
     id: str
     at: datetime
     digest: str
@@ -99,20 +134,18 @@ class NewVerdict:
 
     @property
     def recipients(self) -> list[str]:
-        return [delivery.recipient for delivery in self.deliveries]
+        return list(dict.fromkeys(each.recipient for each in self.copies if each.recipient))
 
     @property
-    def apart(self) -> tuple[Delivery, ...]:
-        """For the recipients who got another verdict."""
-        same = (self.action, self.detail), (self.action, None)
-        return tuple(each for each in self.deliveries if (each.action, each.detail) not in same)
+    def mailboxes(self) -> list[str]:
+        return list(dict.fromkeys(each.mailbox for each in self.copies if each.mailbox))
 
 
 @dataclass(frozen=True, slots=True)
 class LoggedVerdict(NewVerdict):
     seq: int
     label: Label | None
-    """The label that its message has now."""
+    """The label that its message has now. Once it is narrowed to some copies, that of the foremost."""
     feature_version: int | None
     """None if no features were kept, as for outgoing mail."""
 
@@ -146,6 +179,7 @@ class Sample:
     disputed: bool
     reported: bool
     answered_in: str | None
+    reach: Mapping[str, Label] | None
     revision: int
 
     @property
@@ -162,6 +196,7 @@ class ReportedSample:
     sender: str
     authenticated: bool
     raw_score: float | None
+    reach: Mapping[str, Label] | None
     head: bytes | None
     """The first bytes of its features."""
 
@@ -177,28 +212,25 @@ WHOLE_SITE = Scope()
 
 
 class Volume(NamedTuple):
-    """Numbers of verdicts."""
+    """Numbers of copies, by their Tally."""
 
-    total: int
-    ham: int
-    spam: int
-    """By the model."""
-    ruled: int
-    """Spam by the fixed policy, a rule or the like."""
+    ham: int = 0
+    spam: int = 0
+    ruled: int = 0
 
 
-@dataclass(frozen=True, slots=True)
-class VerdictGroup:
-    """How many verdicts on labelled messages are alike in these respects."""
+class Labelled(NamedTuple):
+    """How many labelled copies are alike in these respects."""
 
-    day: date
-    spam: bool
+    tally: int
     label: Label
+    rescued: bool
     answered_in: str | None
     """The channel, if somebody who was asked gave the label: audit or digest."""
-    audit_odds: float
-    count: int
-    ruled: bool = False
+    audit_odds: float | None
+    message: int | None
+    """For audit answers and for good mail judged spam: the verdict, whose copies are one observation."""
+    copies: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -224,7 +256,7 @@ class LabelEvent:
     reported: bool
     correction: bool
     held: bool
-    contacts: list[Any] | None
+    scope: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -273,12 +305,24 @@ class Rule(NewRule):
 
 
 @dataclass(frozen=True, slots=True)
-class Choice:
+class Opinion:
+    owner: str
+    domain: str
+    kind: OpinionKind
     sender: str
     verified: bool
-    owner: str
     label: Label
     expires_at: datetime
+    sample: int | None
+    reporter: str
+    channel: str
+
+
+@dataclass(frozen=True, slots=True)
+class Preferences:
+    owner: str
+    digests: bool = True
+    language: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -306,6 +350,10 @@ class Token:
     created_at: datetime
     domain: str
     """The one whose mail it may see, for the role `domain`."""
+
+    @property
+    def scope(self) -> str:
+        return self.domain and f"@{self.domain}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,7 @@ from sqlalchemy import (
     Column,
     Double,
     ForeignKey,
+    ForeignKeyConstraint,
     Index,
     Integer,
     LargeBinary,
@@ -57,8 +58,9 @@ budgets = Table(
 )
 
 # SQLite uses a partial index only for a query that has its very condition.
-RULED, SCORED_OUTGOING = text("ruled"), text("login != ''")
+LABELLED, SCORED_OUTGOING = text("label IS NOT NULL"), text("login != ''")
 
+# A message as it arrived. The columns that say what was decided are those of its foremost copy.
 verdicts = Table(
     "verdicts",
     metadata,
@@ -90,27 +92,54 @@ verdicts = Table(
     Column("login", MailName, nullable=False, server_default=""),  # of outgoing mail that was scored
     Column("sender_name", MailText, nullable=False, server_default=""),
     Index("ix_verdicts_at", "at", "spam"),
-    Index("ix_verdicts_ruled", "at", sqlite_where=RULED, postgresql_where=RULED),
     Index("ix_verdicts_login", "at", sqlite_where=SCORED_OUTGOING, postgresql_where=SCORED_OUTGOING),
 )
 
-# What was done with a verdict's message for each of its recipients.
-deliveries = Table(
-    "deliveries",
+# A message as one mailbox got it. The columns from `place` on sum up its moves and its labels.
+copies = Table(
+    "copies",
     metadata,
     Column("seq", Serial, ForeignKey("verdicts.seq", ondelete="CASCADE"), primary_key=True),
-    Column("position", Integer, primary_key=True),  # in the envelope, from 0
-    Column("recipient", MailName, nullable=False, index=True),  # in lower case, without a +extension
+    Column("position", Integer, primary_key=True),
+    Column("at", Moment, nullable=False),  # the verdict's, so that counting reads only an index
+    Column("recipient", MailName, nullable=False, index=True),  # in lower case, without its extension
+    Column("mailbox", MailName, nullable=False, index=True),  # where that leads, with the domain in ASCII
+    Column("domain", MailName, nullable=False),  # the recipient's, in ASCII
     Column("action", Text, nullable=False),
     Column("reason", Text, nullable=False),
-    # These are null if the recipient got the verdict as it stands.
-    Column("spam", Boolean),
-    Column("shadow", Boolean),
-    Column("ruled", Boolean),
-    Column("score", Double),
-    Column("detail", MailText),
-    Column("released_at", Moment),  # when hamguard moved the copy out of Junk
+    Column("spam", Boolean),  # null if it was not judged
+    Column("shadow", Boolean, nullable=False),
+    Column("ruled", Boolean, nullable=False),
+    Column("score", Double, nullable=False),
+    Column("detail", MailText, nullable=False),  # empty if it is the verdict's
+    Column("tally", Integer),  # a Tally; null if no figure counts it
+    Column("grounds", JSON(none_as_null=True)),  # null if they are the verdict's
+    Column("retried", Boolean, nullable=False),  # a later attempt at the message stands for it
+    Column("place", Text),  # "inbox" or "junk", as far as is known; null if nobody took it
+    Column("label", Text),
+    Column("rescued", Boolean, nullable=False),
+    Column("answered_in", Text),
+    Column("audit_odds", Double),  # the sample's, if this copy's label answers the audit
+    Index("ix_copies_at", "at", "tally", "domain"),
+    Index("ix_copies_domain", "domain", "at", "tally"),
+    Index("ix_copies_label", "at", sqlite_where=LABELLED, postgresql_where=LABELLED),
+    Index("ix_copies_domain_label", "domain", "at", sqlite_where=LABELLED, postgresql_where=LABELLED),
     sqlite_with_rowid=False,
+)
+
+# Each time that hamguard moved a copy in its mailbox.
+moves = Table(
+    "moves",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("seq", Serial, nullable=False),
+    Column("position", Integer, nullable=False),
+    Column("at", Moment, nullable=False),
+    Column("actor", MailName, nullable=False),  # empty if it is not known
+    Column("deed", Text, nullable=False),
+    Column("folder", MailText, nullable=False),  # where a recall took it from
+    ForeignKeyConstraint(["seq", "position"], ["copies.seq", "copies.position"], ondelete="CASCADE"),
+    Index("ix_moves_seq", "seq", "position"),
 )
 
 # Apart from the verdicts, so that searching and counting those reads little.
@@ -156,6 +185,8 @@ samples = Table(
     Column("disputed", Boolean, nullable=False, default=False),
     Column("reported", Boolean, nullable=False, default=False),
     Column("answered_in", Text),  # "audit" or "digest", if somebody who was asked has labelled it
+    # By domain, the label that its near copies follow; "" is every domain. Null if that is `label` alone.
+    Column("reach", JSON(none_as_null=True)),
     Column("revision", BigInteger, nullable=False, default=0, index=True),
     Index("ix_samples_audit", "audit", "stored_at"),
     Index("ix_samples_label", "label", "fair"),
@@ -196,7 +227,8 @@ labels = Table(
     Column("reported", Boolean, nullable=False),  # given while a model was live
     Column("correction", Boolean, nullable=False),  # it contradicts the filter, and enough such are held
     Column("held", Boolean, nullable=False, index=True),
-    Column("contacts", JSON),  # what it changed in them, for undoing it; null before schema 0004
+    # Whose copies it is about: an address, a login, @ and a domain, or empty for all.
+    Column("scope", MailName, nullable=False, server_default=""),
     Index("ix_labels_reporter", "reporter", "correction", "at"),
 )
 
@@ -258,8 +290,14 @@ digests = Table(
     sqlite_autoincrement=True,  # links name digests by id
 )
 
-# Those who asked for no more digests.
-unsubscribed = Table("unsubscribed", metadata, Column("recipient", MailName, primary_key=True))
+# What users have chosen on their page.
+preferences = Table(
+    "preferences",
+    metadata,
+    Column("owner", MailName, primary_key=True),
+    Column("digests", Boolean, nullable=False),
+    Column("language", Text, nullable=False),  # empty for the site's
+)
 
 rules = Table(
     "rules",
@@ -294,7 +332,7 @@ sessions = Table(
     Column("expires_at", Moment, nullable=False),
 )
 
-# Hashes of the Message-IDs that users sent, and of whom they wrote to or rescued.
+# Hashes of what workers know of users: what they sent and to whom, and what their opinions add up to.
 contacts = Table(
     "contacts",
     metadata,
@@ -304,15 +342,22 @@ contacts = Table(
     Column("revision", BigInteger, nullable=False, index=True),
 )
 
-# Where each user last put a sender's mail.
-choices = Table(
-    "choices",
+# What a label said of a sender, for one user. It may outlive that label's sample.
+opinions = Table(
+    "opinions",
     metadata,
-    Column("sender", MailName, primary_key=True),
-    Column("verified", Boolean, primary_key=True),
-    Column("owner", MailName, primary_key=True),
+    Column("id", Serial, primary_key=True),
+    Column("owner", MailName, nullable=False, index=True),
+    Column("domain", MailName, nullable=False),  # the owner's
+    Column("kind", Text, nullable=False),
+    Column("sender", MailName, nullable=False),  # an address, or a forwarder's domain
+    Column("verified", Boolean, nullable=False),
     Column("label", Text, nullable=False),
     Column("expires_at", Moment, nullable=False),
+    Column("sample", Serial, index=True),  # this and the two below name the label, where it is known
+    Column("reporter", MailName, nullable=False),
+    Column("channel", Text, nullable=False),
+    Index("ix_opinions_sender", "sender", "domain"),
 )
 
 # The accounts that folder sync has read, and the trees of Maildirs that hold them.

@@ -11,7 +11,7 @@ from hamguard_milter.feedback.record import Recorder
 from hamguard_store import RowRefused, StoreError, tables
 from hamguard_store.columns import NAME_BYTES
 from hamguard_store.database import Store
-from hamguard_store.queries import state, verdicts
+from hamguard_store.queries import copies, state, verdicts
 from tests.mail import make_message
 from tests.milter.acts import BOB, deliver, label_counts, report
 from tests.milter.feedback.test_spool import collect_all, leave, left
@@ -50,7 +50,7 @@ def test_any_envelope_is_logged_audited_and_reported(open_either):
                 (recipient,) = verdicts.by_id(db, verdict.id).recipients
                 assert recipient.endswith("@example.com")
                 assert len(recipient.encode()) <= NAME_BYTES
-            assert verdicts.is_recipient(db, address)
+            assert copies.is_recipient(db, address)
     assert label_counts(site)["spam"] == len(odd)
 
 
@@ -61,7 +61,7 @@ def test_the_longest_honest_address_is_whole_and_cut_ones_stay_apart(site):
     with site.store.reading() as db:
         stored = verdicts.by_id(db, verdict.id).recipients
         assert (stored[0], len(set(stored))) == (honest, 3)
-        assert verdicts.is_recipient(db, stored[1])
+        assert copies.is_recipient(db, stored[1])
 
 
 def test_a_report_that_the_store_refuses_is_set_aside_and_the_next_is_learned(open_either):

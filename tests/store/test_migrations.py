@@ -11,7 +11,6 @@ from hamguard_store import StoreError, tables
 from hamguard_store.database import schema_version
 from hamguard_store.migrations import configuration
 from hamguard_store.queries import budgets, labels, mailings, retention, samples, search, terms, verdicts
-from hamguard_store.records import Delivery
 
 AT = datetime.fromisoformat("2026-03-01T12:00")
 ODD = (
@@ -38,7 +37,7 @@ def blank(table):
 @pytest.fixture
 def first_schema(store):
     """At schema 0001, with a verdict and a labelled sample for each of LISTS."""
-    (term,) = terms.of_query("word", None)
+    (term,) = terms.of_query("word")
     with store.engine.begin() as db:
         command.upgrade(configuration(db), "0001")
         old = MetaData()
@@ -64,9 +63,8 @@ def count(db, table):
 def test_each_line_of_recipients_becomes_a_row_in_its_order(first_schema):
     with first_schema.reading() as db:
         for n, recipients in enumerate(LISTS, 1):
-            assert verdicts.by_id(db, f"v{n}").deliveries == tuple(
-                Delivery(r, "junk", "model") for r in recipients
-            )
+            copies = [(each.recipient, each.place, each.label) for each in verdicts.by_id(db, f"v{n}").copies]
+            assert copies == [(each, "junk", "ham") for each in recipients or [""]]
             assert samples.recipients(db, n) == recipients
 
 
@@ -74,10 +72,10 @@ def test_features_labels_and_the_search_index_survive(first_schema):
     with first_schema.writing() as db:
         kept = tables.verdict_features, tables.sample_contents, tables.labels
         assert [count(db, table) for table in kept] == [len(LISTS)] * 3
-        assert len(search.find(db, "word", None, search.LAST, 100)) == len(LISTS)
+        assert len(list(search.find(db, terms.of_query("word")))) == len(LISTS)
         retention.expire_verdicts(db, datetime.now().astimezone())
-        assert search.find(db, "word", None, search.LAST, 100) == []
-        assert count(db, tables.deliveries) == 0
+        assert list(search.find(db, terms.of_query("word"))) == []
+        assert count(db, tables.copies) == 0
 
 
 def test_a_migration_that_fails_at_its_last_step_leaves_the_first_schema_whole(first_schema):
@@ -106,7 +104,9 @@ def test_answers_to_the_audit_and_a_tightened_budget_keep_their_meaning(first_sc
         assert [samples.by_id(db, n).answered_in for n in (1, 2, 3)] == ["audit", None, None]
         assert [labels.of_sample(db, n)[0].channel for n in (1, 3)] == ["audit", "review"]
         assert samples.queue_ids(db, "audit") == [2]
-        periods = budgets.periods(db, "", tightened - timedelta(1), tightened + timedelta(1), 0.001)
+        periods = budgets.BudgetHistory(db).periods(
+            "", tightened - timedelta(1), tightened + timedelta(1), 0.001
+        )
         assert [(each.end, each.max_fpr) for each in periods] == [
             (tightened, None),
             (tightened + timedelta(1), 0.001),

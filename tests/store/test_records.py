@@ -10,7 +10,10 @@ from hamguard_store import records, tables
 SOURCES = {
     records.SiteState: tables.site,
     records.StoredFeatures: tables.sample_contents,
-    records.Delivery: tables.deliveries,
+    records.Copy: tables.copies,
+    records.Move: tables.moves,
+    records.Opinion: tables.opinions,
+    records.Preferences: tables.preferences,
     records.NewVerdict: tables.verdicts,
     records.Sample: tables.samples,
     records.LabelEvent: tables.labels,
@@ -27,6 +30,6 @@ SOURCES = {
 
 @pytest.mark.parametrize("record", SOURCES, ids=lambda record: record.__name__)
 def test_a_field_may_be_none_exactly_if_its_column_may_be_null(record):
-    own = [field for field in fields(record) if field.name != "deliveries"]
+    own = [field for field in fields(record) if field.name != "copies"]
     optional = {field.name for field in own if type(None) in get_args(field.type)}
     assert optional == {field.name for field in own if SOURCES[record].c[field.name].nullable}

@@ -113,7 +113,7 @@ def test_pages_show_the_figures_of_the_code_that_decides(site, visit, browser):
     browser.find_element(By.CSS_SELECTOR, "[aria-label='Apply 0.2%']").click()
     browser.expect("is in force")
     page = visit("/", "Filtering with a budget of 0.2%")
-    assert ("broken" in page, "3 rescued" in page, "was tightened" in page) == (False, True, True)
+    assert ("broken" in page, "3 rescued" in page, "A looser budget" in page) == (False, True, True)
     assert "budget_broken" not in [each.code for each in read_status(site).warnings]
 
     def previews():
@@ -156,7 +156,9 @@ def test_a_confirmation_says_what_would_really_happen(site, visit, browser):
     )
     add_rule(site.store, "allow", SHOP, BOB)
     assert "would reach the inbox. A rule allows" in act(verified("spam", 902), "Mark as spam")
-    said = act(verified("spam", 903), "Block sender", recipients=(BOB, "ann@example.com"))
+    visit(f"/messages/{deliver(site, verified('spam', 903), recipients=(BOB, 'ann@example.com'))}")
+    browser.type("[name=owner]", "for everyone")
+    said = notice(browser, "Block sender", "If it came again")
     assert f"For {BOB}, a rule of their own says the opposite, and wins" in said
     assert re.search(f"for {BOB}, it would reach the inbox.*for ann@example.com, it would go to Junk", said)
     said = act(make_message("spam", 904), "Allow sender")
@@ -261,7 +263,7 @@ def test_a_label_from_a_page_that_shows_the_verdict_is_no_answer_to_the_audit(si
     visit(f"/messages/{verdict_id}")
     notice(browser, "Mark as ham", "Marked as ham")
     status = read_status(site)
-    assert (status.false_positives, status.rescued, status.review["audit"]) == (None, 1, 1)
+    assert (status.false_positives, status.found_good, status.review["audit"]) == (None, 1, 1)
     assert not acts.sample(site, message).fair
     assert "had said" not in visit("/review?queue=audit", "Seen")
 

@@ -5,7 +5,9 @@ import subprocess
 
 import pytest
 
-from hamguard_milter.protocols.dovecot import NOBODY, move_to_inbox
+from hamguard_milter.filter.verdict import new_id
+from hamguard_milter.protocols.dovecot import NOBODY, DovecotMailboxes
+from hamguard_milter.protocols.mailboxes import INBOX, Filed, NoSuchUser
 from tests.peers import wait_until
 from tests.system.dovecot import HAMGUARD_GROUP, MAIL_USER, Dovecot, needs_dovecot, on
 from tests.system.mail_system import new_message, new_user
@@ -29,7 +31,8 @@ def running(request):
         dovecot.follow_the_how_to()
         # It ends with a reload, which would cut off a delivery. This answers only once that is over.
         wait_until(dovecot.release.exists)
-        assert move_to_inbox(dovecot.release, NOBODY, "0") == "unknown"
+        with pytest.raises(NoSuchUser):
+            DovecotMailboxes(dovecot.release).find(NOBODY, "0")
         yield dovecot
         assert "Error" not in dovecot.log
 
@@ -119,9 +122,45 @@ def test_a_release_moves_one_message_and_is_no_report(dovecot):
     for verdict_id in b"ab", b"abc":
         dovecot.deliver(user, FLAG + b"X-Hamguard: id=%b; x\r\n" % verdict_id + new_message("ham"))
     wanted, other = dovecot.messages(user, "Junk")
-    assert [move_to_inbox(dovecot.release, user, "ab") for _ in range(2)] == ["moved", "absent"]
+    assert [DovecotMailboxes(dovecot.release).restore(user, "ab", INBOX) for _ in range(2)] == [True, False]
     assert (dovecot.messages(user), dovecot.messages(user, "Junk")) == ([wanted], [other])
     assert reports(dovecot) == []
+
+
+@pytest.mark.parametrize("folder", ["INBOX", "Réunions à 10h", "-r $(x) `y`"])
+def test_a_recall_and_its_undoing_keep_the_folder_and_the_flags_and_are_no_reports(dovecot, folder):
+    user, service, (wanted, other) = new_user(), DovecotMailboxes(dovecot.release), (new_id(), new_id())
+    for each in wanted, other:
+        dovecot.deliver(user, f"X-Hamguard: id={each}; x\r\n".encode() + new_message("ham"))
+    before, named = dovecot.messages(user), dovecot.named(folder)
+    if folder != "INBOX":
+        dovecot.move(user, "INBOX", folder)
+    with dovecot.login(user) as client:
+        client.select_folder(named)
+        client.add_flags(client.search()[:1], [r"\Seen"])
+    assert [service.find(user, each).read for each in (wanted, other)] == [True, False]
+    assert [service.recall(user, wanted) for _ in range(2)] == [Filed(named, junk=False, read=True), None]
+    assert (dovecot.messages(user, "Junk"), dovecot.messages(user, folder)) == (before[:1], before[1:])
+    assert service.find(user, wanted) == Filed(dovecot.named("Junk"), junk=True, read=True)
+    assert service.restore(user, wanted, named)
+    assert service.find(user, wanted) == Filed(named, junk=False, read=True)
+    assert reports(dovecot) == []
+
+
+def test_a_copy_whose_folder_has_gone_is_restored_to_the_inbox(dovecot):
+    user, verdict_id = new_user(), new_id()
+    dovecot.deliver(user, FLAG + f"X-Hamguard: id={verdict_id}; x\r\n".encode() + new_message("ham"))
+    assert DovecotMailboxes(dovecot.release).restore(user, verdict_id, dovecot.named("Gone"))
+    assert len(dovecot.messages(user)) == 1
+
+
+@pytest.mark.parametrize(
+    ("filed", "extension", "folder"), [("yes", "", "News"), ("no", "+Bulk", "News"), ("no", "", "INBOX")]
+)
+def test_bulk_mail_is_filed_for_those_who_chose_that(dovecot, filed, extension, folder):
+    user, fields = new_user(), f"X-Hamguard: id=ab; model=1; bulk=News; filed={filed}\r\n".encode()
+    dovecot.deliver(user.replace("@", f"{extension}@"), fields + new_message("ham"))
+    assert len(dovecot.messages(user, folder)) == 1
 
 
 def test_filing_flagging_and_uploading_are_no_reports(dovecot):

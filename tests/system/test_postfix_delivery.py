@@ -2,6 +2,10 @@
 
 import pytest
 
+from hamguard_milter.admin.messages.search import find_verdicts
+from hamguard_milter.admin.setup import postfix as setup
+from hamguard_milter.admin.setup.host import Staging, run
+from hamguard_milter.config import Address
 from tests.peers import smtp_send, wait_until
 from tests.system.dovecot import needs_dovecot
 from tests.system.mail_system import header, new_message, new_user, running
@@ -54,6 +58,29 @@ def test_beside_an_exempt_user_an_alias_is_moved_to_junk_and_a_relayed_address_i
         folders = [[folder for folder, _ in system.delivered(user)] for user in (exempt, *team)]
         assert folders == [["INBOX"], ["Junk"], ["Junk"]]
         assert "to=<ann@utf8.example.com>, relay=none" in system.postfix.log
+
+
+def test_a_forward_file_and_an_extension_leave_the_log_true(trained_home, tmp_path):
+    exempt, tagged, system_user = new_user(), new_user(), "daemon@local.example"
+    with running("milter", trained_home, tmp_path, policy={"exempt": [exempt]}) as system:
+        postfix = system.postfix
+        (forward := postfix.folder / "forward").write_text(f"{(target := new_user())}\n")
+        postfix.run("postconf", "-M", "local/unix = local unix - n n - - local")
+        local = "mydestination = local.example", "mailbox_transport = $virtual_transport"
+        postfix.run(
+            "postconf", "-e", *local, "virtual_mailbox_maps = static:any", f"forward_path = {forward}"
+        )
+        milter = Address.parse(system.site.settings.listen.milter)
+        for command in setup.Postfix(postfix.settings).changes(Staging(tmp_path), milter, reroute=False):
+            run(*command)
+
+        recipients = [exempt, system_user, tagged.replace("@", "+shop@")]
+        for label in "spam", "ham":
+            assert smtp_send(postfix.smtp, new_message(label), recipients=recipients).code == 250
+        folders = [[folder for folder, _ in system.delivered(user)] for user in (system_user, target, tagged)]
+        assert folders == [["Junk"], ["INBOX"], ["INBOX", "Junk"]]
+        junked = wait_until(lambda: find_verdicts(system.site.store, "", "spam").verdicts)
+        assert [row.recipients for row in junked] == [[system_user, tagged]]
 
 
 def test_in_shadow_mode_the_earlier_filter_routes_and_compare_lists_the_disagreements(trained_home, tmp_path):

@@ -3,6 +3,7 @@
 import re
 from concurrent.futures import ThreadPoolExecutor
 from email import message_from_bytes, policy
+from functools import partial
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
@@ -10,10 +11,12 @@ import pytest
 from selenium.webdriver.common.by import By
 
 from hamguard_milter.admin.messages.labelling import Speaker
-from hamguard_milter.admin.messages.release import MailboxFault, release
+from hamguard_milter.admin.messages.reach import MailboxFault
+from hamguard_milter.admin.messages.release import release
 from hamguard_milter.admin.messages.search import find_verdicts
 from hamguard_milter.protocols.delivery import DeliveryError
-from hamguard_milter.protocols.dovecot import move_to_inbox
+from hamguard_milter.protocols.dovecot import DovecotMailboxes
+from hamguard_milter.protocols.mailboxes import INBOX, NoSuchUser
 from tests.milter import acts
 from tests.milter.web.visitor import with_subject
 from tests.peers import smtp_send, wait_until
@@ -71,7 +74,7 @@ def test_a_user_opens_the_digest_releases_a_message_and_finds_it_in_the_inbox(sy
     assert browser.execute_script("return document.documentElement.scrollWidth") <= 360
     assert (system.dovecot.messages(ann, "Junk"), system.labels(ann)) == ([wanted, unwanted], [])
     browser.find_element(By.CSS_SELECTOR, f"#m{wanted_id} [value=release]").click()
-    browser.expect(f"Moved to the inbox of {ann}")
+    browser.expect("Moved to your inbox")
     assert (system.dovecot.messages(ann), system.dovecot.messages(ann, "Junk")) == (
         [anns, wanted],
         [unwanted],
@@ -107,11 +110,14 @@ def test_a_message_is_released_by_its_queue_id_and_one_that_was_deleted_stays_so
 def test_the_service_takes_no_wildcard_and_no_id_but_a_whole_one(system):
     user = new_user()
     verdict_id, copy = junked(system, user)
-    for name in "*", "user*@example.com", "-A", "../" + user, "":
-        assert move_to_inbox(system.dovecot.release, name, verdict_id) == "unknown"
-    assert move_to_inbox(system.dovecot.release, user, verdict_id[:8]) == "absent"
-    with pytest.raises(DeliveryError, match="not an id"):
-        move_to_inbox(system.dovecot.release, user, "x; all")
+    service = DovecotMailboxes(system.dovecot.release)
+    for act in service.find, service.recall, partial(service.restore, folder=INBOX):
+        for name in "*", "user*@example.com", "-A", "../" + user, "":
+            with pytest.raises(NoSuchUser):
+                act(name, verdict_id)
+        assert not act(user, verdict_id[:8])
+        with pytest.raises(DeliveryError, match="not an id"):
+            act(user, "x; all")
     assert system.delivered(user) == [("Junk", copy)]
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from hamguard_milter.admin.setup import dovecot as setup
 from hamguard_milter.admin.setup.host import Staging, run
-from hamguard_milter.protocols.dovecot import move_to_inbox
+from hamguard_milter.protocols.dovecot import DovecotMailboxes
 from tests.peers import wait_until
 from tests.system.dovecot import HAMGUARD_GROUP, Dovecot, needs_dovecot, on
 from tests.system.mail_system import new_message, new_user
@@ -69,7 +69,7 @@ def test_spam_is_filed_reported_and_released_and_the_sites_settings_stay(tmp_pat
         server.move(user, "Bad Mail", "INBOX")
         server.move(user, "INBOX", "Bad Mail")
         assert sorted(path.read_bytes().split()[0] for path in server.spool.iterdir()) == [b"ham", b"spam"]
-        assert move_to_inbox(server.release, user, "ab") == "moved"
+        assert DovecotMailboxes(server.release).restore(user, "ab", "INBOX")
 
         server.deliver(user, b"List-Id: <a.example.org>\r\n" + new_message("ham"))
         assert len(server.messages(user, "Lists")) == 1

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from hamguard_learner.mail.charsets import decode_text, from_base64
-from hamguard_learner.mail.headers import FIELD_VALUE, Fields, Message, first
+from hamguard_learner.mail.headers import FIELD_VALUE, Fields, Message, canonical, first, split_message
 from hamguard_learner.mail.parameters import read_parameters
 
 MAX_PARTS = 5000
@@ -75,6 +75,18 @@ def read_parts(message: Message, *, enter_messages: bool = True) -> list[Part]:
     if whole.media_type.startswith("multipart/") or (enter_messages and _is_message(whole)):
         return list(_walk(whole, b"\n" + message.body, enter_messages))
     return [whole._replace(body=message.body)]
+
+
+def without_files(raw: bytes) -> bytes:
+    """The header and the text, in canonical form. Of each file, only the header that names it stays."""
+    message = split_message(text := canonical(raw))
+    body, kept, at = message.body, [text[: len(text) - len(message.body)]], 0
+    for part in read_parts(message, enter_messages=False):
+        start = max(body.find(part.body, at), at)
+        is_file = part.is_file and bool(part.is_attachment or part.filename or not part.is_text)
+        kept.append(body[at : start if is_file else start + len(part.body)])
+        at = start + len(part.body)
+    return b"".join(kept) + b"\n"
 
 
 def _walk(part: Part, text: bytes, enter_messages: bool) -> Iterator[Part]:

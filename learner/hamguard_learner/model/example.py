@@ -1,9 +1,11 @@
 """A labelled message, as training and online learning take it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from hamguard_learner.features.vector import Features
+from hamguard_learner.labels import Label
 from hamguard_learner.model.history import Sources
 
 MIN_LABELS = 10
@@ -35,6 +37,8 @@ class Example:
     first_score: float | None = None
     """The raw score that any model gave before the label was known."""
     sources: Sources = field(default_factory=dict)
+    reach: Mapping[str, Label] | None = None
+    """By recipients' domain, the label that near copies follow; "" is all. None if `spam` says it."""
 
     def having(self, **features: Any) -> Self:
         return replace(self, features=replace(self.features, **features))

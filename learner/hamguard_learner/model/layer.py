@@ -1,6 +1,6 @@
 """The part of the served filter that changes between retrains."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
@@ -26,8 +26,8 @@ class Layer:
     history: History = field(default_factory=History)
 
     @classmethod
-    def unlearned(cls, model: Model, memory: Memory, max_fpr: float, others: Iterable[float] = ()) -> Self:
-        return cls(memory, *model.calibrations(max_fpr), {each: model.calibrations(each) for each in others})
+    def unlearned(cls, model: Model, memory: Memory, max_fpr: float) -> Self:
+        return cls(memory, *model.calibrations(max_fpr))
 
     def calibrations(self, budget: float | None = None) -> tuple[Calibration, Calibration]:
         return self.other_budgets.get(budget or 0, (self.calibration, self.bare))

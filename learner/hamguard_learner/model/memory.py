@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from hamguard_learner.features.sender import name_hash
 from hamguard_learner.features.signals import Signal
 from hamguard_learner.features.vector import SKETCH_SIZE, Features
 from hamguard_learner.model.archive import Arrays
@@ -20,7 +21,7 @@ NEAR = SKETCH_SIZE * 3 // 4
 
 REPORT = np.dtype([("key", "<i8"), ("digest", "<u8"), ("sketch", "<u4", SKETCH_SIZE), ("spam", "?")])
 SOURCE = np.dtype([("domain", "<i8"), ("verified", "?"), ("first_score", "<f4")])
-_COPY = np.dtype([*SOURCE.descr, ("key", "<i8"), ("spam", "?"), ("likeness", "<i8")])
+_COPY = np.dtype([*SOURCE.descr, ("key", "<i8"), ("spam", "?"), ("likeness", "<i8"), ("reach", "<i8")])
 _NO_COPIES = np.empty(0, _COPY)
 
 # Near copies differ in fewer positions than there are bands, so they always share a whole band.
@@ -41,8 +42,10 @@ class Recalled(NamedTuple):
     report: tuple[int, bool] | None = None
     """The key and label of the report that the message must follow."""
     spared: float | None = None
-    """Set if only other senders' copies were reported as spam: what they scored before that was learned."""
+    """If the spam reports are on other senders' copies, or from one other domain: the score before them."""
     imitation: bool = False
+    vouched_elsewhere: bool = False
+    """One other domain, and nobody else, has called it good."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -53,6 +56,8 @@ class Memory:
     """A sorted entry for each report's digest and for each of its bands."""
     sources: NDArray[np.void] = field(default_factory=lambda: np.empty(0, SOURCE))
     """A row of SOURCE for each report."""
+    reaches: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
+    """For each report, a hash of the one domain whose mail follows it; 0 for all."""
     has_originals: bool = field(init=False)
     """It holds good mail from a verified sender."""
 
@@ -66,19 +71,22 @@ class Memory:
             "reports": self.reports.view(np.uint8),
             "index": self.index,
             "sources": self.sources.view(np.uint8),
+            "reaches": self.reaches,
         }
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        return cls(arrays["reports"].view(REPORT), arrays["index"], arrays["sources"].view(SOURCE))
+        reports = arrays["reports"].view(REPORT)
+        reaches = arrays.get("reaches", np.zeros(len(reports), np.int64))
+        return cls(reports, arrays["index"], arrays["sources"].view(SOURCE), reaches)
 
     def extended(self, examples: Sequence[Example]) -> Self:
-        examples = examples[-CAPACITY:]
+        rows = [(e, *each) for e in examples[-CAPACITY:] for each in _reaches(e)][-CAPACITY:]
         added = np.array(
-            [(e.key, _digest_hash(e.digest), e.features.sketch, e.spam) for e in examples], REPORT
+            [(e.key, _digest_hash(e.digest), e.features.sketch, spam) for e, _, spam in rows], REPORT
         )
         sources = [
-            (*e.features.sender, math.inf if e.first_score is None else e.first_score) for e in examples
+            (*e.features.sender, math.inf if e.first_score is None else e.first_score) for e, _, _ in rows
         ]
         dropped = max(len(self.reports) + len(added) - CAPACITY, 0)
         kept = self.reports[dropped:]
@@ -88,37 +96,34 @@ class Memory:
         entries = np.sort(hashes & ~_ROW | numbers[:, None], axis=None)
         reports = np.frombuffer(b"".join([kept.data, added.data]), REPORT)
         index = np.insert(index, index.searchsorted(entries), entries)
-        return type(self)(reports, index, np.concatenate([self.sources[dropped:], np.array(sources, SOURCE)]))
+        return type(self)(
+            reports,
+            index,
+            np.concatenate([self.sources[dropped:], np.array(sources, SOURCE)]),
+            np.concatenate([self.reaches[dropped:], np.array([reach for _, reach, _ in rows], np.int64)]),
+        )
 
-    def recall(self, features: Features, digest: str) -> Recalled:
-        """A report reaches near copies from the same sender, or from unverified ones.
+    def recall(self, features: Features, digest: str, domain: str = "") -> Recalled:
+        """For mail to a domain. If none is known, every report counts.
 
-        Phishing copies real mail, so a verified sender neither lends its good name nor answers for others.
+        One label is learned so firmly that its near copies follow. Until a second domain agrees, that would
+        let one customer decide another's mail.
         """
         copies = self._copies(features, _digest_hash(digest))
-        if not len(copies):
-            return Recalled()
-        sender, spam = features.sender, copies["spam"]
-        same_domain = copies["domain"] == sender.domain
-        genuine = ~spam & copies["verified"]
-        if sender.verified:
-            reaching = same_domain & (copies["verified"] | ~spam)
-        else:
-            reaching = ~genuine & (same_domain if (same_domain & ~genuine).any() else True)
-        reaching |= copies["likeness"] > SKETCH_SIZE
-        imitation = bool(genuine.any() and not (genuine & reaching).any())
-        if reaching.any():
-            return Recalled(_deciding(copies[reaching]), imitation=imitation)
-        if not spam.any():
-            return Recalled(imitation=imitation)
-        # Only a verified sender comes this far. Being verified is worth nothing to a stranger whose text is
-        # known to be somebody else's, or to a mailing that takes a new verified domain for each copy.
-        stranger = features.signals.get(Signal.DOMAIN_HISTORY, 0.0) >= 0
-        if stranger and imitation:
-            return Recalled(_deciding(copies[spam]), imitation=True)
-        if stranger and len(np.unique(copies["domain"][spam & copies["verified"]])) > 1:
-            return Recalled()
-        return Recalled(spared=float(copies["first_score"][spam].min()), imitation=imitation)
+        foreign = ~np.isin(copies["reach"], (0, name_hash(domain))) if domain and len(copies) else None
+        if foreign is None or not foreign.any():
+            return _recalled(copies, features)
+        own, others = _recalled(copies[~foreign], features), _recalled(copies[foreign], features)
+        if own.report or own.spared is not None:
+            return own
+        if others.report is None:
+            return others._replace(imitation=own.imitation or others.imitation)
+        agreeing = copies[foreign & (copies["spam"] == others.report[1])]
+        if len(np.unique(agreeing["reach"])) > 1:
+            return own
+        if others.report[1]:
+            return own._replace(spared=float(agreeing["first_score"].min()))
+        return own._replace(vouched_elsewhere=True)
 
     def _copies(self, features: Features, digest_hash: np.uint64) -> NDArray[np.void]:
         """The reports on this message and its near copies, as rows of _COPY, newest first."""
@@ -134,9 +139,48 @@ class Memory:
         found, copies = self.reports.take(rows), np.empty(len(rows), _COPY)
         copies[list(SOURCE.names or ())] = self.sources.take(rows)
         copies["key"], copies["spam"] = found["key"], found["spam"]
+        copies["reach"] = self.reaches.take(rows)
         copies["likeness"] = (found["sketch"] == features.sketch).sum(axis=1)
         copies["likeness"][found["digest"] == digest_hash] = SKETCH_SIZE + 1
         return copies.compress(copies["likeness"] >= NEAR)
+
+
+def _reaches(example: Example) -> list[tuple[int, bool]]:
+    """A later report outranks an earlier one, so the one for all comes first, and the example's own last."""
+    if example.reach is None:
+        return [(0, example.spam)]
+    rows = [(name_hash(domain) if domain else 0, label == "spam") for domain, label in example.reach.items()]
+    return sorted(rows, key=lambda row: (row[0] != 0, row[1] == example.spam))
+
+
+def _recalled(copies: NDArray[np.void], features: Features) -> Recalled:
+    """A report reaches near copies from the same sender, or from unverified ones.
+
+    Phishing copies real mail, so a verified sender neither lends its good name nor answers for others.
+    """
+    if not len(copies):
+        return Recalled()
+    sender, spam = features.sender, copies["spam"]
+    same_domain = copies["domain"] == sender.domain
+    genuine = ~spam & copies["verified"]
+    if sender.verified:
+        reaching = same_domain & (copies["verified"] | ~spam)
+    else:
+        reaching = ~genuine & (same_domain if (same_domain & ~genuine).any() else True)
+    reaching |= copies["likeness"] > SKETCH_SIZE
+    imitation = bool(genuine.any() and not (genuine & reaching).any())
+    if reaching.any():
+        return Recalled(_deciding(copies[reaching]), imitation=imitation)
+    if not spam.any():
+        return Recalled(imitation=imitation)
+    # Only a verified sender comes this far. Being verified is worth nothing to a stranger whose text is
+    # known to be somebody else's, or to a mailing that takes a new verified domain for each copy.
+    stranger = features.signals.get(Signal.DOMAIN_HISTORY, 0.0) >= 0
+    if stranger and imitation:
+        return Recalled(_deciding(copies[spam]), imitation=True)
+    if stranger and len(np.unique(copies["domain"][spam & copies["verified"]])) > 1:
+        return Recalled()
+    return Recalled(spared=float(copies["first_score"][spam].min()), imitation=imitation)
 
 
 def _deciding(copies: NDArray[np.void]) -> tuple[int, bool]:

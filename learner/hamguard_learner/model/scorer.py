@@ -35,12 +35,12 @@ class Scorer:
         sources = sources_of(f"@{domain}", verified=True, client_address="")
         return history_signals(sources, self.model.history, self.layer.history)[Signal.DOMAIN_HISTORY]
 
-    def judge(self, features: Features, digest: str) -> Judgement:
-        recalled = self.layer.memory.recall(features, digest)
+    def judge(self, features: Features, digest: str, domain: str = "") -> Judgement:
+        recalled = self.layer.memory.recall(features, digest, domain)
         return self._judgement(self._decide(features, recalled), recalled.report)
 
-    def explain(self, features: Features, digest: str) -> Explanation:
-        recalled = self.layer.memory.recall(features, digest)
+    def explain(self, features: Features, digest: str, domain: str = "") -> Explanation:
+        recalled = self.layer.memory.recall(features, digest, domain)
         decision, report = self._decide(features, recalled), recalled.report
         slope = self._scale(decision).slope(decision.raw)
         weights = self.model.cascade.first.weights, self.layer.refinements.words
@@ -55,9 +55,11 @@ class Scorer:
 
     def _decide(self, features: Features, recalled: Recalled) -> Decision:
         decision = self.model.cascade.decide(features, self.layer.refinements)
+        if recalled.vouched_elsewhere:
+            return max(decision, self.model.cascade.decide(features), key=lambda each: each.raw)
         if recalled.spared is None:
             return decision
-        # Its words were learned from another sender's copy, so it scores no more than before they were.
+        # Its words were learned from a copy that says little of this one, so they add nothing.
         return decision._replace(
             raw=min(decision.raw, self.model.cascade.decide(features).raw, recalled.spared)
         )

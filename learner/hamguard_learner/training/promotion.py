@@ -65,9 +65,10 @@ def decide(challenger: Challenger, live: Model | None, fresh: Collection[int]) -
     max_fpr = challenger.calibration.max_fpr
     new, old = _validation_error(challenger.held_out, max_fpr), _validation_error(live.held_out, max_fpr)
     # These errors are on different mail, so only a gross gap means anything.
-    return new <= 2 * old + 0.05, (
-        f"{obstacle}, so their validation results decide: 1-AUC {new:.3%} against the live model's {old:.3%}."
-    )
+    if new <= 2 * old + 0.05:
+        return True, f"{obstacle}. It has the newer labels, and its validation shows no gross fault."
+    gap = f"1-AUC {new:.3%} against the live model's {old:.3%}"
+    return False, f"{obstacle}, and its validation result is far worse: {gap}."
 
 
 def _beats_chance(rows: HeldOut) -> bool:

@@ -39,7 +39,11 @@ def set_budget(store: Store, max_fpr: float, policy: Policy) -> None:
 def note_budgets(store: Store, options: Options) -> None:
     """For a server that has started or been reloaded, since its settings may have changed them."""
     with store.writing() as db:
-        budgets.note(db, state.lock(db).budget(options.max_fpr), options.domain_budgets, store.now())
+        current = state.lock(db)
+        if current.max_fpr is not None and current.max_fpr_setting != options.max_fpr:
+            # Otherwise it would come back if the setting did.
+            state.change(db, max_fpr=None, max_fpr_setting=None)
+        budgets.note(db, current.budget(options.max_fpr), options.domain_budgets, store.now())
 
 
 def preview_budgets(publisher: Publisher, status: "Status", *wanted: float) -> dict[float, Calibration]:

@@ -1,6 +1,7 @@
 """Allow and block rules, as an administrator lists and changes them."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from ipaddress import ip_network
 from pathlib import Path
@@ -10,16 +11,14 @@ from sqlalchemy import Connection
 from hamguard_learner.errors import HamguardError, NotFound
 from hamguard_learner.features.signals import Signal
 from hamguard_learner.mail.domains import is_public
-from hamguard_milter.envelope import domain_of, in_ascii
+from hamguard_milter.envelope import domain_of
 from hamguard_milter.live.options import Options
-from hamguard_milter.rules.facts import with_parents
 from hamguard_milter.rules.importing.entries import Reading, Remark
 from hamguard_milter.rules.importing.files import read_rules
-from hamguard_milter.rules.index import RuleIndex
 from hamguard_milter.rules.parsing import how_read, parse_owner, parse_rule, refuse_encoded_word
-from hamguard_milter.rules.terms import IDENTITIES, TEXTS, VERIFIED, Matcher, in_words
+from hamguard_milter.rules.terms import IDENTITIES, TEXTS, WILDCARD, in_words
 from hamguard_store.database import Store
-from hamguard_store.queries import rules, state, verdicts
+from hamguard_store.queries import copies, rules, state
 from hamguard_store.records import NewRule, Rule, RuleKind
 
 _VERIFYING = "checks.resolver or policy.authserv_id"
@@ -134,10 +133,12 @@ def newest_rules(store: Store, domain: str, containing: str, limit: int) -> tupl
         return rules.newest(db, domain, containing.strip().lower(), limit)
 
 
-def rule_on_sender(index: RuleIndex, sender: str, owner: str) -> Matcher | None:
-    """The owner's rule that decides all authenticated mail from an address."""
-    values = {"sender": with_parents([in_ascii(sender)]), VERIFIED: ["sender"]}
-    return next(iter(index.matching(lambda field: values.get(field, ()), [owner]).get(owner, ())), None)
+def ruled_address(sender: str) -> str:
+    """A sender as a rule on that address alone has it. Empty if no rule can."""
+    with suppress(HamguardError):
+        if "@" in sender[1:] and not WILDCARD.search(sender):
+            return parse_rule("block", sender, "").sender
+    return ""
 
 
 def dead_rules(store: Store, *, logins: bool) -> dict[int, str]:
@@ -197,7 +198,7 @@ def _is_within(owner: str, wider: str) -> bool:
 
 def _check_owner(db: Connection, owner: str, logins: bool) -> None:
     """Only spamd's clients and `hamguard filter` can name a recipient by a login."""
-    if not owner or "@" in owner or verdicts.is_recipient(db, owner):
+    if not owner or "@" in owner or copies.is_recipient(db, owner):
         return
     if "." in owner and (
         is_public(owner) or owner.endswith((".example", ".test", ".local", ".lan")) or not logins

@@ -1,14 +1,15 @@
 """What the results say of who sent a message: signals, and the certainties that the fixed policy acts on."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from hamguard_learner.features.signals import Signal, Signals
 from hamguard_learner.mail.authentication import Results, is_authenticated
-from hamguard_learner.mail.domains import registered_domain
+from hamguard_learner.mail.domains import is_within, registered_domain
 from hamguard_milter.checks import transit
 from hamguard_milter.checks.dmarc import aligned_outcome
 from hamguard_milter.checks.findings import Arrival, Findings
-from hamguard_milter.checks.own_domains import imitated_domain, misspelt_domain
+from hamguard_milter.checks.own_domains import imitated_domain, is_hosted, misspelt_domain
 from hamguard_milter.checks.upstream import verdict_on
 
 Offences = dict[Signal, str]
@@ -35,12 +36,20 @@ def identify(arrival: Arrival, results: Results, client_names: Sequence[str] = (
             offences = _impersonation(arrival, results, signals)
             if unchecked:
                 offences.setdefault(Signal.DMARC_REJECT, unchecked)
-    disowned = bool(offences)
-    if arrival.options.own_domains:
-        if Signal.AUTHENTICATED in signals:
-            signals[Signal.UNVERIFIED_OWN] = float(unverified and any(map(arrival.is_own, arrival.authors)))
-        offences |= _resemblance(arrival, signals)
-    return Findings(signals, offences, results, (), forwarders, bounced, disowned)
+    return Findings(signals, offences, results, (), forwarders, bounced, disowned=bool(offences))
+
+
+def with_resemblance(arrival: Arrival, findings: Findings, guarded: Sequence[str]) -> Findings:
+    """For mail to one customer: whether its sender passes for one of that customer's domains."""
+    if not arrival.options.own_domains:
+        return findings
+    signals = {name: value for name, value in findings.signals.items() if name != Signal.LOOKALIKE}
+    if Signal.AUTHENTICATED in signals:
+        claims = any(is_within(each, own) for each in arrival.authors for own in guarded)
+        signals[Signal.UNVERIFIED_OWN] = float(claims and not signals[Signal.AUTHENTICATED])
+    found = _resemblance(arrival, signals, tuple(guarded))
+    offences = {name: why for name, why in findings.offences.items() if name != Signal.LOOKALIKE} | found
+    return replace(findings, signals=signals | dict.fromkeys(found, 1.0), offences=offences)
 
 
 def _bounced(arrival: Arrival) -> list[tuple[str, str]]:
@@ -137,11 +146,11 @@ def _spf_disowns(arrival: Arrival, author: str, results: Results) -> bool:
     return refused and not unchecked and aligned_outcome(author, results, {}) == "fail"
 
 
-def _resemblance(arrival: Arrival, signals: dict[str, float]) -> Offences:
+def _resemblance(arrival: Arrival, signals: dict[str, float], guarded: tuple[str, ...]) -> Offences:
     """Honest names differ by one letter too, so a misspelling needs something else against it."""
-    own_domains = arrival.options.own_domains
-    misspelt = {each: own for each in arrival.authors if (own := misspelt_domain(each, own_domains))}
-    imitated = {each: own for each in arrival.authors if (own := imitated_domain(each, own_domains))}
+    strangers = [each for each in arrival.authors if not is_hosted(each, arrival.options.own_domains)]
+    misspelt = {each: own for each in strangers if (own := misspelt_domain(each, guarded))}
+    imitated = {each: own for each in strangers if (own := imitated_domain(each, guarded))}
     signals[Signal.SIMILAR_DOMAIN] = float(bool(misspelt))
     failed = signals.get(Signal.AUTHENTICATED) == 0 and not signals.get(Signal.FORWARDED)
     for author, own in (imitated or (misspelt if failed or arrival.borrows_a_name else {})).items():

@@ -21,7 +21,7 @@ _REWRITTEN_BY_LISTS = ".invalid", ".dmarc.fail"
 def imitated_domain(host: str, own_domains: Sequence[str]) -> str:
     """The own domain that a host is made to look like, if any. The same name elsewhere is only a namesake."""
     domain = registered_domain(host)
-    for own in _others(host, own_domains):
+    for own in own_domains:
         in_front = any(f".{own}{sign}" in f".{host}" for sign in ".-") and not domain.startswith(f"{own}.")
         if (in_front and not host.endswith(_REWRITTEN_BY_LISTS)) or _looks_like(
             domain, registered_domain(own)
@@ -34,12 +34,17 @@ def imitated_domain(host: str, own_domains: Sequence[str]) -> str:
 def misspelt_domain(host: str, own_domains: Sequence[str]) -> str:
     """The own domain that is one slip of the keyboard from a host's, if any."""
     domain = registered_domain(host)
-    return next((own for own in _others(host, own_domains) if _misspells(domain, registered_domain(own))), "")
+    return next((own for own in own_domains if _misspells(domain, registered_domain(own))), "")
 
 
-def _others(host: str, own_domains: Sequence[str]) -> Sequence[str]:
+def is_hosted(host: str, own_domains: tuple[str, ...]) -> bool:
     """One of our domains imitates no other."""
-    return () if registered_domain(host) in map(registered_domain, own_domains) else own_domains
+    return registered_domain(host) in _registered(own_domains)
+
+
+@lru_cache(maxsize=2)
+def _registered(domains: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(map(registered_domain, domains))
 
 
 def _looks_like(domain: str, own: str) -> bool:

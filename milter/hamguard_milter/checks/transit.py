@@ -94,6 +94,12 @@ def openings(mail: Mail, contents: Contents) -> list[str]:
     ]
 
 
+def is_bulk(fields: Fields) -> bool:
+    """A newsletter or the like. A list that its readers can write to is a conversation."""
+    mailing = b"list-unsubscribe" in fields or first(fields, b"precedence").strip().lower() == b"bulk"
+    return mailing and b"mailto:" not in first(fields, b"list-post").lower()
+
+
 def is_by_a_program(fields: Fields) -> bool:
     """An absence notice, a receipt or a bounce (RFC 3834), which anybody can draw out of an account."""
     marked = first(fields, b"auto-submitted").lower().partition(b";")[0].strip() not in (b"", b"no")

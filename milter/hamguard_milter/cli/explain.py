@@ -27,13 +27,14 @@ def explain(
     from hamguard_learner.mail.mailboxes import read_path
     from hamguard_milter.admin.messages.explain import explain_message, explain_verdict
     from hamguard_milter.admin.messages.search import is_id, verdict_id
-    from hamguard_milter.envelope import Envelope, mailboxes
+    from hamguard_milter.envelope import Envelope
+    from hamguard_milter.feedback.scopes import scope_of
 
     site, show = open_site(), say_json if as_json else _describe
     if is_id(what) and not os.path.lexists(what):
         key = verdict_id(site.store, what)
-        for whose in mailboxes(recipient or ()) or [""]:
-            show(explain_verdict(site.store, site.pipeline(), key, whose))
+        for scope in dict.fromkeys(map(scope_of, recipient or [""])):
+            show(explain_verdict(site.store, site.pipeline(), key, scope))
         return
     for entry in read_path(what, None, site.settings.limits.message_bytes):
         if entry.raw is None:

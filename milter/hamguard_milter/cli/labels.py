@@ -148,22 +148,28 @@ def review(
 
 
 def forget(
-    name: Annotated[str, typer.Argument(help="A reporter's name, or a user's address.")],
+    name: Annotated[str, typer.Argument(help="A reporter's name, a user's address, or @DOMAIN.")],
     erase: Annotated[
-        bool, typer.Option("--erase", help="Also erase all stored mail to or from this user.")
+        bool, typer.Option("--erase", help="Also erase all stored mail to or from them.")
     ] = False,
 ) -> None:
     """Withdraw all of a reporter's labels."""
     from hamguard_milter.feedback import reporters
 
     site = open_site()
-    gone = reporters.forget(site.store, name, erase_mail=erase)
+    gone = reporters.forget(site.store, name, erase_mail=erase, aliases=site.options.alias_table)
     trained = site.publish().model_id is not None
     say(f"Withdrew labels on {gone.labels} messages.")
     if erase:
         say(f"Erased {gone.verdicts} verdicts and {gone.samples} stored messages.")
+    if "." in name and "@" not in name and not (gone.labels or gone.verdicts or gone.samples):
+        raise HamguardError(f"Nothing is stored under {name[:80]!a}. For a whole domain, put @ before it.")
     if trained and (gone.labels or gone.samples):
         say("A running server now retrains without them; otherwise run hamguard retrain.")
+    if gone.in_the_log:
+        raise HamguardError(
+            "A long read kept SQLite's log from being emptied, so that still has them. Run this again."
+        )
 
 
 def _confirm(recorder: "Recorder", ham: list[str], spam: list[str]) -> None:

@@ -50,16 +50,16 @@ def digest(
     resume: Annotated[str, typer.Option(metavar="ADDRESS", help="Undo this user's unsubscribing.")] = "",
 ) -> None:
     """Mail each user their most doubtful junk now, without waiting for digest.cron."""
-    from hamguard_milter.admin.mailings.digest import choose, send_digests, subscribe, why_not
+    from hamguard_milter.admin.mailings.digest import choose, send_digests, subscribe, user_at, why_not
     from hamguard_milter.admin.mailings.schedule import sending
-    from hamguard_milter.envelope import mailbox, mailboxes
     from hamguard_milter.filter.headers import printed_score
 
-    site, only = served_site(), mailboxes(user or ())
+    site = served_site()
+    only = [user_at(site, each) for each in user or ()]
     if excluded := [why for each in only if (why := why_not(site, each))]:
         raise HamguardError("\n".join(excluded))
     if resume:
-        changed = subscribe(site.store, mailbox(resume), wanted=True)
+        changed = subscribe(site.store, user_at(site, resume), wanted=True)
         say(f"{resume} {'is subscribed again' if changed else 'had not unsubscribed'}.")
     elif not (chosen := choose(site, only)):
         say(f"{'There is no' if only else 'No user who gets digests has'} new doubtful mail in Junk.")

@@ -33,6 +33,9 @@ def status(
 
 
 def _of_site(found: "Status") -> Rows:
+    from hamguard_milter.figures.rates import percent, some
+
+    outranked = f", set in the console or the API; policy.max_fpr is {percent(found.max_fpr_setting)}"
     until = f", until {found.shadow_until}" if found.shadow_until else ""
     rows = [
         ("Server", "running" if found.serving else "not running; this is what it would start with"),
@@ -41,7 +44,7 @@ def _of_site(found: "Status") -> Rows:
         ("Encoder", "see the warning" if found.encoder.needs_attention else found.encoder.note),
         ("Mode", _mode(found.shadow) + until),
         ("Labels", f"{found.labels['ham']:,} ham, {found.labels['spam']:,} spam"),
-        *_figures(found),
+        *_figures(found, outranked * (found.max_fpr != found.max_fpr_setting)),
         ("Last retrain", _run(found.last_retrain)),
     ]
     if found.next_retrain:
@@ -50,7 +53,7 @@ def _of_site(found: "Status") -> Rows:
         ("Waiting for review", ", ".join(f"{count} {queue}" for queue, count in found.review.items()))
     )
     if found.domains:
-        rows.append(("With their own settings", f"{', '.join(found.domains)}; see --domain"))
+        rows.append(("With their own settings", f"{some(found.domains, 10)}; see --domain"))
     return rows
 
 
@@ -68,11 +71,11 @@ def _of_domain(found: "DomainStatus") -> Rows:
     ]
 
 
-def _figures(found: "Status | DomainStatus") -> Rows:
+def _figures(found: "Status | DomainStatus", source: str = "") -> Rows:
     from hamguard_milter.figures.rates import bound_in_words, percent
     from hamguard_milter.retrain.observed import OBSERVED_DAYS
 
-    rows = [("Budget", f"{percent(found.max_fpr)} of good mail")]
+    rows = [("Budget", f"{percent(found.max_fpr)} of good mail{source}")]
     if calibration := found.calibration:
         rows += [
             ("Supported bound", bound_in_words(calibration.bound, calibration.ham, calibration.not_shown)),
@@ -80,7 +83,8 @@ def _figures(found: "Status | DomainStatus") -> Rows:
             (f"Observed false positives, {OBSERVED_DAYS} days", _rate(found.false_positives)),
             (f"Observed catch rate, {OBSERVED_DAYS} days", _rate(found.caught)),
         ]
-    rows.append((f"Good mail found in Junk, {OBSERVED_DAYS} days", f"{found.rescued:,}"))
+    good = f"{found.found_good:,}, of which {found.rescued:,} rescued"
+    rows.append((f"Good mail known to be judged spam, {OBSERVED_DAYS} days", good))
     return [*rows, (f"Spam by policy and rules, {OBSERVED_DAYS} days", str(found.ruled))]
 
 

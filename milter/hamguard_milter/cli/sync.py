@@ -128,6 +128,7 @@ def _sync(site: "Site", sources: "list[Path | ImapAccount]", password: str | Non
             progress=progress,
             waiting=waiting,
             ask=ask,
+            tell=complain,
         )
 
 

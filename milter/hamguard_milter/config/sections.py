@@ -26,6 +26,7 @@ from hamguard_milter.config.values import (
     Delimiters,
     DomainName,
     Exemption,
+    FolderName,
     ImapUrl,
     Listener,
     Mailbox,
@@ -38,6 +39,8 @@ from hamguard_milter.config.values import (
     WholeAddress,
     join_dotted,
 )
+
+Language = Literal["en", "de", "fr", "es"]
 
 MB = 1 << 20
 DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
@@ -98,6 +101,7 @@ class Policy(Section):
     aliases: tuple[Path, ...] = ()
     recipient_delimiter: Delimiters = "+"
     trusted_forwarders: tuple[DomainName, ...] = ()
+    bulk_folder: FolderName | None = None
     gtube: Sanction = "junk"
     executable: Sanction = "junk"
     excessive: Sanction = "junk"
@@ -128,6 +132,7 @@ class Domain(Section):
     max_fpr: Budget | None = None
     shadow: bool | None = None
     report_to: tuple[WholeAddress, ...] = ()
+    related: tuple[DomainName, ...] = ()
 
 
 class Outgoing(Section):
@@ -187,6 +192,7 @@ class Digest(Section):
     url: PublicUrl | None = None
     cron: Cron = "0 8 * * *"
     messages: int = Field(default=5, ge=1, le=50)
+    language: Language = "en"
     link_days: float = Field(default=7, gt=0, le=365)
 
     @model_validator(mode="after")

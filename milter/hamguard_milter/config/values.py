@@ -63,6 +63,18 @@ def _check_exempt(text: str) -> str:
     return f"{local}@{domain and parse_domain(domain)}"
 
 
+def _check_folder(name: str) -> str:
+    """It goes into a header field, and names a folder in any mail store."""
+    if not re.fullmatch(r"(?a)\w[\w -]{0,39}(?<! )", name) or name.lower() in (
+        "inbox",
+        "junk",
+        "spam",
+        "trash",
+    ):
+        raise ValueError("must be a folder of its own, in up to 40 letters A to Z, digits, spaces, - and _")
+    return name
+
+
 def _check_delimiters(text: str) -> str:
     if not re.fullmatch(r"[!#$%&'*+./=?^_`{|}~-]*", text):
         raise ValueError(f"{text!r} is not punctuation with nothing between, such as + or +-")
@@ -134,6 +146,7 @@ Span = Annotated[float, Field(gt=0, le=1_000_000)]
 Days = Annotated[float, Field(gt=0, le=100_000)]
 Mailbox = Annotated[str, AfterValidator(str.lower)]
 Delimiters = Annotated[str, AfterValidator(_check_delimiters)]
+FolderName = Annotated[str, AfterValidator(_check_folder)]
 DomainName = Annotated[str, AfterValidator(parse_domain)]
 Sanction = Literal["junk", "reject", "off"]
 NextHopUrl = Annotated[str, AfterValidator(_check_next_hop)]

@@ -83,7 +83,7 @@ def _from_verdict(db: Connection, verdict: LoggedVerdict, message: bytes | None,
         raise HamguardError(f"Verdict {verdict.id} has nothing to learn from. Report the message itself.")
     return samples.by_digest(db, verdict.digest) or samples.add(
         db,
-        verdict.recipients,
+        verdict.mailboxes,
         features,
         message,
         digest=verdict.digest,

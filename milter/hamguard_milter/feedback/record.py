@@ -12,9 +12,10 @@ from hamguard_learner.errors import HamguardError, NotFound
 from hamguard_learner.features.origin import Origin
 from hamguard_learner.features.vector import Features
 from hamguard_learner.labels import Label
+from hamguard_learner.mail.mime import without_files
 from hamguard_milter.checks.findings import Arrival
-from hamguard_milter.envelope import domain_of, mailbox
-from hamguard_milter.feedback import batches, choices, contacts
+from hamguard_milter.envelope import domain_of
+from hamguard_milter.feedback import batches, history, opinions
 from hamguard_milter.feedback.consensus import (
     ADMINISTRATORS,
     ASKED,
@@ -24,23 +25,24 @@ from hamguard_milter.feedback.consensus import (
     Channel,
     answers,
     consensus,
-    not_withdrawn,
-    voice,
+    reach,
 )
 from hamguard_milter.feedback.intake import Submitted, sample_of_message, sample_of_verdict
 from hamguard_milter.feedback.reading import Reader
+from hamguard_milter.feedback.scopes import scope_of, within
 from hamguard_milter.live.encoder import InstalledEncoder
 from hamguard_milter.live.folder import LiveFolder
 from hamguard_milter.live.options import Options
 from hamguard_milter.live.publisher import Publisher
 from hamguard_milter.live.snapshot import Snapshot, feature_version
 from hamguard_store.database import Store
-from hamguard_store.queries import labels, samples, state, verdicts
-from hamguard_store.records import LabelEvent, Sample
+from hamguard_store.queries import copies, labels, samples, state, verdicts
+from hamguard_store.records import LabelEvent, LoggedVerdict, Sample
 
 ADMINISTRATOR = "admin"
 CAP_PERIOD = timedelta(days=7)
 REPORTER_LENGTH = 320
+_SYNCED = Channel.SYNC, Channel.MAILBOX
 
 
 @dataclass(frozen=True)
@@ -53,8 +55,8 @@ class Report:
     channel: Channel = Channel.IMPORT
     arrived_at: datetime | None = None
     """When the message arrived, if that is known better than its headers say."""
-    domain: str = ""
-    """Of a domain's administrator, who speaks for no recipient outside it."""
+    scope: str | None = None
+    """Whose copies it is about. With None, a user speaks for their own, and anybody else for all."""
     origin: Origin = field(default_factory=Origin)
     """The client that sent the message, if that is known and its verdict may not be in the log."""
     if_waiting: bool = False
@@ -132,10 +134,10 @@ class Recorder:
 
 
 def settle(db: Connection, keys: Iterable[int], now: datetime) -> None:
-    """Bring samples' labels into line with their events."""
+    """Bring the labels of samples, and of their copies, into line with their events."""
     for key in sorted(keys):
         if sample := samples.by_id(db, key):
-            _settle(db, sample, labels.of_sample(db, key), now)
+            _settle(db, sample, verdicts.of_message(db, sample.digest or ""), labels.of_sample(db, key), now)
 
 
 def reporter_name(name: str) -> str:
@@ -161,6 +163,9 @@ def _judge(
     hideable = mail.filtered or (
         report.channel is Channel.SYNC and by_model is not None and not options.in_shadow()
     )
+    if report.channel in _SYNCED:
+        # Nobody chose to show us this mail. Its features keep what the files said.
+        message = without_files(message)
     submitted = Submitted(message, mail, features, by_model, report.arrived_at, hideable, report.origin)
     return submitted, judgement is not None and batches.disagrees(report.label, judgement)
 
@@ -182,10 +187,15 @@ def _label(
 ) -> tuple[LabelEvent | None, Outcome]:
     reporter, channel = reporter_name(report.reporter), report.channel
     events = labels.of_sample(db, sample.id)
-    if report.if_waiting and (given := answers(events, channel)):
+    waiting = channel is Channel.AUDIT and not sample.answered_in
+    if report.if_waiting and not waiting and (given := answers(events, channel)):
         raise AlreadyAnswered(f"{given[-1].reporter} had already marked that message as {given[-1].label}.")
     own = [event for event in events if event.reporter == reporter]
-    if _is_repeat(report, own, sample):
+    logged = verdicts.of_message(db, sample.digest or "")
+    scope, user = _spoken_for(report, reporter, logged)
+    if _is_repeat(report, scope, own, sample) or (
+        channel in _SYNCED and _echoes_a_recall(db, report, scope, logged)
+    ):
         return None, Outcome.HELD if own and own[-1].held else Outcome.REPEATED
     if channel is Channel.IMPORT and any(event.held for event in own):
         labels.remove_held(db, reporter, sample.id)
@@ -198,54 +208,68 @@ def _label(
         reporter,
         channel,
         report.label,
+        scope=scope,
         # If neither a model nor the starter judged the message, reporting it cannot depend on a verdict.
         fair=(not trained and sample.judged_spam is None) or answers_audit or _is_fair(report),
         reported=trained,
         correction=disagrees if channel in UNCAPPED else _contradicts(report.label, sample),
     )
     events.append(event)
+    # The cap guards the shared model, and has no bearing on what a user wants of their own mail.
+    opinions.follow(db, sample, event, _junked_for(db, sample, event, user, logged), own=bool(user))
     if channel not in UNCAPPED and _hold_if_over_cap(db, reporter, cap, now):
         return event, Outcome.HELD
-    _follow(db, sample, report, events, now)
-    label = _settle(db, sample, events, now)
+    label = _settle(db, sample, logged, events, now)
     if label != sample.label:
         return event, Outcome.CHANGED if sample.label else Outcome.NEW
     return event, Outcome.REPEATED if report.label in (label, None) else Outcome.OUTVOTED
 
 
-def _follow(
-    db: Connection, sample: Sample, report: Report, events: Sequence[LabelEvent], now: datetime
-) -> None:
-    """Change the contacts and the choices of whoever the report speaks for. Its event is the last."""
-    *earlier, event = events
-    reporter = event.reporter
-    if not (sample.authenticated or sample.verdict_id or report.channel in USERS):
-        return
-    users, chooser = _spoken_for(db, sample, report, reporter)
-    if chooser:
-        choices.note(db, sample, chooser, report.label, now)
-    same_voice = voice(reporter, report.channel)
-    theirs = [each for each in not_withdrawn(earlier) if voice(each.reporter, each.channel) == same_voice]
-    if report.label is None and all(each.contacts is not None for each in theirs):
-        contacts.undo(db, theirs)
-    elif changes := contacts.follow_report(db, sample, users, report.label, report.channel, now):
-        labels.note_contacts(db, event, changes)
+def _spoken_for(report: Report, reporter: str, logged: Sequence[LoggedVerdict]) -> tuple[str, str]:
+    """The label's scope, and the user if it is one's own."""
+    is_login = report.channel in {*USERS, Channel.MAILBOX} - {Channel.API} and reporter != report.channel
+    if report.scope is not None or not ("@" in reporter or is_login):
+        return report.scope or "", ""
+    user = scope_of(reporter)
+    every = [copy for verdict in logged for copy in verdict.copies if copy.mailbox]
+    # If it went to one address alone, that is an alias which we do not know, or their login's address.
+    possible = {
+        each.mailbox
+        for each in within(every, user) or every
+        if domain_of(user) in ("", domain_of(each.mailbox))
+    }
+    scope = possible.pop() if len(possible) == 1 else user
+    return scope, user if "@" in user else scope
 
 
-def _spoken_for(db: Connection, sample: Sample, report: Report, reporter: str) -> tuple[list[str], str]:
-    """The users whose contacts a report changes, and the one whose own choice it is, if there is one."""
-    by_user = report.channel in USERS
-    if "@" in reporter and not report.domain:
-        return [mailbox(reporter)], mailbox(reporter) if by_user else ""
-    logged = verdicts.recipients_of(db, sample.digest or "")
-    known = sorted({*samples.recipients(db, sample.id), *logged})
-    recipients = [each for each in known if report.domain in ("", domain_of(each))]
-    own = [each for each in recipients if each.partition("@")[0] == reporter and not report.domain]
-    chooser = own[0] if by_user and len(own) == 1 else ""
-    if by_user and report.channel is not Channel.API:
-        # A login with no domain. To may name anybody, so only the log can show its address by another name.
-        return [reporter, *(own or (logged if len(logged) == 1 else ()))], chooser
-    return own or recipients, chooser
+def _junked_for(
+    db: Connection, sample: Sample, event: LabelEvent, user: str, logged: Sequence[LoggedVerdict]
+) -> dict[str, bool]:
+    """The users whose opinion of the sender a label is, and whether each had the message judged spam."""
+    own = [copy for verdict in logged for copy in within(verdict.copies, event.scope) if copy.mailbox]
+    if user:
+        return {user: any(each.spam for each in own) if own else bool(sample.judged_spam)}
+    if not logged and event.label == "ham" and sample.judged_spam and not event.scope:
+        return dict.fromkeys(samples.recipients(db, sample.id), True)
+    junked = {each.mailbox for each in own if each.spam}
+    # An alias may lead into another customer's domain.
+    users = (
+        each.mailbox
+        for each in own
+        if event.channel != Channel.DOMAIN or domain_of(each.mailbox) == each.domain
+    )
+    return {each: each in junked for each in users}
+
+
+def _echoes_a_recall(db: Connection, report: Report, scope: str, logged: Sequence[LoggedVerdict]) -> bool:
+    """A sync sees where mail is, and not that hamguard put it there."""
+    moves = copies.moves_of(db, logged[0]) if logged and report.label else {}
+    own = (
+        moves.get((verdict.seq, copy.position))
+        for verdict in logged
+        for copy in within(verdict.copies, scope)
+    )
+    return any(each[-1].deed == ("recall" if report.label == "spam" else "restore") for each in own if each)
 
 
 def _is_fair(report: Report) -> bool:
@@ -253,11 +277,13 @@ def _is_fair(report: Report) -> bool:
     return report.label == "ham" if report.channel is Channel.SYNC else report.channel in FAIR
 
 
-def _is_repeat(report: Report, earlier: Sequence[LabelEvent], sample: Sample) -> bool:
+def _is_repeat(report: Report, scope: str, earlier: Sequence[LabelEvent], sample: Sample) -> bool:
     if not earlier:
         return report.label is None
     overturned = report.channel in ADMINISTRATORS and report.label != sample.label and not earlier[-1].held
-    return (earlier[-1].label, earlier[-1].channel) == (report.label, report.channel) and not overturned
+    same = (earlier[-1].label, earlier[-1].channel) == (report.label, report.channel)
+    # A user's scope can change when the log expires, or catches up.
+    return same and not overturned and (report.scope is None or earlier[-1].scope == scope)
 
 
 def _contradicts(label: Label | None, sample: Sample) -> bool:
@@ -274,9 +300,18 @@ def _hold_if_over_cap(db: Connection, reporter: str, cap: int, now: datetime) ->
     return True
 
 
-def _settle(db: Connection, sample: Sample, events: Sequence[LabelEvent], now: datetime) -> Label | None:
-    agreed = consensus(events)
-    values = asdict(agreed)
+def _settle(
+    db: Connection,
+    sample: Sample,
+    logged: Sequence[LoggedVerdict],
+    events: Sequence[LabelEvent],
+    now: datetime,
+) -> Label | None:
+    summed = history.sum_up(db, logged, sample, events)
+    agreed = consensus(events, junked := bool(sample.judged_spam))
+    if agreed.answered_in is Channel.DIGEST and any(each.tally and not each.answered_in for each in summed):
+        agreed = replace(agreed, answered_in=None)  # The audit still has to answer for the others' junk.
+    values = asdict(agreed) | {"reach": reach(events, junked)}
     if any(getattr(sample, name) != value for name, value in values.items()):
         labelled_at = sample.labelled_at if agreed.label == sample.label else now
         # A review only hides the suspicion, so that undoing it puts the message back in its queue.

@@ -1,16 +1,21 @@
-"""What an administrator can do about one person: trust them, withdraw their labels, erase their mail."""
+"""What an administrator can do about a person or a domain: trust them, forget them, erase their mail."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection
 
 from hamguard_learner.errors import HamguardError
-from hamguard_milter.envelope import mailbox
-from hamguard_milter.feedback import choices
+from hamguard_milter.envelope import domain_of, parse_domain, spellings
+from hamguard_milter.feedback import opinions
 from hamguard_milter.feedback.record import reporter_name, settle
+from hamguard_milter.feedback.sync.staleness import owner_of
+from hamguard_milter.rules.aliases import Aliases
 from hamguard_store.database import Store
-from hamguard_store.queries import labels, retention, state
+from hamguard_store.queries import erasure, labels, mailboxes, senders, state
+from hamguard_store.queries.domains import Party
+
+_NO_ALIASES = Aliases()
 
 
 @dataclass(frozen=True)
@@ -18,6 +23,8 @@ class Forgotten:
     labels: int
     verdicts: int = 0
     samples: int = 0
+    in_the_log: bool = False
+    """A long reader kept SQLite from emptying its log, which still has what was erased."""
 
 
 def trust(store: Store, reporter: str) -> int:
@@ -30,28 +37,25 @@ def discard(store: Store, reporter: str) -> int:
     return _end_hold(store, reporter, labels.remove_held)
 
 
-def forget(store: Store, name: str, *, erase_mail: bool = False) -> Forgotten:
-    """Withdraw a reporter's labels, and ask for a model that never saw them."""
-    if not name.strip():
-        raise HamguardError("Name the reporter or user to forget.")
-    if erase_mail and mailbox(name) != name.strip().lower():
-        raise HamguardError(
-            f"Mail is kept by mailbox, so that would erase all of {mailbox(name)!a}. To do so, name it."
-        )
+def forget(store: Store, name: str, *, erase_mail: bool = False, aliases: Aliases = _NO_ALIASES) -> Forgotten:
+    """Withdraw the labels of a reporter or of @domain, and ask for a model that never saw them."""
+    party = _party(reporter_name(name), aliases if erase_mail else None)
     with store.writing() as db:
         trained = state.lock(db).live_model is not None
-        labelled = labels.remove(db, reporter_name(name))
-        settle(db, labelled, store.now())
-        choices.forget(db, mailbox(name))
-        forgotten = Forgotten(len(labelled))
+        labelled = labels.remove(db, party)
+        opinions.publish(db, senders.remove_opinions_of(db, party, about_them_too=erase_mail))
+        forgotten, about_them = Forgotten(len(labelled)), set()
         if erase_mail:
-            theirs_alone = [key for key in labelled if not labels.of_sample(db, key)]
+            about_them, verdicts = erasure.erase_labels_about(db, party), erasure.erase_copies(db, party)
             forgotten = Forgotten(
-                len(labelled), *retention.erase_user(db, mailbox(name), theirs_alone, store.now())
+                len(labelled), verdicts, erasure.erase_samples(db, party, labelled, store.now())
             )
+            erasure.erase_settings(db, party, aliases.delimiters)
+            _erase_accounts(db, party)
+        settle(db, labelled | about_them, store.now())
         if trained and (forgotten.labels or forgotten.samples):
             state.change(db, retrain_request="labels withdrawn")
-    return forgotten
+    return replace(forgotten, in_the_log=erase_mail and not store.empty_log())
 
 
 def held_in_words(reporter: str, count: int) -> str:
@@ -60,6 +64,31 @@ def held_in_words(reporter: str, count: int) -> str:
         "filter. Any earlier labels on them still count. Look at them with hamguard review. If they are "
         "right, as with a new kind of mail or a correction, use its --trust; if not, its --discard."
     )
+
+
+def _party(name: str, aliases: Aliases | None) -> Party:
+    """With `aliases`, a user has all the addresses that lead to them alone."""
+    if not name:
+        raise HamguardError("Name the reporter or user to forget.")
+    if name.startswith("@"):
+        try:
+            return Party(domain=parse_domain(name))
+        except ValueError as error:
+            raise HamguardError(f"{error}.") from None
+    if aliases and aliases.plain(name) != name:
+        raise HamguardError(
+            f"Mail is kept by mailbox, so that would erase all of {aliases.plain(name)!a}. To do so, name it."
+        )
+    names = aliases.addresses_of(name) if aliases else [name]
+    return Party(tuple(form for each in names for form in spellings(each)))
+
+
+def _erase_accounts(db: Connection, party: Party) -> None:
+    for key, location in mailboxes.locations(db).items():
+        if (owner := owner_of(location)) in party.names or (
+            party.domain and domain_of(owner) == party.domain
+        ):
+            mailboxes.erase(db, key, location)
 
 
 def _end_hold(store: Store, reporter: str, change: Callable[[Connection, str], set[int]]) -> int:

@@ -1,8 +1,8 @@
-"""An observed rate, and how a rate is written."""
+"""An observed rate, and how figures are written."""
 
 from dataclasses import dataclass
 
-from hamguard_learner.model.budget import interval
+from hamguard_learner.model.budget import DELTA
 from hamguard_learner.model.threshold.calibration import NO_FAIR_HAM
 from hamguard_milter.retrain.observed import Observed
 from hamguard_milter.retrain.sampling import Estimate
@@ -26,19 +26,26 @@ class Rate:
         return f"{percent(self.rate)}, {counts} (95% interval {span})"
 
 
-def rate(count: int, of: int) -> Rate | None:
-    return Rate(count, of, count / of, *interval(count, of)) if of else None
+def rate(count: int, of: int, clump: float = 1) -> Rate | None:
+    """The interval is Clopper and Pearson's, with `clump` of them as one observation."""
+    from scipy.special import betaincinv  # It takes a tenth of a second to import.
+
+    hits, misses = count / clump, (of - count) / clump
+    low = float(betaincinv(hits, misses + 1, DELTA / 2)) if hits else 0.0
+    high = float(betaincinv(hits + 1, misses, 1 - DELTA / 2)) if misses else 1.0
+    return Rate(count, of, count / of, low, high) if of else None
 
 
 def false_positives(observed: Observed) -> Rate | None:
     junked = observed.junked.estimate("ham")
-    return junked and _share(junked, Estimate(*[observed.delivered_ham] * 3))
+    return junked and _share(junked, Estimate(*[observed.delivered_ham] * 3), observed.junked.clump("ham"))
 
 
 def fewest_false_positives(observed: Observed) -> Rate | None:
     """Counting only the junked mail that somebody called good. It needs no audit."""
-    rescued = observed.junked.known("ham")
-    return rate(rescued, rescued + observed.delivered.total - observed.delivered.known("spam"))
+    junked, delivered = observed.junked, observed.delivered
+    good = junked.known("ham")
+    return rate(good, good + delivered.total - delivered.known("spam"), junked.clump("ham"))
 
 
 def caught(observed: Observed) -> Rate | None:
@@ -70,9 +77,14 @@ def percent(value: float) -> str:
     return f"{value * 100:.3g}%"
 
 
-def _share(part: Estimate, rest: Estimate) -> Rate | None:
+def some(names: list[str], named: int = 3) -> str:
+    more = f" and {len(names) - named:,} more" if len(names) > named else ""
+    return ", ".join(names[:named]) + more
+
+
+def _share(part: Estimate, rest: Estimate, clump: float = 1) -> Rate | None:
     """The interval is what such counts leave to chance, or what the audit leaves open if that is more."""
-    counted = rate(round(part.point), round(part.point) + round(rest.point))
+    counted = rate(round(part.point), round(part.point) + round(rest.point), clump)
     if counted is None or (part.low == part.high and rest.low == rest.high):
         return counted
     low = part.low and part.low / (part.low + rest.high)

@@ -5,7 +5,7 @@ from functools import partial
 
 from hamguard_learner.labels import JUNK_SCORE
 from hamguard_milter.aside import THREAD_BYTES, by_size
-from hamguard_milter.filter.verdict import Reason, Verdict
+from hamguard_milter.filter.verdict import Action, Reason, Verdict
 
 _OWN_NAME = "x-hamguard"
 ALL_NAMES = ("x-spam-flag", "x-spam-status", "x-spam-level", _OWN_NAME)
@@ -89,6 +89,8 @@ def _own_value(verdict: Verdict) -> str:
     value = f"id={verdict.id}; model={model}; reason={verdict.reason}"
     if verdict.shadow:
         value += f"; shadow={verdict.label}; score={printed_score(verdict.score)}"
+    elif verdict.bulk and verdict.action is Action.DELIVER:
+        value += f"; bulk={verdict.bulk}; filed={'yes' if verdict.filed else 'no'}"
     if verdict.detail and verdict.reason in (Reason.STARTER, Reason.UNTRAINED, Reason.UNSCORED):
         value += f'; note="{_UNQUOTABLE.sub(" ", verdict.detail[:_LONGEST_NOTE])}"'
     return value

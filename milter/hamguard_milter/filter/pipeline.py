@@ -1,14 +1,15 @@
-"""The one way from a message to its verdict: parse, await the checks, score, decide for each recipient."""
+"""The one way from a message to its verdict: parse, check, score by domain, decide by recipient."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import partial
 
+from hamguard_learner.features.attribution import Source
 from hamguard_learner.features.extractor import Extractor
 from hamguard_learner.features.origin import Origin
-from hamguard_learner.features.signals import Signal, Signals, fired
+from hamguard_learner.features.signals import Signal, fired
 from hamguard_learner.features.vector import Features
 from hamguard_learner.labels import label_for
 from hamguard_learner.mail.contents import Contents
@@ -16,24 +17,25 @@ from hamguard_learner.mail.found import Mark
 from hamguard_learner.mail.message import Mail
 from hamguard_learner.model.history import sources_of
 from hamguard_learner.model.judgement import Explanation, Judgement
-from hamguard_learner.model.scorer import STARTER, Scorer
+from hamguard_learner.model.scorer import STARTER
 from hamguard_milter.checks.findings import Arrival, Findings
+from hamguard_milter.checks.identity import with_resemblance
 from hamguard_milter.checks.options import CheckOptions
 from hamguard_milter.checks.runner import Checks
 from hamguard_milter.checks.together import Aside, inline
-from hamguard_milter.checks.transit import is_by_a_program, openings
+from hamguard_milter.checks.transit import is_bulk, is_by_a_program, openings
 from hamguard_milter.envelope import Envelope, domain_of
 from hamguard_milter.filter.excuses import excused, spares_everyone, spares_user
 from hamguard_milter.filter.grounds import Grounds
 from hamguard_milter.filter.lanes import Lanes
-from hamguard_milter.filter.policy import RULE_SCORE, Policy, names_of
+from hamguard_milter.filter.policy import RULE_SCORE, Names, Policy, names_of
 from hamguard_milter.filter.routing import foremost, in_shadow, route
 from hamguard_milter.filter.verdict import BY_SCORE, Action, Reason, Verdict, new_id
 from hamguard_milter.live.encoder import InstalledEncoder
 from hamguard_milter.live.options import Options
 from hamguard_milter.live.senders import Senders, written_key
 from hamguard_milter.live.snapshot import Snapshot, feature_version
-from hamguard_milter.rules.aliases import Aliases, read_aliases
+from hamguard_milter.rules.aliases import Aliases
 
 _NO_LOOKUPS = Checks(CheckOptions())
 _INLINE = Lanes()
@@ -47,14 +49,20 @@ class Classified:
     features: Features | None = None
     """None for outgoing mail. If classifying failed, this and `mail` are both None."""
     judgement: Judgement | None = None
-    """Under the site's budget."""
+    """This, `features` and `grounds` are as they were for the domain of the foremost copy."""
     by_recipient: Mapping[str, Verdict] = field(default_factory=dict)
     """What each recipient gets. Empty if the message was not judged."""
     grounds: Grounds = field(default_factory=Grounds)
+    other_grounds: Mapping[str, Grounds] = field(default_factory=dict)
+    """For the recipients in whose domain they were others."""
     opening: str = ""
     """Of outgoing mail: its first words, by which it is known if it comes back."""
     by_a_program: bool = False
     link_hosts: Sequence[str] = ()
+    file_names: Sequence[str] = ()
+    client_address: str = ""
+    """Behind the site's own relays."""
+    aliases: Aliases = field(default_factory=Aliases)
 
     @property
     def authenticated(self) -> bool:
@@ -63,6 +71,20 @@ class Classified:
     @property
     def logged(self) -> Verdict:
         return foremost(self.by_recipient.values()) if self.by_recipient else self.verdict
+
+
+@dataclass(frozen=True, slots=True)
+class _View:
+    """A message as it stands for one domain's recipients. No other domain's names or reports bear on it."""
+
+    domain: str
+    home: str
+    """That of their mailboxes, which an alias may make another."""
+    names: Names
+    arrival: Arrival
+    findings: Findings
+    features: Features
+    scored: Explanation | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,50 +106,36 @@ class Pipeline:
         extractor = self.extractor
         parsed = await self.lanes.parse(message, extractor)
         features, source = extractor.with_source(parsed, Origin(envelope.client_address, envelope.helo))
-        mail, contents = parsed.mail, Contents.of(parsed)
+        mail, contents, aliases = parsed.mail, Contents.of(parsed), self.options.alias_table
         if envelope.login:
-            classified = await self._outgoing(mail, features, contents, envelope)
             return replace(
-                classified,
+                await self._outgoing(mail, features, contents, envelope),
                 opening=openings(mail, contents)[-1],
                 by_a_program=is_by_a_program(contents.fields),
+                aliases=aliases,
+            )
+        if len(self.senders.contacts) and self.senders.knows(written_key(mail.digest)):
+            detail = "hamguard wrote it itself."  # A digest quotes the subjects of spam.
+            return Classified(
+                Verdict(new_id(), Action.DELIVER, Reason.OUTGOING, detail=detail), mail, aliases=aliases
             )
 
-        has_contacts = len(self.senders.contacts) > 0
-        if has_contacts and self.senders.knows(written_key(mail.digest)):
-            detail = "hamguard wrote it itself."  # A digest quotes the subjects of spam.
-            return Classified(Verdict(new_id(), Action.DELIVER, Reason.OUTGOING, detail=detail), mail)
-
-        borrows_a_name = has_contacts and self.senders.borrows_a_name(mail)
+        borrows_a_name = self.senders.borrows_a_name(mail, set(map(domain_of, envelope.recipients or ("",))))
         arrival = Arrival(message, envelope, mail, contents, self.options.checks, borrows_a_name)
-        findings = self._unless_excused(arrival, await self.checks.run(arrival, aside))
-        features = self._with_signals(arrival, features, findings.signals)
+        views = self._views(arrival, await self.checks.run(arrival, aside), features, aliases)
         if self.snapshot is None:
             verdict = unscored("No model could be loaded; run hamguard doctor.", self.options)
-            return Classified(verdict, mail, features)
-
-        features, scored = await self._score(self.snapshot.scorer, mail, features)
-        findings = replace(findings, signals=features.signals)
-        judgement = scored.judgement if scored else None
-        classified = await self._decide(self.snapshot, arrival, findings, features, judgement)
-        if not (scored and self.gives_grounds):
-            return classified
-        verdicts = classified.by_recipient.values()
-        junked = any(each.label == "spam" and each.reason in BY_SCORE for each in verdicts)
-        grounds = classified.grounds.scored(
-            scored, source if junked else None, quote_text=self.options.quote_text
-        )
-        return replace(classified, grounds=grounds)
+            return Classified(verdict, mail, views[0].features, aliases=aliases)
+        return await self._decide(self.snapshot, await self._score(views), aliases, source)
 
     async def decide_again(self, arrival: Arrival, findings: Findings, features: Features) -> Classified:
         """For a message that was read and checked earlier, with all that has been learned and ruled since."""
         assert self.snapshot
-        arrival = replace(arrival, borrows_a_name=self.senders.borrows_a_name(arrival.mail))
-        features = self._with_signals(arrival, features, {})
-        scorer = self.snapshot.scorer
-        judgement = scorer.judge(features, arrival.mail.digest) if scorer else None
-        findings = self._unless_excused(arrival, replace(findings, signals=features.signals))
-        return await self._decide(self.snapshot, arrival, findings, features, judgement)
+        aliases = self.options.alias_table
+        views = self._views(
+            arrival, replace(findings, signals=features.signals), replace(features, signals={}), aliases
+        )
+        return await self._decide(self.snapshot, list(map(self._scored, views)), aliases, None)
 
     def classify_now(self, message: bytes, envelope: Envelope) -> Classified:
         """For a caller that has no event loop."""
@@ -145,30 +153,44 @@ class Pipeline:
         is_report = any(each.lower() in self.options.report_addresses for each in envelope.recipients)
         if is_report or not (self.options.score_outgoing and self.snapshot):
             return Classified(verdict, mail)
-        _, scored = await self._score(self.snapshot.scorer, mail, features)
-        judgement = scored.judgement if scored else None
+        arrival = Arrival(b"", envelope, mail, contents, self.options.checks)
+        (view,) = await self._score([_View("", "", {}, arrival, Findings(), features)])
+        judgement = view.scored.judgement if view.scored else None
         score = RULE_SCORE if Mark.GTUBE in contents.marks else judgement.score if judgement else 0.0
         return Classified(replace(verdict, score=score, model=self.snapshot.model_id), mail, None, judgement)
 
-    @property
-    def _aliases(self) -> Aliases:
-        return read_aliases(self.options.aliases, self.options.recipient_delimiter)
+    def _views(
+        self, arrival: Arrival, findings: Findings, features: Features, aliases: Aliases
+    ) -> list[_View]:
+        groups: dict[tuple[str, str], dict[str, Sequence[str]]] = defaultdict(dict)
+        for recipient, names in names_of(arrival.envelope.recipients, aliases).items():
+            groups[domain_of(recipient), domain_of(names[-1])][recipient] = names
+        views = []
+        for domains, group in groups.items():
+            related = [other for each in domains for other in self.options.related_domains.get(each, ())]
+            borrows = self.senders.borrows_a_name(arrival.mail, {*domains, *related})
+            own = arrival if borrows == arrival.borrows_a_name else replace(arrival, borrows_a_name=borrows)
+            found = self._unless_excused(
+                own, with_resemblance(own, findings, self.options.guarded(*domains)), group
+            )
+            known = self._with_signals(own, features, found)
+            views.append(_View(*domains, group, own, replace(found, signals=known.signals), known))
+        return views
 
-    def _unless_excused(self, arrival: Arrival, findings: Findings) -> Findings:
-        """An excuse that only some of the recipients have is left to the policy."""
+    def _unless_excused(self, arrival: Arrival, findings: Findings, users: Names) -> Findings:
+        """An excuse that only some of the users have is left to the policy."""
         if not (findings.disowned or findings.signals.get(Signal.DMARC_QUARANTINE)):
             return findings
         scorer = self.snapshot.scorer if self.snapshot else None
-        users = names_of(arrival.envelope.recipients, self._aliases).values()
         if spares_everyone(arrival, findings, self.senders, scorer) or all(
-            spares_user(names, findings, self.senders) for names in users
+            spares_user(names, findings, self.senders) for names in users.values()
         ):
             return excused(findings)
         return findings
 
-    def _with_signals(self, arrival: Arrival, features: Features, checked: Signals) -> Features:
+    def _with_signals(self, arrival: Arrival, features: Features, findings: Findings) -> Features:
         """What the checks found, and what the site knows of the sender."""
-        mail, signals = arrival.mail, {**features.signals, **checked}
+        mail, signals = arrival.mail, {**features.signals, **findings.signals}
         verified = bool(signals.get(Signal.AUTHENTICATED))
         features = replace(features, sender=features.sender._replace(verified=verified))
         if len(self.senders.contacts):
@@ -178,45 +200,74 @@ class Pipeline:
             signals |= self.snapshot.scorer.history(sources, features, mail.digest)
         return replace(features, signals=signals)
 
-    async def _score(
-        self, scorer: Scorer | None, mail: Mail, features: Features
-    ) -> tuple[Features, Explanation | None]:
+    async def _score(self, views: Sequence[_View]) -> list[_View]:
         """Only doubtful mail waits for the encoder. Its meaning is logged, as a label may come later."""
-        scored = scorer.explain(features, mail.digest) if scorer else None
-        if scorer and scored and scored.judgement.doubtful and self.encoder:
-            features = replace(features, meaning=await self.encoder.read_aside(features.opening))
-            scored = scorer.explain(features, mail.digest) if features.meaning else scored
-        return features, scored
+        views = list(map(self._scored, views))
+        doubtful = any(view.scored and view.scored.judgement.doubtful for view in views)
+        if (
+            doubtful
+            and self.encoder
+            and (meaning := await self.encoder.read_aside(views[0].features.opening))
+        ):
+            return [
+                self._scored(replace(view, features=replace(view.features, meaning=meaning)))
+                for view in views
+            ]
+        return views
+
+    def _scored(self, view: _View) -> _View:
+        assert self.snapshot
+        budget = self.options.domain_budgets.get(view.domain, 0)
+        if (scorer := self.snapshot.scorer_at(budget)) is None:
+            return view
+        return replace(view, scored=scorer.explain(view.features, view.arrival.mail.digest, view.home))
 
     async def _decide(
-        self,
-        snapshot: Snapshot,
-        arrival: Arrival,
-        findings: Findings,
-        features: Features,
-        judgement: Judgement | None,
+        self, snapshot: Snapshot, views: Sequence[_View], aliases: Aliases, source: Source | None
     ) -> Classified:
-        options, envelope, aliases = self.options, arrival.envelope, self._aliases
-        symbols = tuple(f"HG_{name.upper()}" for name in fired(features.signals))
-        as_verdict = partial(_by_model, new_id(), symbols, snapshot, envelope.may_reject)
-        by_model = as_verdict(judgement)
-        by_budget: dict[float, Verdict] = {}
-        names = names_of(envelope.recipients, aliases)
-        policy, wanted = Policy(arrival, findings, self.senders, options, names), {}
-        for recipient in names:
-            domain = domain_of(recipient)
-            budget = options.domain_budgets.get(domain, 0)
-            if budget in snapshot.domain_scorers and budget not in by_budget:
-                by_budget[budget] = as_verdict(
-                    snapshot.domain_scorers[budget].judge(features, arrival.mail.digest)
-                )
-            verdict = policy.decide(recipient, by_budget.get(budget, by_model))
-            wanted[recipient] = in_shadow(verdict) if options.in_shadow(domain) else verdict
-        mailboxes = partial(aliases.mailboxes, own_domains=options.checks.own_domains)
-        verdict, by_recipient = await route(wanted, by_model, envelope, mailboxes)
-        hosts = arrival.contents.link_hosts
+        options, arrival, key = self.options, views[0].arrival, new_id()
+        bulk = options.bulk_folder if options.bulk_folder and is_bulk(arrival.contents.fields) else ""
+        by_model = [replace(_by_model(key, view, snapshot), bulk=bulk) for view in views]
+        policies = [Policy(view.arrival, view.findings, self.senders, options, view.names) for view in views]
+        wanted = {}
+        for view, policy, scored in zip(views, policies, by_model, strict=True):
+            for recipient in view.names:
+                verdict = policy.decide(recipient, scored)
+                wanted[recipient] = in_shadow(verdict) if options.in_shadow(view.domain) else verdict
+        verdict, given = await route(wanted, by_model[0], arrival.envelope, aliases.by_extension)
+
+        grounds = [self._grounds(*each, given, source) for each in zip(views, policies, strict=True)]
+        logged = foremost(given.values())
+        first = next(at for at, view in enumerate(views) if any(given[each] is logged for each in view.names))
+        others = {
+            each: own
+            for view, own in zip(views, grounds, strict=True)
+            if own != grounds[first]
+            for each in view.names
+        }
+        explanation = views[first].scored
         return Classified(
-            verdict, arrival.mail, features, judgement, by_recipient, policy.grounds, link_hosts=hosts
+            verdict,
+            arrival.mail,
+            views[first].features,
+            explanation.judgement if explanation else None,
+            given,
+            grounds[first],
+            others,
+            link_hosts=arrival.contents.link_hosts,
+            file_names=arrival.contents.file_names,
+            client_address=str(arrival.client.address or "") if self.gives_grounds else "",
+            aliases=aliases,
+        )
+
+    def _grounds(
+        self, view: _View, policy: Policy, given: Mapping[str, Verdict], source: Source | None
+    ) -> Grounds:
+        if not (view.scored and source and self.gives_grounds):
+            return policy.grounds
+        junked = any(given[each].label == "spam" and given[each].reason in BY_SCORE for each in view.names)
+        return policy.grounds.scored(
+            view.scored, source if junked else None, quote_text=self.options.quote_text
         )
 
 
@@ -226,14 +277,13 @@ def unscored(detail: str, options: Options) -> Verdict:
     return Verdict(new_id(), action, Reason.UNSCORED, tests=("HG_UNSCORED",), detail=detail, shadow=shadow)
 
 
-def _by_model(
-    key: str, symbols: tuple[str, ...], snapshot: Snapshot, may_reject: bool, judgement: Judgement | None
-) -> Verdict:
-    if judgement is None:
+def _by_model(key: str, view: _View, snapshot: Snapshot) -> Verdict:
+    symbols = tuple(f"HG_{name.upper()}" for name in fired(view.features.signals))
+    if view.scored is None:
         return Verdict(
             key, Action.DELIVER, Reason.UNTRAINED, tests=("HG_UNTRAINED", *symbols), detail=snapshot.lacking
         )
-    action = Action.DELIVER
+    judgement, action, may_reject = view.scored.judgement, Action.DELIVER, view.arrival.envelope.may_reject
     if judgement.spam:
         action = Action.REJECT if judgement.reject and may_reject else Action.JUNK
     side = "at or above" if judgement.spam else "below"

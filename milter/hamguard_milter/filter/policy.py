@@ -13,7 +13,7 @@ from hamguard_milter.filter.excuses import EXCUSABLE, spares_user
 from hamguard_milter.filter.grounds import Grounds
 from hamguard_milter.filter.verdict import Action, Reason, Verdict
 from hamguard_milter.live.options import Options
-from hamguard_milter.live.senders import Senders, choice_key, correspondent_key, sent_key
+from hamguard_milter.live.senders import Senders, bulk_key, choice_key, sent_key
 from hamguard_milter.rules.aliases import Aliases
 from hamguard_milter.rules.facts import Facts
 from hamguard_milter.rules.terms import IDENTITIES, VERIFIED, Matcher, Term
@@ -84,6 +84,15 @@ class Policy:
         )
 
     def decide(self, recipient: str, by_model: Verdict) -> Verdict:
+        verdict = self._ruled(recipient, by_model)
+        # An allow rule is how a user keeps one newsletter in the inbox.
+        if verdict.bulk and verdict.label == "ham" and verdict.reason not in (Reason.ALLOWED, Reason.REPLY):
+            return replace(
+                verdict, filed=any(self._senders.knows(bulk_key(name)) for name in self._names[recipient])
+            )
+        return verdict
+
+    def _ruled(self, recipient: str, by_model: Verdict) -> Verdict:
         # A report of this very message says more than who its sender is.
         ruling = self._ruling(recipient, reported=by_model.reason is Reason.REPORTED)
         if ruling is None:
@@ -120,7 +129,7 @@ class Policy:
         if self._offences and (ruling := self._by_fixed_policy(names, rules, known)):
             return ruling
         if rules:
-            return _by_rule(rules[0])
+            return _by_rule(rules[0], next(owner for owner in _owners(names) if owner in self._rules))
         if self._has_contacts and (choice := self._choice(names)):
             return choice
         if reported or not known:
@@ -135,8 +144,9 @@ class Policy:
     def _knows_sender(self, names: Sequence[str]) -> bool:
         """A user who logs in with no domain rescues mail under that name."""
         forms = dict.fromkeys(form for name in names for form in (name, name.partition("@")[0]))
-        keys = (correspondent_key(form, other) for form in forms for other in spellings(self._mail.sender))
-        return any(map(self._senders.knows, keys))
+        return any(
+            self._senders.trusts(form, other) for form in forms for other in spellings(self._mail.sender)
+        )
 
     def _answers(self, names: Sequence[str]) -> bool:
         """Whether it refers to mail of the recipient's own. Anyone can quote an id, so that is no trust."""
@@ -189,7 +199,8 @@ def _lifts(rule: Matcher, offence: Signal) -> bool:
     return names_the_sender or Term("signal", offence) in rule.terms
 
 
-def _by_rule(rule: Matcher) -> Ruling:
+def _by_rule(rule: Matcher, owner: str) -> Ruling:
+    whose = "the whole domain" if owner.startswith("@") else "this recipient" if owner else "everyone"
     if rule.kind == "allow":
-        return Ruling("ham", Reason.ALLOWED, f"A rule allows {rule.words!a}.")
-    return Ruling("spam", Reason.BLOCKED, f"A rule blocks {rule.words!a}.")
+        return Ruling("ham", Reason.ALLOWED, f"A rule allows {rule.words!r} for {whose}.")
+    return Ruling("spam", Reason.BLOCKED, f"A rule blocks {rule.words!r} for {whose}.")

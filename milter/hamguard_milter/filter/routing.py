@@ -1,8 +1,8 @@
 """From the verdict that each recipient should get to the one that they can get by this way in.
 
-The proxy makes a copy for each verdict. The milter has one copy, but can send a recipient's to +Junk. Any
-other way has one copy and one folder. Where recipients must share a copy, good mail wins,
-except that an exempt recipient takes nobody past the fixed policy in the milter.
+The proxy makes a copy for each verdict. The milter has one copy, but can send a recipient's to +Junk or
++Bulk. Any other way has one copy and one folder. Where recipients must share a copy, good mail
+wins, except that an exempt recipient takes nobody past the fixed policy in the milter.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -16,7 +16,7 @@ Verdicts = Mapping[str, Verdict]
 
 
 def in_shadow(verdict: Verdict) -> Verdict:
-    return replace(verdict, action=Action.DELIVER, shadow=True)
+    return replace(verdict, action=Action.DELIVER, shadow=True, filed=False)
 
 
 def foremost(verdicts: Iterable[Verdict]) -> Verdict:
@@ -43,19 +43,22 @@ async def route(
     junked = (
         {each for each, verdict in wanted.items() if verdict.action is Action.JUNK} if delivered else set()
     )
-    if junked and envelope.movable:
-        junked.difference_update(
-            await envelope.movable({each: behind for each in junked if (behind := mailboxes(each))})
-        )
+    all_filed = all(verdict.filed for verdict in delivered)
+    filed = set() if all_filed else {each for each, verdict in wanted.items() if verdict.filed}
+    if (junked or filed) and envelope.movable:
+        moved = set(await envelope.movable({each: to for each in junked | filed if (to := mailboxes(each))}))
+        junked, filed = junked - moved, filed - moved
         offence = next((wanted[each] for each in junked if wanted[each].reason is Reason.POLICY), None)
         if offence and all(each.reason is Reason.EXEMPT and not each.shadow for each in delivered):
             # Otherwise a copy to postmaster@ would take any program past the policy.
             return offence, dict.fromkeys(wanted, offence)
-    given = {each: _spared(verdict) if each in junked else verdict for each, verdict in wanted.items()}
+    given = dict(wanted) | {each: replace(wanted[each], filed=False) for each in filed}
+    given |= {each: _spared(wanted[each]) for each in junked}
+    all_filed = bool(delivered) and all_filed and not junked
     sharing = delivered or list(wanted.values())
     if envelope.from_mail_server:
-        return _with_others(_for_anyone(sharing, by_model), given), given
-    return next((verdict for verdict in sharing if verdict != by_model), by_model), given
+        return _with_others(replace(_for_anyone(sharing, by_model), filed=all_filed), given), given
+    return replace(next((each for each in sharing if each != by_model), by_model), filed=all_filed), given
 
 
 def _with_others(verdict: Verdict, given: Verdicts) -> Verdict:

@@ -56,9 +56,13 @@ class Verdict:
     tests: tuple[str, ...] = ()
     """Symbols for X-Spam-Status and spamd's SYMBOLS, such as HG_STAGE_2."""
     detail: str = ""
-    """The reason as one ASCII sentence."""
+    """The reason as one sentence."""
     shadow: bool = False
     """The judgement is only recorded: the action is DELIVER, whatever the score."""
+    bulk: str = ""
+    """For good bulk mail: the folder in which users can have it filed."""
+    filed: bool = False
+    """This copy is for that folder."""
     apart: Mapping[str, "Verdict"] = field(default_factory=dict, compare=False)
     """The envelope's recipients who get another verdict than this one."""
 

@@ -2,23 +2,25 @@
 
 import math
 import random
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Self
 
-from hamguard_milter.envelope import Envelope, mailbox, mailboxes
-from hamguard_milter.feedback import audit, contacts
+from hamguard_learner.model.memory import band_hashes
+from hamguard_milter.envelope import Envelope, domain_of
+from hamguard_milter.feedback import audit, contacts, history
 from hamguard_milter.filter.pipeline import Classified
 from hamguard_milter.filter.verdict import NOT_JUDGED, Action, Reason, Verdict, new_id
 from hamguard_milter.live.examples import to_stored
 from hamguard_store.database import Store
-from hamguard_store.queries import senders, verdicts
-from hamguard_store.records import Contact, Delivery, NewVerdict, StoredFeatures
+from hamguard_store.queries import copies, senders, terms, verdicts
+from hamguard_store.records import Contact, Copy, NewVerdict, Place, StoredFeatures, Tally
 
 BATCH = 500
 """The most entries to write in one transaction."""
 _NOBODY = "rehearsal@hamguard.invalid"
+_PLACES: dict[Action, Place] = {Action.DELIVER: "inbox", Action.JUNK: "junk"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +29,8 @@ class LogEntry:
     envelope: Envelope
     classified: Classified
     audited: audit.Drawn | None
+    untaken: Mapping[str, str] = field(default_factory=dict)
+    """The next hop's reply for each recipient who did not get the message."""
 
     @classmethod
     def of(
@@ -58,14 +62,16 @@ def write(store: Store, entries: Sequence[LogEntry], audits_per_day: int) -> Non
             features[entry.classified.verdict.id] = to_stored(entry.classified.features)
     rows = [_row(entry) for entry in entries]
     grounds = {each.classified.verdict.id: each.classified.grounds.to_stored() for each in entries}
-    hosts = {each.classified.verdict.id: each.classified.link_hosts for each in entries}
+    clues = {each.classified.verdict.id: _clues(each) for each in entries}
     with store.writing() as db:
-        verdicts.add(db, rows, features, grounds, hosts)
+        verdicts.add(db, rows, features, grounds, clues)
+        copies.note_retries(db, rows)
+        history.take_up_labels(db, {row.digest for row in rows})
         if known:
             senders.add_contacts(db, known)
-        for entry in entries:
-            if entry.audited is not None:
-                audit.enqueue(db, entry.classified.verdict.id, entry.audited, entry.at, audits_per_day)
+        for entry, row in zip(entries, rows, strict=True):
+            if entry.audited is not None and any(each.action != Action.DEFER for each in row.copies):
+                audit.enqueue(db, row.id, entry.audited, entry.at, audits_per_day)
 
 
 def rehearse(store: Store) -> None:
@@ -82,13 +88,16 @@ def _doubt(verdict: Verdict) -> float:
     return math.inf if verdict.reason is Reason.REPORTED and verdict.label == "spam" else verdict.score
 
 
+def _clues(entry: LogEntry) -> list[str]:
+    found, envelope = entry.classified, entry.envelope
+    bands = band_hashes(found.features.sketch).tolist() if found.features else ()
+    clients = {found.client_address, envelope.client_address, envelope.helo}
+    return terms.clues(found.link_hosts, found.file_names, clients, bands)
+
+
 def _row(entry: LogEntry) -> NewVerdict:
     envelope, verdict = entry.envelope, entry.classified.logged
     mail, judgement = entry.classified.mail, entry.classified.judgement
-    recipients = mailboxes(envelope.recipients or (mail.recipients if mail else ()))
-    own = {
-        mailbox(each): given for each, given in entry.classified.by_recipient.items() if given is not verdict
-    }
     scored_outgoing = verdict.reason is Reason.OUTGOING and (judgement is not None or verdict.label == "spam")
     return NewVerdict(
         id=verdict.id,
@@ -98,7 +107,7 @@ def _row(entry: LogEntry) -> NewVerdict:
         client_address=envelope.client_address,
         helo=envelope.helo,
         envelope_sender=envelope.sender.lower(),
-        deliveries=tuple(_delivery(each, own.get(each, verdict), verdict) for each in recipients),
+        copies=tuple(_copies(entry)),
         digest=mail.digest if mail else "",
         sender=mail.sender if mail else "",
         sender_name=mail.sender_name if mail else "",
@@ -119,12 +128,49 @@ def _row(entry: LogEntry) -> NewVerdict:
     )
 
 
-def _delivery(recipient: str, own: Verdict, logged: Verdict) -> Delivery:
-    if own is logged or own == logged:
-        return Delivery(recipient, own.action, own.reason)
-    return Delivery(
-        recipient, own.action, own.reason, bool(_is_spam(own)), own.shadow, own.ruled, own.score, own.detail
-    )
+def _copies(entry: LogEntry) -> Iterator[Copy]:
+    found, aliases, addressed = entry.classified, entry.classified.aliases, entry.envelope.recipients
+    recipients = addressed or (found.mail.recipients if found.mail else ()) or ("",)
+    # To may name anybody, so it tells whose mail this is but not how many copies there were.
+    counted = addressed or sorted(recipients, key=lambda each: domain_of(each) not in aliases.own_domains)[:1]
+    logged, seen = found.logged, set[tuple[str, str, Action]]()
+    for recipient in recipients:
+        own = _as_taken(
+            found.by_recipient.get(recipient, logged), entry.untaken.get(recipient, ""), found.verdict
+        )
+        name, spam, grounds = aliases.plain(recipient), _is_spam(own), found.other_grounds.get(recipient)
+        tally = Tally.RULED if own.ruled else Tally.SPAM if spam else Tally.HAM
+        counts = (
+            spam is not None
+            and own.action is not Action.DEFER
+            and (counted is addressed or recipient in counted)
+        )
+        for mailbox in aliases.mailboxes(recipient):
+            if (name, mailbox, own.action) not in seen:
+                yield Copy(
+                    len(seen),
+                    name,
+                    mailbox,
+                    domain_of(name),
+                    own.action,
+                    own.reason,
+                    spam,
+                    own.shadow,
+                    own.ruled,
+                    own.score,
+                    own.detail,
+                    tally.value if counts else None,
+                    _PLACES.get(own.action),
+                    grounds.to_stored() if grounds else None,
+                )
+                seen.add((name, mailbox, own.action))
+
+
+def _as_taken(own: Verdict, reply: str, whole: Verdict) -> Verdict:
+    if not reply:
+        return replace(own, action=Action.DEFER) if whole.action is Action.DEFER else own
+    action = Action.REJECT if reply.startswith("5") else Action.DEFER
+    return replace(own, action=action, detail=f"{own.detail} It was not passed on: {reply}")
 
 
 def _is_spam(verdict: Verdict) -> bool | None:

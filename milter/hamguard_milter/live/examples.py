@@ -56,6 +56,7 @@ def example_of(
         overruled=sample.overruled,
         first_score=sample.raw_score,
         sources=sources_of(sample.sender, sample.authenticated, sample.client_address),
+        reach=sample.reach,
     )
 
 
@@ -72,7 +73,13 @@ def _recognisable(report: ReportedSample) -> Example | None:
         return None
     features = Features.sketch_only(report.head, Sender.of(report.sender, report.authenticated))
     return Example(
-        report.id, report.digest, features, report.label == "spam", 0, first_score=report.raw_score
+        report.id,
+        report.digest,
+        features,
+        report.label == "spam",
+        0,
+        first_score=report.raw_score,
+        reach=report.reach,
     )
 
 

@@ -1,12 +1,13 @@
 """The settings that bear on a verdict, in a form that needs no settings library."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 from hamguard_learner.features.extractor import Extractor
 from hamguard_milter.checks.options import CheckOptions
+from hamguard_milter.rules.aliases import Aliases, read_aliases
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +36,9 @@ class Options:
     recipient_delimiter: str = "+"
     quote_text: bool = True
     """Whether the reasons for junking a message may keep phrases of its text, and not only of its subject."""
+    related_domains: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For each domain with settings of its own, the others that have the same owner."""
+    bulk_folder: str = ""
 
     @classmethod
     def from_json(cls, values: Mapping[str, Any]) -> Self:
@@ -42,11 +46,25 @@ class Options:
             return {name: tuple(each) if isinstance(each, list) else each for name, each in table.items()}
 
         fields = with_tuples(values)
+        fields["related_domains"] = with_tuples(values.get("related_domains", {}))
         fields["checks"] = CheckOptions(**with_tuples(values.get("checks", {})))
         return cls(**fields)
 
     def extractor(self, feature_version: int) -> Extractor:
         return Extractor(feature_version, self.authserv_id, self.scan_bytes)
+
+    @property
+    def alias_table(self) -> Aliases:
+        """As the files are now."""
+        return read_aliases(self.aliases, self.recipient_delimiter, self.checks.own_domains)
+
+    def guarded(self, *domains: str) -> tuple[str, ...]:
+        """The own domains whose imitation counts against mail to these. For an unknown domain, all."""
+        own = self.checks.own_domains
+        related = [other for each in domains for other in self.related_domains.get(each, ())]
+        parents = [each.split(".", levels)[-1] for each in domains for levels in range(each.count("."))]
+        found = tuple(each for each in dict.fromkeys([*parents, *related]) if each in own)
+        return found if found or not self.related_domains.keys().isdisjoint(domains) else own
 
     def in_shadow(self, domain: str = "") -> bool:
         on_trial = bool(self.shadow_until) and time.strftime("%Y-%m-%d") < self.shadow_until

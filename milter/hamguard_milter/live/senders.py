@@ -3,6 +3,7 @@
 import hashlib
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -39,8 +40,18 @@ def correspondent_key(user: str, other: str) -> int:
     return _key(f"knows {mailbox(user)} {other.lower()}")
 
 
+def trust_key(user: str, sender: str, label: Label) -> int:
+    """That the user last rescued this verified sender's mail, or last reported it."""
+    return _key(f"finds {mailbox(user)} {sender.lower()} {label}")
+
+
+def bulk_key(user: str) -> int:
+    """That the user wants good bulk mail filed."""
+    return _key(f"files {mailbox(user)}")
+
+
 def choice_key(user: str, sender: str, verified: bool, label: Label) -> int:
-    """That users disagree about a sender, and where this one puts their mail."""
+    """That the users of a domain disagree about a sender, and where this one puts their mail."""
     return _key(f"puts {mailbox(user)} {sender} {verified} {label}")
 
 
@@ -70,10 +81,21 @@ class Senders:
         position = self.contacts.searchsorted(key)
         return bool(position < len(self.contacts) and self.contacts[position] == key)
 
-    def borrows_a_name(self, mail: Mail) -> bool:
-        """Whether From has the display name of a user here, and a domain that the user does not send from."""
+    def trusts(self, user: str, sender: str) -> bool:
+        """They wrote to the sender or rescued its mail, and have not reported it since."""
+        return self.knows(trust_key(user, sender, "ham")) or (
+            self.knows(correspondent_key(user, sender)) and not self.knows(trust_key(user, sender, "spam"))
+        )
+
+    def borrows_a_name(self, mail: Mail, among: Iterable[str]) -> bool:
+        """Whether From has the name of a user in these domains, and a domain that they do not send from.
+
+        An empty domain stands for the whole site.
+        """
         name, domain = mail.sender_name, registered_domain(mail.sender.rpartition("@")[2])
-        forms = {name, _undecorated(name)}
-        return any(
-            self.knows(colleague_key(each)) and not self.knows(colleague_key(each, domain)) for each in forms
+        return len(self.contacts) > 0 and any(
+            self.knows(colleague_key(form, registered_domain(own)))
+            and not self.knows(colleague_key(form, domain))
+            for own in among
+            for form in {name, _undecorated(name)}
         )

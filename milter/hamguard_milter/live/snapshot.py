@@ -1,7 +1,7 @@
 """The model and the online layer at one moment. A message is classified with one snapshot throughout."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from hamguard_learner.features.versions import FEATURE_VERSION
 from hamguard_learner.model.layer import Layer
@@ -28,21 +28,27 @@ class Snapshot:
     """While the starter judges alone, the labels so far."""
     budgets: tuple[float, ...] = ()
     """While the starter judges alone, the site's budget and then the domains' own."""
-    scorer: Scorer | None = field(init=False, default=None)
-    domain_scorers: Mapping[float, Scorer] = field(init=False, default_factory=dict)
-    """By budget."""
+    _scorers: dict[float, Scorer] = field(init=False, default_factory=dict, repr=False, compare=False)
 
-    def __post_init__(self) -> None:
+    @cached_property
+    def scorer(self) -> Scorer | None:
+        """At the site's budget."""
         if self.model and self.layer:
-            model, layer = self.model, self.layer
-        elif self.starter:
-            model = self.starter.model
-            layer = Layer.unlearned(model, self.labelled, self.budgets[0], self.budgets[1:])
-        else:
-            return
-        object.__setattr__(self, "scorer", Scorer(model, layer))
-        others = {budget: Scorer(model, layer, budget) for budget in layer.other_budgets}
-        object.__setattr__(self, "domain_scorers", others)
+            return Scorer(self.model, self.layer)
+        return self._by_starter(self.budgets[0]) if self.starter else None
+
+    def scorer_at(self, budget: float) -> Scorer | None:
+        """At a domain's own budget, or else the site's. There may be many, so each is made when needed."""
+        if budget not in self._scorers:
+            if self.model and self.layer and budget in self.layer.other_budgets:
+                self._scorers[budget] = Scorer(self.model, self.layer, budget)
+            elif not self.model and self.starter and budget in self.budgets:
+                self._scorers[budget] = self._by_starter(budget)
+        return self._scorers.get(budget, self.scorer)
+
+    def _by_starter(self, budget: float) -> Scorer:
+        assert self.starter
+        return Scorer(self.starter.model, Layer.unlearned(self.starter.model, self.labelled, budget))
 
 
 def feature_version(snapshot: Snapshot | None) -> int:

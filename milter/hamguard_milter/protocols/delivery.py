@@ -1,6 +1,6 @@
 """Where the proxy's mail goes: one interface for SMTP, LMTP and Maildir."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Protocol
 
 from hamguard_milter.filter.verdict import Verdict
@@ -13,6 +13,9 @@ class DeliveryError(Exception):
 
 class Delivery(Protocol):
     """One client's transactions, one after another. A transaction that is not committed delivers nothing."""
+
+    served: Collection[str]
+    """After a commit that was refused: the addresses that took the message all the same."""
 
     async def begin(self, sender: MailPath, forwarded: Mapping[str, str]) -> Reply:
         """Start a transaction, abandoning any that is open. `forwarded` has the XFORWARD attributes."""

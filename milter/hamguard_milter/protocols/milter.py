@@ -142,9 +142,9 @@ class Session:
             by_address = self._context.settings.relay.junk == "address"
             moves = {each: [each] for each in await self._confirmed(draft.recipients if by_address else [])}
         rerouting = b"".join(
-            codec.replace_recipient(each.address, *(new.at_junk().address for new in mailboxes))
+            codec.replace_recipient(each.address, *(new.at_junk(detail).address for new in mailboxes))
             for each, mailboxes in moves.items()
-            if verdict.for_recipient(each.mailbox).action is Action.JUNK
+            if (detail := _detail(verdict.for_recipient(each.mailbox)))
         )
         size = _EDIT_BYTES * draft.verdict_fields.total()
         return await by_size(size, partial(self._restamp, draft, verdict)) + rerouting + codec.CONTINUE
@@ -196,18 +196,14 @@ class Session:
         return b"".join([*deletions, *reversed(insertions)])
 
     async def _plan_moves(self, draft: Draft, mailboxes: Mapping[str, Sequence[str]]) -> list[str]:
-        """A recipient goes to its own +Junk, or else to that of every mailbox whose alias it is."""
+        """A recipient is replaced by the mailboxes that it leads to, since an alias may drop the +Junk."""
         behind = {
             each: [MailPath(name) for name in mailboxes[each.mailbox]]
             for each in draft.recipients
-            if each.mailbox in mailboxes and each not in draft.elsewhere and each.at_junk() != each
+            if each.mailbox in mailboxes and each not in draft.elsewhere
         }
-        confirmed = set(await self._confirmed(chain(behind, *behind.values())))
-        draft.moves = {
-            each: [each] if each in confirmed else names
-            for each, names in behind.items()
-            if each in confirmed or confirmed.issuperset(names)
-        }
+        confirmed = set(await self._confirmed(chain(*behind.values())))
+        draft.moves = {each: names for each, names in behind.items() if confirmed.issuperset(names)}
         return [each.mailbox for each in draft.moves]
 
     async def _confirmed(self, paths: Iterable[MailPath]) -> list[MailPath]:
@@ -219,6 +215,11 @@ class Session:
             if recipients and allowed and isinstance(hop, NextHop)
             else []
         )
+
+
+def _detail(own: Verdict) -> str:
+    """The extension by which deploy/dovecot/junk.sieve files a copy that shares its header with others."""
+    return "Junk" if own.action is Action.JUNK else "Bulk" if own.filed else ""
 
 
 def _path(payload: bytes) -> MailPath:

@@ -1,7 +1,7 @@
 """Delivery through an SMTP or LMTP next hop, which gives every answer."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,6 +19,7 @@ _PARTLY_DELIVERED = Reply(451, "4.2.0 Not every recipient could take the message
 
 class Relay:
     _client: Client
+    served: Collection[str] = ()
 
     def __init__(self, hop: NextHop, junk_by_address: bool, partial: Path) -> None:
         self._hop = hop
@@ -55,7 +56,7 @@ class Relay:
         outcomes: dict[str, Reply] = {}
         refusals = await self._deliver_copies(message, verdict, first, outcomes)
         refusals = refusals or await self._deliver_copies(message, verdict, last, outcomes)
-        served = {address for address, reply in outcomes.items() if reply.ok}
+        self.served = served = {address for address, reply in outcomes.items() if reply.ok}
         if refusals and served:
             await partial.forget(marked & refusals.keys())
             await partial.remember(served)

@@ -1,7 +1,9 @@
 """The SMTP proxy: aiosmtpd's command loop, with a transaction that the next hop answers step by step."""
 
+import asyncio
 import logging
 from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import suppress
 
 from aiosmtpd.smtp import SMTP, syntax
@@ -210,15 +212,27 @@ class Proxy(SMTP):
     async def _pass_on(self, data: DataReader) -> Reply:
         if data.refusal:
             return data.refusal
-        message, envelope = data.message, self._envelope()
-        verdict = await self._context.filter.check(message, envelope)
-        if verdict.action is Action.DEFER:
-            return TRY_LATER
-        if verdict.action is Action.REJECT and envelope.may_reject:
-            return SPAM
-        return await self._delivery.commit(message, verdict)
+        untaken: asyncio.Future[Mapping[str, str]] = asyncio.get_running_loop().create_future()
+        message, envelope, lacking = data.message, self._envelope(untaken), {}
+        try:
+            verdict = await self._context.filter.check(message, envelope)
+            if verdict.action is Action.DEFER:
+                return TRY_LATER
+            if verdict.action is Action.REJECT and envelope.may_reject:
+                return SPAM
+            lacking = dict.fromkeys(envelope.recipients, str(TRY_LATER))
+            reply = await self._delivery.commit(message, verdict)
+            refused = () if reply.ok else self._recipients
+            lacking = {
+                each.mailbox: str(reply)[:200]
+                for each in refused
+                if each.address not in self._delivery.served
+            }
+            return reply
+        finally:
+            untaken.set_result(lacking)
 
-    def _envelope(self) -> Envelope:
+    def _envelope(self, untaken: asyncio.Future[Mapping[str, str]]) -> Envelope:
         sender = self._sender.mailbox if self._sender else ""
         return Envelope(
             way_in=self._way_in,
@@ -229,4 +243,5 @@ class Proxy(SMTP):
             login=sender if self._way_in == "submission" else "",
             queue_id=xforward_text(self._forwarded.get("IDENT", "")),
             may_reject=self._context.settings.relay.before_queue,
+            untaken=untaken,
         )

@@ -97,12 +97,12 @@ class MailPath:
         kept = (each for each in self.parameters if each.partition("=")[0].upper() not in keywords)
         return replace(self, parameters=tuple(kept))
 
-    def at_junk(self) -> Self:
-        """The `user+Junk` address. One with an extension, quotes or no domain is left as it is."""
+    def at_junk(self, detail: str = "Junk") -> Self:
+        """The `user+Junk` address, or the like. One with an extension, quotes or no domain is left alone."""
         local, _, domain = self.address.rpartition("@")
         if not local or any(special in local for special in '+"@'):
             return self
-        return replace(self, address=f"{local}+Junk@{domain}")
+        return replace(self, address=f"{local}+{detail}@{domain}")
 
     def __str__(self) -> str:
         return " ".join((f"<{self.address}>", *self.parameters))

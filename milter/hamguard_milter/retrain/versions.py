@@ -28,7 +28,7 @@ class ModelVersion:
     """Why its retrain promoted it, or did not."""
     report: dict[str, Any]
     replaced: int | None = None
-    """The version that rolling this one back returns to."""
+    """The version that rolling this one back returns to, unless that has been deleted."""
     refused: bool = False
     """It was made live, but this node cannot load it."""
 
@@ -42,14 +42,14 @@ class ModelVersion:
 def list_versions(store: Store, served: Snapshot | None = None) -> list[ModelVersion]:
     """Newest first. Given what is being served, that is the live one, whatever the store calls live."""
     with store.reading() as db:
-        return [_version(row, *_live(db, served)) for row in model_versions.history(db)]
+        return [_version(db, row, *_live(db, served)) for row in model_versions.history(db)]
 
 
 def find_version(store: Store, model_id: int | None = None, served: Snapshot | None = None) -> ModelVersion:
     """A version by its number, or the live one."""
     with store.reading() as db:
         live, promoted = _live(db, served)
-        return _version(_find(db, live or promoted if model_id is None else model_id), live, promoted)
+        return _version(db, _find(db, live or promoted if model_id is None else model_id), live, promoted)
 
 
 def promote(store: Store, model_id: int) -> None:
@@ -101,8 +101,9 @@ def _live(db: Connection, served: Snapshot | None) -> tuple[int | None, int | No
     return served.model_id if served and served.promoted == promoted else promoted, promoted
 
 
-def _version(row: StoredModel, live: int | None, promoted: int | None) -> ModelVersion:
+def _version(db: Connection, row: StoredModel, live: int | None, promoted: int | None) -> ModelVersion:
     refused = row.id == promoted != live
+    replaced = row.replaced if model_versions.by_id(db, row.replaced) else None
     return ModelVersion(
-        row.id, row.created_at, row.id == live, row.promoted_at, row.reason, row.report, row.replaced, refused
+        row.id, row.created_at, row.id == live, row.promoted_at, row.reason, row.report, replaced, refused
     )

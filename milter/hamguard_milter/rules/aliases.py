@@ -26,45 +26,73 @@ class Aliases:
     targets: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """By alias, with its domain in ASCII."""
     delimiters: str = "+"
+    own_domains: Sequence[str] = ()
 
     def names(self, recipient: str) -> list[str]:
         """The recipient, and each address that it leads to. An alias for several people is nobody's."""
         names, address = list[str](), recipient.strip().lower()
         for _ in range(MAX_STEPS):
-            names += [address, self._mailbox(address)]
+            names += [address, self.plain(address)]
             targets = self._expand(address) if self.targets else []
             if len(targets) != 1 or targets[0] in names or targets[0].startswith(_NO_MAILBOX):
                 break
             address = targets[0]
         return list(dict.fromkeys(names))
 
-    def mailboxes(self, recipient: str, own_domains: Sequence[str]) -> list[str]:
-        """Where the recipient's mail ends. Empty if some goes to a command, a file or another domain."""
-        inside, level = {domain_of(recipient), *own_domains}, [recipient.strip().lower()]
+    def mailboxes(self, recipient: str) -> list[str]:
+        """Who here gets the recipient's mail, with the domain in ASCII. If nobody is known, the recipient."""
+        ends = self._ends(recipient)[0] if self.targets else []
+        return list(dict.fromkeys(map(in_ascii, ends or [self.plain(recipient)])))
+
+    def addresses_of(self, user: str) -> list[str]:
+        """Their own, and each alias that leads to them alone."""
+        whole = (each if "@" in each else f"{each}@{domain_of(user)}" for each in self.targets if "@" in user)
+        theirs = (each for each in whole if each[0] != "@" and self.mailboxes(each) == [in_ascii(user)])
+        return list(dict.fromkeys([user, *theirs]))
+
+    def by_extension(self, recipient: str) -> list[str]:
+        """The addresses that, with an extension, bring that extension to all of the recipient's mailboxes.
+
+        Empty if some of the mail goes to a command, a file or another domain. Postfix hands an extension on
+        through virtual(5), and not through aliases(5), whose names have no domain.
+        """
+        ends, all_here = self._ends(recipient)
+        if not all_here or any(each.rpartition("@")[0] in self.targets for each in ends):
+            return []
+        return [own] if (own := self.plain(recipient)) in ends else ends
+
+    def plain(self, address: str) -> str:
+        """In lower case and without its extension. With an entry of its own, that is part of the name."""
+        address = address.strip().lower()
+        return address if self._lookup(address) else without_extension(address, self.delimiters)
+
+    def _ends(self, recipient: str) -> tuple[list[str], bool]:
+        """The mailboxes here where the recipient's mail ends, and whether all of it does."""
+
+        def is_here(name: str) -> bool:
+            domain = domain_of(name)
+            return not name.startswith(_NO_MAILBOX) and (
+                domain == domain_of(recipient) or domain in self.own_domains
+            )
+
+        level, all_here = [recipient.strip().lower()], True
         ends: dict[str, None] = {}
         for _ in range(MAX_STEPS):
-            reached = [each for name in level for each in self._expand(name)]
-            if any(each.startswith(_NO_MAILBOX) or domain_of(each) not in inside for each in reached):
-                break
             if not level:
-                return list(ends)
+                return list(ends), all_here
+            all_here &= all(is_here(each) for name in level for each in self._expand(name))
             # A catch-all is not followed: the address may have an entry in a table that we do not read.
-            steps = [(self._mailbox(name), self._expand(name, catch_all=False)) for name in level]
-            ends |= dict.fromkeys(
-                name for name, each in steps if not each or name in map(self._mailbox, each)
-            )
-            level = [each for _, targets in steps for each in targets if self._mailbox(each) not in ends]
-        return []
-
-    def _mailbox(self, address: str) -> str:
-        """An address with an extension is a name of its own if it has an entry."""
-        return address if self._lookup(address) else without_extension(address, self.delimiters)
+            steps = [(self.plain(name), self._expand(name, catch_all=False)) for name in level]
+            ends |= dict.fromkeys(name for name, each in steps if not each or name in map(self.plain, each))
+            reached = dict.fromkeys(each for _, targets in steps for each in targets)
+            level = [each for each in reached if is_here(each) and self.plain(each) not in ends]
+        return list(ends), False
 
     def _lookup(self, address: str) -> Sequence[str]:
         return self.targets.get(in_ascii(address)) or self.targets.get(address.rpartition("@")[0], ())
 
     def _expand(self, address: str, *, catch_all: bool = True) -> list[str]:
-        local, at, domain = self._mailbox(address).rpartition("@")
+        local, at, domain = self.plain(address).rpartition("@")
         found = self._lookup(local + at + domain) or (self._lookup(at + domain) if at and catch_all else ())
         return [
             local + each if each.startswith("@") else each if "@" in each else each + at + domain * bool(at)
@@ -72,13 +100,13 @@ class Aliases:
         ]
 
 
-def read_aliases(paths: Sequence[str], delimiters: str) -> Aliases:
+def read_aliases(paths: Sequence[str], delimiters: str, own_domains: Sequence[str] = ()) -> Aliases:
     """As the files are now. One that cannot be read has no aliases, and `doctor` says so."""
     versions = []
     for path in map(Path, paths):
         with suppress(OSError):
             versions.append((path, path.stat().st_mtime_ns))
-    return Aliases(_read(tuple(versions)), delimiters)
+    return Aliases(_read(tuple(versions)), delimiters, own_domains)
 
 
 @lru_cache(maxsize=2)

@@ -5,7 +5,7 @@ import json
 import logging
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -65,12 +65,11 @@ class Gateway:
         entry = LogEntry.of(
             site.store.now(), message, envelope, classified, feedback.audit_rate, self._chance
         )
-        stored = self._backlog.add(entry)
-        seconds = time.perf_counter() - started
-        stored.add_done_callback(partial(_log, _line(classified, envelope, len(message), seconds)))
-        asyncio.get_running_loop().call_later(LINE_SECONDS, stored.cancel)
-        if self._meter:
-            self._meter.count(envelope.way_in, classified.logged, len(message), seconds)
+        log_it = partial(self._log, entry, len(message), time.perf_counter() - started)
+        if envelope.untaken:
+            envelope.untaken.add_done_callback(lambda done: log_it(done.result()))
+        else:
+            log_it({})
         return classified.verdict
 
     async def report(self, message: bytes, label: Label | None, reporter: str, channel: str) -> bool:
@@ -81,6 +80,16 @@ class Gateway:
         for threads in self._reporting, *self._waiting:
             threads.shutdown()
         self._backlog.close()
+
+    def _log(self, entry: LogEntry, size: int, seconds: float, untaken: Mapping[str, str]) -> None:
+        stored, line = (
+            self._backlog.add(replace(entry, untaken=untaken)),
+            _line(entry, untaken, size, seconds),
+        )
+        stored.add_done_callback(partial(_write_line, line))
+        asyncio.get_running_loop().call_later(LINE_SECONDS, stored.cancel)
+        if self._meter:
+            self._meter.count(entry.envelope.way_in, entry.classified.logged, size, seconds)
 
     async def _take_reports(
         self, message: bytes, envelope: Envelope, classified: Classified, feedback: Feedback
@@ -137,7 +146,8 @@ def _reported_label(envelope: Envelope, feedback: Feedback) -> Label | None:
     return "spam" if recipients.intersection(feedback.spam_addresses) else None
 
 
-def _line(classified: Classified, envelope: Envelope, size: int, seconds: float) -> dict[str, object]:
+def _line(entry: LogEntry, untaken: Mapping[str, str], size: int, seconds: float) -> dict[str, object]:
+    classified, envelope = entry.classified, entry.envelope
     verdict = classified.logged
     line: dict[str, object] = {
         "id": verdict.id,
@@ -158,9 +168,9 @@ def _line(classified: Classified, envelope: Envelope, size: int, seconds: float)
         each: own.action for each, own in classified.by_recipient.items() if own.action != verdict.action
     }:
         line["apart"] = apart
-    return line
+    return line | ({"untaken": untaken} if untaken else {})
 
 
-def _log(line: dict[str, object], stored: Future[bool]) -> None:
+def _write_line(line: dict[str, object], stored: Future[bool]) -> None:
     line["stored"] = not stored.cancelled() and stored.result()
     mail_log.info(json.dumps(line))  # As JSON, control characters are escaped.

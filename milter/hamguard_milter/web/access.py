@@ -58,7 +58,7 @@ def try_token(request: Request, store: Store, secret: str) -> Token | None:
     else:
         log.warning("A wrong token from %s", host or "this machine")
         throttle.proven.discard(fingerprint)
-        throttle.fail(host)
+        throttle.count(host)
     return token
 
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from hamguard_learner.errors import HamguardError, NotFound
 from hamguard_learner.labels import Label
 from hamguard_milter.admin import budget, sender_rules
+from hamguard_milter.admin.messages.labelling import Speaker
 from hamguard_milter.admin.messages.reasons import summary
 from hamguard_milter.admin.messages.search import recipients_of, was_recipient
 from hamguard_milter.admin.status.domain import DomainStatus, read_domain_status
@@ -206,7 +207,9 @@ def _report(recorder: Recorder, token: Token, about: bytes | str, label: Label |
     theirs = token.domain in ("", domain_of(user))
     believed = user and (token.role == "admin" or (theirs and was_recipient(recorder.store, user, about)))
     reporter = reporter_name(mailbox(user) if believed else token.name)
-    report = Report(about, label, reporter, Channel.API, domain="" if believed else token.domain)
+    speaker = Speaker.of(token, Channel.API)
+    own = Report(about, label, reporter, speaker.channel, scope=speaker.scope)
+    report = Report(about, label, reporter, Channel.API) if believed else own
     return Recorded(recorder.record([report])[0], reporter)
 
 

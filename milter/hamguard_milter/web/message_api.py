@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query
+from pydantic import AwareDatetime
 
 from hamguard_learner.labels import Label
 from hamguard_milter.admin.messages.explain import Explained, explain_verdict
 from hamguard_milter.admin.messages.labelling import Speaker
+from hamguard_milter.admin.messages.recall import Recall, Wave, carry_out, preview
 from hamguard_milter.admin.messages.release import Dangerous, Released, release
 from hamguard_milter.admin.messages.search import PAGE, Listed, find_verdicts, verdict_id
 from hamguard_milter.admin.report.figures import Report, Span, read_report
@@ -34,16 +36,14 @@ def search(
     limit: Annotated[int, Query(ge=1, le=1000)] = PAGE,
 ) -> Results:
     """The logged messages that match every term, newest first."""
-    found = find_verdicts(store, q, verdict, before, token.domain, limit)
+    found = find_verdicts(store, q, verdict, before, token.scope, limit)
     return Results(list(map(Listed.of, found.verdicts)), found.older)
 
 
 @router.get("/messages/{id}")
 def explain(site: ThisSite, token: AnyAdminBearer, id: str) -> Explained:
     """Why a message got its verdict. The id is a verdict's, or a queue id."""
-    return explain_verdict(
-        site.store, site.pipeline(), verdict_id(site.store, id, token.domain), token.domain
-    )
+    return explain_verdict(site.store, site.pipeline(), verdict_id(site.store, id, token.scope), token.scope)
 
 
 @router.post("/messages/{id}/release")
@@ -54,11 +54,31 @@ def release_message(
 
     A message with a virus or a program needs `force`.
     """
-    speaker = Speaker(token.name, Channel.API, token.domain)
+    speaker = Speaker.of(token, Channel.API)
     try:
-        return release(site, verdict_id(site.store, id, token.domain), speaker, recipient, force=force)
+        return release(site, verdict_id(site.store, id, token.scope), speaker, recipient, force=force)
     except Dangerous as error:
         raise HTTPException(409, f"{error} To release it all the same, add force=true.") from None
+
+
+@router.get("/recall")
+def preview_recall(site: ThisSite, token: AnyAdminBearer, q: str, undo: bool = False) -> Recall:
+    """The copies that a recall, or its undoing, would move; and who has read theirs."""
+    return preview(site, Wave(q, undo=undo), Speaker.of(token))
+
+
+@router.post("/recall")
+def recall(site: ThisSite, token: AnyAdminBearer, q: str, before: int | None = None) -> Recall:
+    """Move every delivered copy that the search finds to Junk."""
+    return carry_out(site, Wave(q, before), Speaker.of(token))
+
+
+@router.post("/recall/undo")
+def undo_recall(
+    site: ThisSite, token: AnyAdminBearer, q: str, made_at: AwareDatetime | None = None
+) -> Recall:
+    """Put the recalled copies that the search finds back: all, or those of one recall."""
+    return carry_out(site, Wave(q, undo=True, made_at=made_at), Speaker.of(token))
 
 
 @router.get("/report")

@@ -1,23 +1,36 @@
 """Why did this go to Junk, and can I undo that?"""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Form, Request, Response
 
 from hamguard_learner.labels import Label
 from hamguard_milter.admin.messages.explain import explain_verdict
-from hamguard_milter.admin.messages.labelling import Speaker, can_be_ruled, label_message, rule_on_sender_of
-from hamguard_milter.admin.messages.release import Fate, danger, mover, release, releases
-from hamguard_milter.admin.messages.search import PASTED_LENGTH, find_verdict, find_verdicts
+from hamguard_milter.admin.messages.labelling import (
+    Speaker,
+    label_message,
+    may_be_forged,
+    possible_owners,
+    rule_on_sender_of,
+)
+from hamguard_milter.admin.messages.reach import Reach
+from hamguard_milter.admin.messages.release import Fate, danger, junked_copies, release
+from hamguard_milter.admin.messages.search import LIKE, PASTED_LENGTH, find_verdict, find_verdicts
 from hamguard_milter.admin.messages.text import readable
-from hamguard_milter.admin.sender_rules import rule_on_sender
+from hamguard_milter.admin.sender_rules import ruled_address
 from hamguard_milter.envelope import domain_of
+from hamguard_milter.feedback.consensus import Channel
+from hamguard_milter.feedback.scopes import by_outcome
 from hamguard_milter.web.access import OUR_FORM, SIGNED_IN, Administrator, ThisSite, ThisStore
 from hamguard_milter.web.notices import Notice
 from hamguard_milter.web.rendering import go_to, page
-from hamguard_store.records import RuleKind
+from hamguard_store.database import Store
+from hamguard_store.queries import copies, rules
+from hamguard_store.records import RuleKind, Token
 
 router = APIRouter(prefix="/messages", dependencies=SIGNED_IN)
+
+_COUNTED = 200
 
 
 @router.get("")
@@ -29,7 +42,7 @@ def search(
     verdict: Literal["", Label] = "",
     before: int | None = None,
 ) -> Response:
-    found = find_verdicts(store, q, verdict or None, before, who.domain)
+    found = find_verdicts(store, q, verdict or None, before, who.scope)
     return page(
         request, "messages", found=found, query=q, verdict=verdict, before=before, longest=PASTED_LENGTH
     )
@@ -37,28 +50,38 @@ def search(
 
 @router.get("/{verdict_id}")
 def message(request: Request, site: ThisSite, who: Administrator, verdict_id: str) -> Response:
-    row, stored = find_verdict(site.store, verdict_id, who.domain)
+    (row, stored), speaker = find_verdict(site.store, verdict_id, who.scope), Speaker.of(who)
+    address = ruled_address(row.sender)
     with site.store.reading() as db:
-        found = danger(db, row)
+        facts: dict[str, Any] = {
+            "danger": danger(db, row),
+            "moves": copies.moves_of(db, row),
+            "junked": [each.copy for each in junked_copies(db, row, who.scope) if not each.released],
+            "rules": rules.on_sender(db, address, who.domain) if address else [],
+            "forged": may_be_forged(site, db, row),
+        }
+    # The site's administrator may have acted on another domain's copies alone.
     reports = [
         each
         for each in stored.reports
-        if who.domain in ("", domain_of(each.reporter)) or each.reporter == who.name
+        if who.domain in ("", domain_of(each.scope))
+        or (not each.scope and (who.name == each.reporter or who.domain == domain_of(each.reporter)))
     ]
+    said_spam = any(each.label == "spam" for each in row.copies)
     return page(
         request,
         "message",
         row=row,
-        sample=stored.sample,
+        outcomes=by_outcome(row),
         reports=reports,
-        my_channel=Speaker.in_console(who).channel,
+        my_channels=(speaker.channel, Channel.API) if who.domain else (speaker.channel,),
         content=readable(stored.message) if stored.message else None,
-        why=explain_verdict(site.store, site.pipeline(), verdict_id, who.domain),
-        rule=rule_on_sender(site.live.senders().rules, row.sender, who.domain and f"@{who.domain}"),
-        may_rule=can_be_ruled(row.sender),
-        released=releases(site.store, row),
-        movable=mover(site, row) is not None,
-        danger=found,
+        why=explain_verdict(site.store, site.pipeline(), verdict_id, who.scope),
+        owners=possible_owners(row, speaker) if address else [],
+        movable=Reach(site).covers(row),
+        like=LIKE + row.id,
+        delivered_alike=_delivered_alike(site.store, row.id, who) if said_spam else None,
+        **facts,
     )
 
 
@@ -66,8 +89,8 @@ def message(request: Request, site: ThisSite, who: Administrator, verdict_id: st
 def label(
     site: ThisSite, who: Administrator, verdict_id: str, label: Annotated[Literal[Label, "withdraw"], Form()]
 ) -> Response:
-    said = label_message(site, verdict_id, None if label == "withdraw" else label, Speaker.in_console(who))
-    return go_to(f"/messages/{verdict_id}", Notice(f"{said} A copy that was delivered stays where it is."))
+    said = label_message(site, verdict_id, None if label == "withdraw" else label, Speaker.of(who))
+    return go_to(f"/messages/{verdict_id}", Notice(f"{said} A label moves no copy."))
 
 
 @router.post("/{verdict_id}/release", dependencies=OUR_FORM)
@@ -78,14 +101,24 @@ def release_message(
     recipient: Annotated[str, Form()] = "",
     force: Annotated[bool, Form()] = False,
 ) -> Response:
-    released = release(site, verdict_id, Speaker.in_console(who), recipient, force=force)
+    released = release(site, verdict_id, Speaker.of(who), recipient, force=force)
     missing = Fate.NOT_IN_JUNK in released.copies.values()
     return go_to(f"/messages/{verdict_id}", Notice(released.summary, "warn" if missing else "good"))
 
 
 @router.post("/{verdict_id}/rule", dependencies=OUR_FORM)
 def add_rule_on_sender(
-    site: ThisSite, who: Administrator, verdict_id: str, kind: Annotated[RuleKind, Form()]
+    site: ThisSite,
+    who: Administrator,
+    verdict_id: str,
+    kind: Annotated[RuleKind, Form()],
+    owner: Annotated[str, Form()] = "",
 ) -> Response:
-    said = rule_on_sender_of(site, verdict_id, kind, Speaker.in_console(who))
+    said = rule_on_sender_of(site, verdict_id, kind, Speaker.of(who), owner)
     return go_to(f"/messages/{verdict_id}", Notice(said))
+
+
+def _delivered_alike(store: Store, verdict_id: str, who: Token) -> tuple[int, bool]:
+    """How many of its near copies are outside Junk, and whether there may be more."""
+    found = find_verdicts(store, LIKE + verdict_id, scope=who.scope, limit=_COUNTED)
+    return sum(each.place == "inbox" for row in found.verdicts for each in row.copies), bool(found.older)

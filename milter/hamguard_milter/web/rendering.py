@@ -13,7 +13,7 @@ from markupsafe import Markup
 
 from hamguard_learner.labels import JUNK_SCORE
 from hamguard_milter.admin.mailings.links import PREFIX
-from hamguard_milter.figures.rates import bound_in_words, percent
+from hamguard_milter.figures.rates import bound_in_words, percent, some
 from hamguard_milter.filter.headers import printed_score
 from hamguard_milter.rules.terms import in_words
 from hamguard_milter.web import notices
@@ -48,7 +48,8 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.filters |= {"percent": percent, "when": _when, "score": printed_score, "number": "{:,}".format}
-_templates.globals |= {"junk_score": JUNK_SCORE, "bound_in_words": bound_in_words, "in_words": in_words}
+_templates.globals |= {each.__name__: each for each in (bound_in_words, in_words, some)}
+_templates.globals["junk_score"] = JUNK_SCORE
 
 
 def page(request: Request, template: str, status_code: int = 200, **values: object) -> HTMLResponse:

@@ -22,6 +22,8 @@ from hamguard_milter.web.access import (
 )
 from hamguard_milter.web.notices import Notice
 from hamguard_milter.web.rendering import go_to, page
+from hamguard_store.database import Store
+from hamguard_store.queries import verdicts
 from hamguard_store.records import Queue
 
 router = APIRouter(prefix="/review", dependencies=SITE_ADMINISTRATORS)
@@ -55,6 +57,7 @@ def review(
         content=readable(stored.message) if stored.message else None,
         reports=stored.reports if queue != "audit" else (),
         settled=settled.sample,
+        in_junk=_is_in_junk(site.store, settled),
         answer=max(given, key=lambda each: (each.reporter == who.name, each.id), default=None),
     )
 
@@ -93,3 +96,9 @@ def settle_reporter(
     else:
         said = f"Withdrew the labels of {name} on {reporters.forget(store, name).labels:,} messages."
     return go_to("/review", Notice(said))
+
+
+def _is_in_junk(store: Store, stored: Stored) -> bool:
+    with store.reading() as db:
+        row = verdicts.by_id(db, stored.sample.verdict_id or "") if stored.sample else None
+    return row is not None and any(each.place == "junk" and each.mailbox for each in row.copies)

@@ -11,7 +11,7 @@ from hamguard_milter.rules.terms import CONDITIONS
 from hamguard_milter.site import Site
 from hamguard_milter.web.access import OUR_FORM, SIGNED_IN, Administrator, ThisSite, ThisStore
 from hamguard_milter.web.notices import Notice
-from hamguard_milter.web.rendering import go_to, page
+from hamguard_milter.web.rendering import go_to, page, referring_page
 from hamguard_store.records import RuleKind, Token
 
 router = APIRouter(prefix="/rules", dependencies=SIGNED_IN)
@@ -52,10 +52,14 @@ def add_rule(
 
 @router.post("/{rule}/remove", dependencies=OUR_FORM)
 def remove_rule(
-    store: ThisStore, who: Administrator, rule: int, kind: Annotated[RuleKind | None, Form()] = None
+    request: Request,
+    store: ThisStore,
+    who: Administrator,
+    rule: int,
+    kind: Annotated[RuleKind | None, Form()] = None,
 ) -> Response:
     sender_rules.remove_rule(store, rule, who.domain, kind)
-    return go_to("/rules", Notice("The rule is removed."))
+    return go_to(referring_page(request) or "/rules", Notice("The rule is removed."))
 
 
 def _page(

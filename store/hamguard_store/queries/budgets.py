@@ -1,5 +1,6 @@
 """Which budget was in force when."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from datetime import datetime
 from itertools import groupby, pairwise
@@ -23,23 +24,30 @@ def note(db: Connection, max_fpr: float, domains: Mapping[str, float] | None, no
         db.execute(insert(budgets), [{"domain": d, "since": now, "max_fpr": each} for d, each in changes])
 
 
-def periods(
-    db: Connection, domain: str, start: datetime, end: datetime, current: float
-) -> list[BudgetPeriod]:
-    """The time between, cut where the budget changed. With nothing on record, `current` is all there was."""
-    query = select(budgets).where(budgets.c.domain.in_({SITE, domain})).order_by(budgets.c.id)
-    rows = db.execute(query).all()
-    if not rows:
-        return [BudgetPeriod(start, end, current)]
+class BudgetHistory:
+    """Read at once, as a site may have a thousand domains."""
 
-    # The first notes also stand for the time before them.
-    first = {row.domain: row.max_fpr for row in reversed(rows) if row.since == rows[0].since}
+    def __init__(self, db: Connection) -> None:
+        rows = db.execute(select(budgets).order_by(budgets.c.id)).all()
+        self._notes: dict[str, list[tuple[datetime, float | None]]] = defaultdict(list)
+        self._first = rows[0].since if rows else None
+        for row in rows:
+            self._notes[row.domain].append((row.since, row.max_fpr))
 
-    def budget_at(moment: datetime) -> float | None:
-        noted = first | {row.domain: row.max_fpr for row in rows if row.since <= moment}
-        found: float | None = noted.get(domain) or noted.get(SITE)
-        return found
+    def periods(self, domain: str, start: datetime, end: datetime, current: float) -> list[BudgetPeriod]:
+        """The time between, cut where the budget changed. With no record, `current` is all there was."""
+        if not (notes := [*self._notes[SITE], *self._notes[domain]]):
+            return [BudgetPeriod(start, end, current)]
 
-    moments = sorted({start, *(row.since for row in rows if start < row.since < end)})
-    starts = [next(same) for _, same in groupby(moments, budget_at)]
-    return [BudgetPeriod(since, until, budget_at(since)) for since, until in pairwise([*starts, end])]
+        def budget_at(moment: datetime) -> float | None:
+            return self._noted(domain, moment) or self._noted(SITE, moment)
+
+        moments = sorted({start, *(since for since, _ in notes if start < since < end)})
+        starts = [next(same) for _, same in groupby(moments, budget_at)]
+        return [BudgetPeriod(since, until, budget_at(since)) for since, until in pairwise([*starts, end])]
+
+    def _noted(self, domain: str, moment: datetime) -> float | None:
+        """The first notes also stand for the time before them."""
+        notes = self._notes[domain]
+        first = [max_fpr for since, max_fpr in notes[:1] if since == self._first]
+        return [None, *first, *(max_fpr for since, max_fpr in notes if since <= moment)][-1]

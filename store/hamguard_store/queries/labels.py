@@ -1,11 +1,12 @@
 """Label events: who said what of a sample, when, and through which channel."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from datetime import datetime
 
-from sqlalchemy import Connection, bindparam, delete, distinct, func, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, distinct, false, func, insert, select, update
 
 from hamguard_learner.labels import Label
+from hamguard_store.queries.domains import Party
 from hamguard_store.queries.rows import columns, every
 from hamguard_store.records import LabelEvent
 from hamguard_store.tables import labels
@@ -27,17 +28,14 @@ def add(
     channel: str,
     label: Label | None,
     *,
+    scope: str,
     fair: bool,
     reported: bool,
     correction: bool,
 ) -> LabelEvent:
     event = {"sample": key, "at": at, "reporter": reporter, "channel": channel, "label": label}
-    event |= {"fair": fair, "reported": reported, "correction": correction, "held": False, "contacts": []}
+    event |= {"fair": fair, "reported": reported, "correction": correction, "held": False, "scope": scope}
     return LabelEvent(*db.execute(_ADD, event).one())
-
-
-def note_contacts(db: Connection, event: LabelEvent, changes: Sequence[object]) -> None:
-    db.execute(update(labels).where(labels.c.id == event.id).values(contacts=changes))
 
 
 def corrections(db: Connection, reporter: str, since: datetime, except_through: Collection[str]) -> int:
@@ -81,9 +79,10 @@ def release(db: Connection, reporter: str) -> set[int]:
     return set(db.scalars(statement.values(held=False, correction=False).returning(labels.c.sample)))
 
 
-def remove(db: Connection, reporter: str) -> set[int]:
-    """Delete all that a reporter said. Returns the samples affected."""
-    return set(db.scalars(delete(labels).where(labels.c.reporter == reporter).returning(labels.c.sample)))
+def remove(db: Connection, party: Party) -> set[int]:
+    """Delete all that they said. Returns the samples affected."""
+    theirs = party.has(labels.c.reporter) | (party.has(labels.c.scope) if party.domain else false())
+    return set(db.scalars(delete(labels).where(theirs).returning(labels.c.sample)))
 
 
 def latest_held(db: Connection, limit: int) -> list[LabelEvent]:

@@ -1,33 +1,47 @@
 """What folder sync remembers of each account, so that it reads only what has changed."""
 
+import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from hamguard_store.database import upsert
 from hamguard_store.queries.rows import columns, first
 from hamguard_store.records import History, Mailbox
-from hamguard_store.tables import deliveries, mailbox_copies, mailbox_notes, mailboxes, verdicts
+from hamguard_store.tables import copies as logged_copies
+from hamguard_store.tables import mailbox_copies, mailbox_notes, mailboxes, verdicts
 
 _MAILBOX = columns(Mailbox, mailboxes)
 _HISTORY = columns(History, mailbox_copies)
 _VERDICTS = (
-    select(
-        func.coalesce(deliveries.c.spam, verdicts.c.spam).label("spam"),
-        func.coalesce(deliveries.c.shadow, verdicts.c.shadow).label("shadow"),
-        verdicts.c.rival_spam,
-    )
-    .outerjoin_from(verdicts, deliveries)
+    select(logged_copies.c.spam, logged_copies.c.shadow, verdicts.c.rival_spam)
+    .join_from(verdicts, logged_copies)
     .where(verdicts.c.digest == bindparam("digest"))
     .distinct()
 )
 
 
 def find(db: Connection, location: str) -> Mailbox | None:
-    return first(Mailbox, db.execute(select(*_MAILBOX).where(mailboxes.c.location == location)))
+    named = mailboxes.c.location.in_((location, _hashed(location)))
+    return first(Mailbox, db.execute(select(*_MAILBOX).where(named)))
+
+
+def any_known(db: Connection) -> bool:
+    """Whether a sync has ever stored anything."""
+    return db.scalar(select(mailbox_copies.c.mailbox).limit(1)) is not None
+
+
+def locations(db: Connection) -> dict[int, str]:
+    return dict(db.execute(select(mailboxes.c.id, mailboxes.c.location)).all())
+
+
+def erase(db: Connection, mailbox: int, location: str) -> None:
+    """Only hashes stay, by which the next sync knows not to learn the same mail again."""
+    change(db, mailbox, {"location": _hashed(location), "problem": None})
+    db.execute(delete(mailbox_notes).where(mailbox_notes.c.mailbox == mailbox))
 
 
 def find_or_add(db: Connection, location: str) -> Mailbox:
@@ -79,3 +93,7 @@ def delivered(db: Connection, digest: str) -> tuple[bool, bool]:
     logged = db.execute(_VERDICTS, {"digest": digest}).all()
     flagged = any(row.rival_spam if row.shadow else row.spam for row in logged)
     return flagged, any(row.spam is not None for row in logged)
+
+
+def _hashed(location: str) -> str:
+    return "erased:" + hashlib.sha256(ascii(location).encode()).hexdigest()

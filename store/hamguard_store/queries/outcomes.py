@@ -1,87 +1,60 @@
-"""What became of the verdicts: how many there were, and the labels that their messages were given later."""
+"""What became of the copies: how many there were, and the labels that they were given later."""
 
-from collections.abc import Mapping, Sequence
-from datetime import date, datetime
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
 
-from sqlalchemy import Connection, Subquery, case, distinct, func, select
+from sqlalchemy import ColumnElement, Connection, case, func, select
 
-from hamguard_store.queries.domains import is_at
-from hamguard_store.records import WHOLE_SITE, Scope, VerdictGroup, Volume
-from hamguard_store.tables import (
-    RULED,
-    SCORED_OUTGOING,
-    deliveries,
-    labels,
-    sample_recipients,
-    samples,
-    verdicts,
+from hamguard_store.records import WHOLE_SITE, Labelled, Scope, Tally, Volume
+from hamguard_store.tables import SCORED_OUTGOING, copies, labels, sample_recipients, samples, verdicts
+
+_VOLUME = [func.count().filter(copies.c.tally == each.value) for each in Tally]
+_CLUSTERED = (copies.c.answered_in == "audit") | (
+    (copies.c.tally != Tally.HAM.value) & (copies.c.label == "ham")
+)
+_LABELLED = (
+    *(copies.c[name] for name in Labelled._fields[:-2]),
+    case((_CLUSTERED, copies.c.seq)).label("message"),
 )
 
 
 def volume(db: Connection, start: datetime, end: datetime, scope: Scope = WHOLE_SITE) -> Volume:
-    judged = _judged(start, end, scope)
-    counts = func.count(), func.count().filter(~judged.c.spam), func.count().filter(judged.c.spam)
-    if scope != WHOLE_SITE:
-        total, ham, spam, ruled = db.execute(select(*counts, func.count().filter(judged.c.ruled))).one()
-    else:  # Each of these two reads only an index.
-        total, ham, spam = db.execute(select(*counts).select_from(judged)).one()
-        ruled = db.execute(select(func.count()).select_from(judged).where(RULED)).scalar_one()
-    return Volume(total, ham, spam - ruled, ruled)
+    return Volume._make(db.execute(select(*_VOLUME).where(*_within(start, end, scope))).one())
 
 
-def labelled(db: Connection, start: datetime, end: datetime, scope: Scope = WHOLE_SITE) -> list[VerdictGroup]:
-    """The verdicts of a period whose messages have a label. Days are in UTC."""
-    judged = _judged(start, end, scope)
-    # The audit drew one verdict, and the same message may have had others.
-    drawn = (samples.c.verdict_id == judged.c.id) | (samples.c.answered_in != "audit")
-    keys = (
-        func.date(judged.c.at),
-        judged.c.spam,
-        samples.c.label,
-        case((drawn, samples.c.answered_in)).label("answered"),
-        samples.c.audit_odds,
-        judged.c.ruled,
-    )
-    query = select(*keys, func.count()).join_from(samples, judged, samples.c.digest == judged.c.digest)
-    rows = db.execute(query.where(samples.c.label.is_not(None), judged.c.spam.is_not(None)).group_by(*keys))
-    return [
-        VerdictGroup(date.fromisoformat(str(day)), bool(spam), label, answered, odds, count, bool(ruled))
-        for day, spam, label, answered, odds, ruled, count in rows
-    ]
+def labelled(db: Connection, start: datetime, end: datetime, scope: Scope = WHOLE_SITE) -> list[Labelled]:
+    query = select(*_LABELLED, func.count()).where(*_with_labels(start, end, scope)).group_by(*_LABELLED)
+    return list(map(Labelled._make, db.execute(query)))
 
 
-def by_recipient(db: Connection, start: datetime, end: datetime) -> Mapping[str, int]:
-    """How many judged messages each got."""
-    query = select(deliveries.c.recipient, func.count()).join(verdicts).where(verdicts.c.spam.is_not(None))
-    query = query.where(verdicts.c.at >= start, verdicts.c.at < end).group_by(deliveries.c.recipient)
-    return dict(db.execute(query).all())
+def volume_by_domain(db: Connection, start: datetime, end: datetime) -> dict[str, Volume]:
+    query = select(copies.c.domain, *_VOLUME).where(*_within(start, end)).group_by(copies.c.domain)
+    return {domain: Volume(*counts) for domain, *counts in db.execute(query)}
+
+
+def labelled_by_domain(db: Connection, start: datetime, end: datetime) -> dict[str, list[Labelled]]:
+    query = select(copies.c.domain, *_LABELLED, func.count()).where(*_with_labels(start, end))
+    found = defaultdict(list)
+    for domain, *group in db.execute(query.group_by(copies.c.domain, *_LABELLED)):
+        found[domain].append(Labelled(*group))
+    return found
 
 
 def in_shadow(db: Connection, start: datetime, end: datetime, domain: str) -> int:
-    """How many messages were judged spam and delivered, because of shadow mode."""
-    spam, shadow = (func.coalesce(deliveries.c[name], verdicts.c[name]) for name in ("spam", "shadow"))
-    query = select(func.count(distinct(verdicts.c.seq))).outerjoin_from(verdicts, deliveries)
-    query = query.where(verdicts.c.at >= start, verdicts.c.at < end, spam, shadow)
-    return db.execute(query.where(is_at(deliveries.c.recipient, domain)) if domain else query).scalar_one()
+    """How many copies were judged spam and delivered, because of shadow mode."""
+    spam = copies.c.tally != Tally.HAM.value, copies.c.shadow
+    return db.execute(select(func.count()).where(*_within(start, end, Scope(domain)), *spam)).scalar_one()
 
 
-def _judged(start: datetime, end: datetime, scope: Scope) -> Subquery:
-    """A row for each verdict. Where a domain's recipients differ, the one that `narrowed` picks counts."""
-    query = select(verdicts.c.id, verdicts.c.at, verdicts.c.digest).where(
-        verdicts.c.at >= start, verdicts.c.at < end
-    )
-    if scope == WHOLE_SITE:
-        return query.add_columns(verdicts.c.spam, verdicts.c.ruled).subquery()
-    spam, ruled = (func.coalesce(deliveries.c[name], verdicts.c[name]) for name in ("spam", "ruled"))
-    foremost = func.min(case((ruled, 2), (spam, 0), (~spam, 1)))
-    query = query.add_columns((foremost != 1).label("spam"), (foremost == 2).label("ruled"))
-    recipient = func.coalesce(deliveries.c.recipient, "")
-    wanted = (
-        [is_at(recipient, scope.domain)]
-        if scope.domain
-        else [~is_at(recipient, each) for each in scope.without]
-    )
-    return query.outerjoin(deliveries).where(*wanted).group_by(verdicts.c.seq).subquery()
+def _within(start: datetime, end: datetime, scope: Scope = WHOLE_SITE) -> list[ColumnElement[bool]]:
+    whose = [copies.c.domain == scope.domain] if scope.domain else []
+    whose += [copies.c.domain.not_in(scope.without)] if scope.without else []
+    return [copies.c.at >= start, copies.c.at < end, *whose]
+
+
+def _with_labels(start: datetime, end: datetime, scope: Scope = WHOLE_SITE) -> list[ColumnElement[bool]]:
+    return [*_within(start, end, scope), copies.c.label.is_not(None), copies.c.tally.is_not(None)]
 
 
 def outgoing(db: Connection, since: datetime, junk_score: float, at_least: int) -> Sequence[tuple[str, bool]]:
@@ -116,16 +89,12 @@ def raw_scores(db: Connection, model: int, limit: int) -> Sequence[float]:
 
 def recipients_with_labels(db: Connection, limit: int) -> list[tuple[int, bool]]:
     """For each recipient of the latest verdicts: how many were ham, and whether they have labelled ham."""
-    recent = select(verdicts.c.seq, verdicts.c.spam).order_by(verdicts.c.seq.desc()).limit(limit).subquery()
-    counts = select(deliveries.c.recipient, func.count().label("count")).join(
-        recent, recent.c.seq == deliveries.c.seq
-    )
-    each = counts.where(~recent.c.spam).group_by(deliveries.c.recipient).subquery()
+    recent = select(verdicts.c.seq).order_by(verdicts.c.seq.desc()).limit(limit)
+    counts = select(copies.c.recipient, func.count().label("count")).where(copies.c.seq.in_(recent))
+    each = counts.where(~copies.c.spam, copies.c.recipient != "").group_by(copies.c.recipient).subquery()
     addressed = (
-        select(samples.c.id).join(sample_recipients).where(sample_recipients.c.recipient == each.c.recipient)
+        select(sample_recipients.c.recipient).join(samples).where(samples.c.label == "ham", samples.c.fair)
     )
-    reported = select(labels.c.id).where(
-        labels.c.reporter == each.c.recipient, labels.c.label == "ham", labels.c.fair
-    )
-    known = addressed.where(samples.c.label == "ham", samples.c.fair).exists() | reported.exists()
+    reporting = select(labels.c.reporter).where(labels.c.label == "ham", labels.c.fair)
+    known = each.c.recipient.in_(addressed) | each.c.recipient.in_(reporting)
     return [(count, bool(covered)) for count, covered in db.execute(select(each.c["count"], known))]

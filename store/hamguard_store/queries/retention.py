@@ -1,26 +1,19 @@
-"""Deleting: what has expired, and what a user wants forgotten."""
+"""Deleting what has expired."""
 
-from collections.abc import Collection
 from datetime import datetime
 from itertools import pairwise
 
-from sqlalchemy import Connection, delete, func, or_, select, update
+from sqlalchemy import Connection, delete, func, select, update
 
-from hamguard_store.queries import samples as sample_queries
 from hamguard_store.queries import senders, state
 from hamguard_store.tables import (
-    choices,
     contacts,
-    deliveries,
     digests,
-    labels,
     models,
+    opinions,
     retrains,
-    rules,
     sample_contents,
-    sample_recipients,
     samples,
-    unsubscribed,
     verdicts,
 )
 
@@ -75,7 +68,7 @@ def longest_lull(db: Connection, now: datetime) -> datetime:
 def expire_contacts(db: Connection, now: datetime) -> None:
     state.lock(db)
     senders.remove_contacts_where(db, contacts.c.expires_at < now)
-    db.execute(delete(choices).where(choices.c.expires_at < now))
+    db.execute(delete(opinions).where(opinions.c.expires_at < now))
 
 
 def expire_digests(db: Connection, made_before: datetime, now: datetime) -> None:
@@ -90,37 +83,3 @@ def expire_models(db: Connection, keep: int) -> None:
     db.execute(delete(models).where(models.c.id.not_in(kept)))
     newest = db.scalar(select(func.max(retrains.c.id))) or 0
     db.execute(delete(retrains).where(retrains.c.id <= newest - 100))
-
-
-def erase_user(db: Connection, user: str, reported: Collection[int], now: datetime) -> tuple[int, int]:
-    """Erase mail to or from a user, and the samples given. Returns how many verdicts and samples went."""
-    received = select(deliveries.c.seq).where(deliveries.c.recipient == user)
-    sent = (column == user for column in (verdicts.c.envelope_sender, verdicts.c.sender, verdicts.c.login))
-    theirs = or_(verdicts.c.seq.in_(received), *sent)
-    erased_verdicts = db.execute(delete(verdicts).where(theirs)).rowcount
-    received = select(sample_recipients.c.sample).where(sample_recipients.c.recipient == user)
-    theirs = samples.c.id.in_(received) | (samples.c.sender == user)
-    keys = {*reported, *db.scalars(select(samples.c.id).where(theirs))}
-    for key in keys:
-        _erase_sample(db, key, now)
-    local, at, domain = user.partition("@")
-    owner = rules.c.recipient
-    extended = owner.startswith(f"{local}+", autoescape=True) & owner.endswith(at + domain, autoescape=True)
-    db.execute(delete(rules).where((owner == user) | extended if at else owner == user))
-    db.execute(delete(choices).where(choices.c.sender == user))
-    for table in digests, unsubscribed:
-        db.execute(delete(table).where(table.c.recipient == user))
-    senders.remove_contacts_where(db, contacts.c.owner == user)
-    state.advance(db, "rule_revision")
-    return erased_verdicts, len(keys)
-
-
-def _erase_sample(db: Connection, key: int, now: datetime) -> None:
-    # An empty row stays until it expires, so that every node's learner sees the label go.
-    db.execute(delete(sample_contents).where(sample_contents.c.id == key))
-    db.execute(delete(sample_recipients).where(sample_recipients.c.sample == key))
-    db.execute(delete(labels).where(labels.c.sample == key))
-    texts = dict.fromkeys(("client_address", "helo", "sender", "subject"), "")
-    flags = dict.fromkeys(("audit", "fair", "confirmed", "disputed", "reported"), False)
-    absent = dict.fromkeys(("digest", "verdict_id", "label", "suspicion", "answered_in"))
-    sample_queries.relabel(db, key, labelled_at=now, **absent, **texts, **flags)

@@ -1,5 +1,6 @@
 """Allow and block rules."""
 
+import json
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
@@ -8,8 +9,8 @@ from sqlalchemy import ColumnElement, Connection, Insert, Text, delete, func, or
 
 from hamguard_store.database import upsert
 from hamguard_store.queries import state
-from hamguard_store.queries.domains import is_at
-from hamguard_store.queries.rows import columns, every, first
+from hamguard_store.queries.domains import Party, is_at
+from hamguard_store.queries.rows import columns, every
 from hamguard_store.records import NewRule, Rule, RuleKind
 from hamguard_store.tables import rules
 
@@ -48,10 +49,15 @@ def newest(db: Connection, domain: str, containing: str, limit: int) -> tuple[li
     return found, db.execute(select(func.count()).select_from(rules).where(wanted)).scalar_one()
 
 
-def on_sender(db: Connection, sender: str, recipient: str) -> Rule | None:
-    """The recipient's rule that names this address and nothing else."""
-    alone = rules.c.sender == sender, rules.c.recipient == recipient, rules.c.conditions == {}
-    return first(Rule, db.execute(select(*_RULE).where(*alone)))
+def owned_by(db: Connection, party: Party, delimiters: str) -> list[Rule]:
+    query = select(*_RULE).where(party.has_extended(rules.c.recipient, delimiters))
+    return every(Rule, db.execute(query.order_by(rules.c.id.desc())))
+
+
+def on_sender(db: Connection, sender: str, domain: str = "") -> list[Rule]:
+    """Anybody's that name this very address and nothing else."""
+    query = select(*_RULE).where(rules.c.sender == sender, rules.c.conditions == {}, _among(domain))
+    return every(Rule, db.execute(query.order_by(rules.c.id)))
 
 
 def opposing(db: Connection, rule: NewRule) -> list[Rule]:
@@ -71,8 +77,9 @@ def any_on_content_since(db: Connection, since: datetime) -> bool:
 
 def _among(domain: str, containing: str = "") -> ColumnElement[bool]:
     text = rules.c.sender + " " + rules.c.recipient + " " + type_coerce(rules.c.conditions, Text)
+    spelt = containing, json.dumps(containing)[1:-1]  # Conditions are stored as JSON, in ASCII.
     return (is_at(rules.c.recipient, domain) if domain else true()) & (
-        text.contains(containing, autoescape=True) if containing else true()
+        or_(*(text.contains(each, autoescape=True) for each in spelt)) if containing else true()
     )
 
 

@@ -26,6 +26,11 @@ def by_digest(db: Connection, digest: str) -> Sample | None:
     return first(Sample, db.execute(_BY_DIGEST, {"digest": digest}))
 
 
+def labelled_among(db: Connection, digests: Collection[str]) -> list[Sample]:
+    query = select(*_SAMPLE).where(samples.c.digest.in_(digests), samples.c.labelled_at.is_not(None))
+    return every(Sample, db.execute(query))
+
+
 def by_id(db: Connection, key: int) -> Sample | None:
     return by_ids(db, [key]).get(key) if 0 <= key < 1 << 63 else None
 
@@ -143,6 +148,7 @@ def latest_reports(
         samples.c.sender,
         samples.c.authenticated,
         samples.c.raw_score,
+        samples.c.reach,
         head,
     )
     wanted = samples.c.reported | ((samples.c.label == "ham") & samples.c.authenticated)

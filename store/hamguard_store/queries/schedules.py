@@ -13,6 +13,10 @@ def last_run(db: Connection, name: str) -> datetime | None:
     return ran_at
 
 
+def last_runs(db: Connection) -> dict[str, datetime]:
+    return dict(db.execute(select(schedules.c.name, schedules.c.ran_at)).all())
+
+
 def note_run(db: Connection, name: str, now: datetime) -> None:
     statement = upsert(db, schedules).values(name=name, ran_at=now)
     db.execute(statement.on_conflict_do_update(index_elements=["name"], set_={"ran_at": now}))

@@ -1,19 +1,17 @@
 """Finding verdicts. The index of terms is FTS5 on SQLite and GIN on PostgreSQL."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, select, text
+from sqlalchemy import Connection, select, text, update
 
-from hamguard_store.queries import terms
-from hamguard_store.queries.domains import is_at, narrowed
 from hamguard_store.queries.verdicts import LOGGED, load
 from hamguard_store.records import LoggedVerdict
-from hamguard_store.tables import deliveries, verdicts
+from hamguard_store.tables import verdicts
 
 LAST = (1 << 63) - 1
 _RECENT = 10_000
-_BATCH = 200
+_BATCH = 64
 
 _SQLITE = text(
     "SELECT rowid FROM verdict_search WHERE verdict_search MATCH :terms AND rowid < :before"
@@ -29,39 +27,36 @@ _POSTGRESQL_ALL = text(
     " SELECT seq FROM found WHERE seq < :before ORDER BY seq DESC LIMIT :limit"
 )
 _NEWEST_FIRST = LOGGED.order_by(verdicts.c.seq.desc())
+_UNINDEX = text("INSERT INTO verdict_search (verdict_search, rowid, terms) VALUES ('delete', :seq, :terms)")
+_INDEX = text("INSERT INTO verdict_search (rowid, terms) VALUES (:seq, :terms)")
 
 
-def find(db: Connection, query: str, spam: bool | None, before: int, limit: int) -> list[LoggedVerdict]:
-    """The newest verdicts below a sequence number that have all of the query's terms."""
-    wanted = terms.of_query(query, spam)
-    if not wanted:
-        return load(db, _NEWEST_FIRST.where(verdicts.c.seq < before).limit(limit))
-    keys = _matching(db, {"terms": " ".join(wanted), "before": before, "limit": limit})
-    return load(db, _NEWEST_FIRST.where(verdicts.c.seq.in_(keys)))
-
-
-def find_for_domain(
-    db: Connection, query: str, spam: bool | None, before: int, limit: int, *, domain: str
-) -> list[LoggedVerdict]:
-    """As `find`. No term matches by another domain's recipients, as that would tell who they are."""
-    # Links are the same for every recipient, and only the index has them.
-    words = [word for word in query.split() if not word.lower().startswith(terms.LINK)]
-    wanted = set(terms.of_query(" ".join(words), spam))
-    theirs = select(deliveries.c.seq).where(
-        deliveries.c.seq == verdicts.c.seq, is_at(deliveries.c.recipient, domain)
-    )
-    found: list[LoggedVerdict] = []
-    while len(found) < limit:
-        if query.strip():
-            batch = find(db, query if "xn--" in domain else f"{query} {domain}", None, before, _BATCH)
+def find(
+    db: Connection, wanted: Collection[str], before: int = LAST, any_of: Collection[str] = ()
+) -> Iterator[LoggedVerdict]:
+    """Below a sequence number, those with all the wanted terms and one of `any_of`; newest first."""
+    queries = [" ".join([*wanted, each]) for each in any_of] or [" ".join(wanted)]
+    limit = _BATCH
+    while True:
+        if any(queries):
+            found = (_matching(db, {"terms": each, "before": before, "limit": limit}) for each in queries)
+            keys = sorted({key for keys in found for key in keys})[-limit:]
+            batch = load(db, _NEWEST_FIRST.where(verdicts.c.seq.in_(keys)))
         else:
-            batch = load(db, _NEWEST_FIRST.where(verdicts.c.seq < before, theirs.exists()).limit(_BATCH))
-        own = filter(None, (narrowed(verdict, domain) for verdict in batch))
-        found += [verdict for verdict in own if wanted.issubset(terms.of_verdict(verdict).split())]
-        if len(batch) < _BATCH:
-            break
-        before = batch[-1].seq
-    return found[:limit]
+            batch = load(db, _NEWEST_FIRST.where(verdicts.c.seq < before).limit(limit))
+        yield from batch
+        if len(batch) < limit:
+            return
+        before, limit = batch[-1].seq, min(2 * limit, 16 * _BATCH)
+
+
+def remove_terms(db: Connection, seq: int, gone: Collection[str]) -> None:
+    old = db.execute(select(verdicts.c.terms).where(verdicts.c.seq == seq)).scalar_one()
+    new = " ".join(term for term in old.split() if term not in gone)
+    db.execute(update(verdicts).where(verdicts.c.seq == seq).values(terms=new))
+    if db.dialect.name == "sqlite":
+        db.execute(_UNINDEX, {"seq": seq, "terms": old})
+        db.execute(_INDEX, {"seq": seq, "terms": new})
 
 
 def _matching(db: Connection, values: dict[str, Any]) -> Sequence[int]:

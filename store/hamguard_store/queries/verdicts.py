@@ -2,22 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
-from datetime import datetime
+from dataclasses import fields, replace
 from typing import Any
 
-from sqlalchemy import Connection, Select, bindparam, insert, select, update
+from sqlalchemy import Connection, Select, bindparam, insert, select
 
 from hamguard_store.database import upsert
 from hamguard_store.queries import terms
 from hamguard_store.queries.rows import columns, first
-from hamguard_store.records import Delivery, LoggedVerdict, NewVerdict, StoredFeatures
-from hamguard_store.tables import deliveries, samples, verdict_features, verdicts
+from hamguard_store.records import Copy, LoggedVerdict, NewVerdict, StoredFeatures
+from hamguard_store.tables import copies, samples, verdict_features, verdicts
 
-_COLUMNS = [field.name for field in fields(NewVerdict) if field.name != "deliveries"]
-_DELIVERY_COLUMNS = [field.name for field in fields(Delivery)]
+_COLUMNS = [field.name for field in fields(NewVerdict) if field.name != "copies"]
+_COPY_COLUMNS = [field.name for field in fields(Copy)]
 _KEYS_AT_ONCE = 1000
-_SAME_IN_A_RETRY = "digest", "envelope_sender", "queue_id", "way_in"
+SAME_IN_A_RETRY = "digest", "envelope_sender", "way_in"
 
 LOGGED = (
     select(*(verdicts.c[name] for name in _COLUMNS))
@@ -32,7 +31,7 @@ _FIRST_OF_DIGEST = (
     .order_by(verdicts.c.seq)
     .limit(1)
 )
-_DELIVERIES = select(deliveries.c.seq, *columns(Delivery, deliveries)).order_by(*deliveries.primary_key)
+_COPIES = select(copies.c.seq, *columns(Copy, copies)).order_by(*copies.primary_key)
 
 
 def add(
@@ -40,24 +39,31 @@ def add(
     batch: Sequence[NewVerdict],
     features: Mapping[str, StoredFeatures],
     grounds: Mapping[str, Mapping[str, Any]] | None = None,
-    link_hosts: Mapping[str, Sequence[str]] | None = None,
+    clues: Mapping[str, Sequence[str]] | None = None,
 ) -> None:
-    """Log a batch, with the rest by verdict id. A known id is skipped, so a retry is safe."""
+    """Log a batch, with the rest by verdict id. A known id is skipped, so a retry is safe.
+
+    `clues` are those of `terms.clues`.
+    """
     statement = upsert(db, verdicts).on_conflict_do_nothing().returning(verdicts.c.id, verdicts.c.seq)
     # Drivers keep a prepared statement for each number of rows, and long ones add up to tens of megabytes.
     statement = statement.execution_options(insertmanyvalues_page_size=20)
     rows = [
         {name: getattr(each, name) for name in _COLUMNS}
-        | {"terms": terms.of_verdict(each, (link_hosts or {}).get(each.id, ()))}
+        | {"terms": terms.of_verdict(each, (clues or {}).get(each.id, ()))}
         for each in batch
     ]
     added: dict[str, int] = dict(db.execute(statement, rows).all())
-    delivery_rows = [
-        {"seq": added[verdict.id], "position": position}
-        | {name: getattr(each, name) for name in _DELIVERY_COLUMNS}
+    copy_rows = [
+        {name: getattr(each, name) for name in _COPY_COLUMNS}
+        | {
+            "seq": added[verdict.id],
+            "at": verdict.at,
+            "detail": each.detail * (each.detail != verdict.detail),
+        }
         for verdict in batch
         if verdict.id in added
-        for position, each in enumerate(verdict.deliveries)
+        for each in verdict.copies
     ]
     feature_rows = [
         {
@@ -71,19 +77,20 @@ def add(
         for verdict_id, each in features.items()
         if verdict_id in added
     ]
-    for table, new in (deliveries, delivery_rows), (verdict_features, feature_rows):
+    for table, new in (copies, copy_rows), (verdict_features, feature_rows):
         if new:
             db.execute(insert(table), new)
 
 
 def load(db: Connection, query: Select[*tuple[Any, ...]], **parameters: object) -> list[LoggedVerdict]:
-    """Run a query made from LOGGED, and give each verdict its deliveries."""
+    """Run a query made from LOGGED, and give each verdict its copies."""
     rows = db.execute(query, parameters).all()
-    found = defaultdict(list)
-    for start in range(0, len(rows), _KEYS_AT_ONCE):
-        keys = [row.seq for row in rows[start : start + _KEYS_AT_ONCE]]
-        for seq, *delivery in db.execute(_DELIVERIES.where(deliveries.c.seq.in_(keys))):
-            found[seq].append(Delivery(*delivery))
+    details, found = {row.seq: row.detail for row in rows}, defaultdict(list)
+    keys = list(details)
+    for start in range(0, len(keys), _KEYS_AT_ONCE):
+        for seq, *values in db.execute(_COPIES.where(copies.c.seq.in_(keys[start : start + _KEYS_AT_ONCE]))):
+            copy = Copy(*values)
+            found[seq].append(copy if copy.detail else replace(copy, detail=details[seq]))
     return [LoggedVerdict(tuple(found[row.seq]), *row) for row in rows]
 
 
@@ -98,14 +105,27 @@ def earliest(db: Connection, digest: str) -> LoggedVerdict | None:
     return next(iter(load(db, _FIRST_OF_DIGEST, digest=digest)), None)
 
 
+def of_message(db: Connection, digest: str) -> list[LoggedVerdict]:
+    """Newest first. A message that could not be read has no digest, and is like no other."""
+    return (
+        load(db, LOGGED.where(verdicts.c.digest == digest).order_by(verdicts.c.seq.desc())) if digest else []
+    )
+
+
 def attempts(db: Connection, verdict: LoggedVerdict) -> list[LoggedVerdict]:
-    """This verdict, and then those on the other tries at delivering its message, newest first."""
-    same = (verdicts.c[name] == getattr(verdict, name) for name in _SAME_IN_A_RETRY)
-    query = LOGGED.where(*same, verdicts.c.seq != verdict.seq).order_by(verdicts.c.seq.desc())
-    if not verdict.queue_id:  # Nothing else tells a retry from the same text sent to other people.
-        theirs = deliveries.c.seq == verdicts.c.seq, deliveries.c.recipient.in_(verdict.recipients)
-        query = query.where(select(deliveries.c.seq).where(*theirs).exists())
-    # A message that could not be read has no digest.
+    """This verdict, and then those on the other tries at delivering its message, newest first.
+
+    A retry may have a new queue id or none, so a recipient whose copy was deferred links them too.
+    """
+    same = (verdicts.c[name] == getattr(verdict, name) for name in SAME_IN_A_RETRY)
+    deferred = [each.mailbox for each in verdict.copies if each.action == "defer"]
+    theirs = select(copies.c.seq).where(
+        copies.c.seq == verdicts.c.seq, copies.c.mailbox.in_(verdict.mailboxes)
+    )
+    retried = theirs.where((copies.c.action == "defer") | copies.c.mailbox.in_(deferred))
+    in_the_queue = verdicts.c.queue_id == verdict.queue_id
+    related = retried.exists() | (in_the_queue if verdict.queue_id else in_the_queue & theirs.exists())
+    query = LOGGED.where(*same, related, verdicts.c.seq != verdict.seq).order_by(verdicts.c.seq.desc())
     return [verdict, *(load(db, query) if verdict.digest else ())]
 
 
@@ -115,38 +135,15 @@ def features(db: Connection, verdict: LoggedVerdict) -> StoredFeatures | None:
 
 
 def grounds(db: Connection, verdict: LoggedVerdict) -> Mapping[str, Any] | None:
+    """Of a verdict that is narrowed to some copies, theirs."""
+    if all(own := [each.grounds for each in verdict.copies]):
+        return own[0]
     query = select(verdict_features.c.grounds).where(verdict_features.c.seq == verdict.seq)
     found: Mapping[str, Any] | None = db.scalar(query)
     return found
-
-
-def releases(db: Connection, verdict: LoggedVerdict) -> dict[str, datetime]:
-    """By recipient, when their copy was moved out of Junk."""
-    query = select(deliveries.c.recipient, deliveries.c.released_at).where(deliveries.c.seq == verdict.seq)
-    return dict(db.execute(query.where(deliveries.c.released_at.is_not(None))).all())
-
-
-def note_release(db: Connection, verdict: LoggedVerdict, recipient: str, now: datetime) -> None:
-    theirs = deliveries.c.seq == verdict.seq, deliveries.c.recipient == recipient
-    db.execute(update(deliveries).where(*theirs).values(released_at=now))
-
-
-def recipients_of(db: Connection, digest: str) -> set[str]:
-    """Everyone that a message was sent to, in any of its deliveries."""
-    return set(db.scalars(select(deliveries.c.recipient).join(verdicts).where(verdicts.c.digest == digest)))
 
 
 def latest(db: Connection, limit: int) -> list[tuple[LoggedVerdict, StoredFeatures]]:
     """Those of the newest verdicts that have their features."""
     newest = load(db, LOGGED.order_by(verdicts.c.seq.desc()).limit(limit))
     return [(verdict, stored) for verdict in newest if (stored := features(db, verdict))]
-
-
-def is_recipient(db: Connection, name: str) -> bool:
-    return db.scalar(select(deliveries.c.seq).where(deliveries.c.recipient == name).limit(1)) is not None
-
-
-def was_junked_for(db: Connection, digest: str, users: Sequence[str]) -> bool:
-    """Whether any of them got a verdict of spam that was theirs alone."""
-    query = select(deliveries.c.seq).join(verdicts).where(verdicts.c.digest == digest, deliveries.c.spam)
-    return db.scalar(query.where(deliveries.c.recipient.in_(users)).limit(1)) is not None

@@ -61,6 +61,6 @@ def test_a_spam_report_reaches_unverified_copies_and_its_own_sender_but_no_other
 @pytest.mark.parametrize(("domain", "verified"), [("bank.example", False), ("phish.test", True)])
 def test_a_copy_of_verified_good_mail_from_elsewhere_is_an_imitation_and_is_not_rescued(domain, verified):
     reports, copy = Memory().extended([sent_by("bank.example", True, 1)]), sent_by(domain, verified, 2)
-    assert reports.recall(copy.features, copy.digest) == (None, None, True)
+    assert reports.recall(copy.features, copy.digest) == (None, None, True, False)
     genuine = sent_by("mail.bank.example", True, 3)
-    assert reports.recall(genuine.features, genuine.digest) == ((1, False), None, False)
+    assert reports.recall(genuine.features, genuine.digest) == ((1, False), None, False, False)

@@ -1,4 +1,4 @@
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
@@ -9,7 +9,7 @@ from hamguard_milter.admin.report.figures import Span, read_report
 from hamguard_milter.admin.report.layout import Layout
 from hamguard_milter.admin.status.summary import read_status
 from hamguard_milter.retrain.observed import Judged
-from hamguard_store.records import VerdictGroup
+from hamguard_store.records import Labelled, Tally
 from tests.mail import make_message
 from tests.milter.acts import BOB, deliver, later, report
 
@@ -37,7 +37,7 @@ def test_it_counts_each_domain_in_the_range_and_gives_rescues_without_a_rate(tra
     found = week(site)
     assert (found.messages, found.junked, found.rescued, found.false_positives) == (9, 3, 2, None)
     assert [(each.domain, each.messages, each.rescued, each.budget_outcome) for each in found.domains] == [
-        ("two.example", 5, 1, "within"),
+        ("two.example", 5, 1, "unknown"),
         ("example.com", 4, 1, "broken"),
     ]
     assert week(site, "TWO.example").messages == 5
@@ -54,7 +54,7 @@ def test_mail_is_held_to_the_budget_that_it_was_judged_under(trained, open_eithe
     traffic(later(site, days=-2), BOB, 950, ham=4, rescued=1)
     assert [(each.max_fpr, each.outcome) for each in week(site).budgets] == [
         (0.002, "broken"),
-        (0.5, "within"),
+        (0.5, "unknown"),
     ]
     edited = open_either(policy={"max_fpr": 0.001})
     note_budgets(edited.store, edited.options)
@@ -98,11 +98,9 @@ def test_users_who_answer_only_to_rescue_do_not_bias_the_estimate(confirming):
         by_user = chance.random(2000) < np.where(ham, 0.6, confirming)
         by_audit = (chance.random(2000) < 0.1) & ~by_user
         groups = [
-            VerdictGroup(
-                date.min, True, label, channel, 1.0, int(np.sum(answered & (ham == (label == "ham"))))
-            )
+            Labelled(Tally.SPAM, "ham" if ham[n] else "spam", False, channel, 1.0, n, 1)
             for channel, answered in (("digest", by_user), ("audit", by_audit))
-            for label in ("ham", "spam")
+            for n in np.flatnonzero(answered)
         ]
         estimates.append(found := Judged(2000, groups).estimate("ham"))
         covered += found.low <= 60 <= found.high

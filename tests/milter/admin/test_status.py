@@ -34,7 +34,7 @@ def test_rescues_are_counted_against_all_delivered_mail_and_not_the_part_that_is
 def test_a_broken_budget_withdraws_the_bound_and_tightening_does_not_restore_it(site):
     rescue(site, delivered=20, rescued=5)
     assert "budget_broken" in warnings(site)
-    assert read_status(site).calibration.not_shown == "more good mail was junked than the budget allows"
+    assert read_status(site).calibration.not_shown == "more good mail was judged spam than the budget allows"
     set_budget(site.store, 0.001, site.settings.policy)
     assert "budget_broken" not in warnings(site)
     assert "an earlier budget" in read_status(site).calibration.not_shown

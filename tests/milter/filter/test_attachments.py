@@ -65,7 +65,9 @@ def test_a_link_in_an_attachment_reaches_rules_reasons_search_and_review(site, n
     assert sentence in explain_verdict(site.store, site.pipeline(), verdict.id).summary
     for query in "link:lure.example", "LINK:login.lure.example notes", "lure.example", LURE:
         for domain, found in ("", [verdict.id]), (BOB.partition("@")[2], [verdict.id]), ("other.example", []):
-            assert [each.id for each in find_verdicts(site.store, query, domain=domain).verdicts] == found
+            assert [
+                each.id for each in find_verdicts(site.store, query, scope=domain and f"@{domain}").verdicts
+            ] == found
     assert not find_verdicts(site.store, "link:partner.example").verdicts
     assert any(
         link.site == "login.lure.example" and name in link.found_in for link in readable(message).links

@@ -111,7 +111,11 @@ def test_the_milter_moves_an_alias_to_the_junk_of_each_of_its_mailboxes(with_ali
     assert sorted(result.recipients) == ["ann+Junk@example.com", "ben+Junk@example.com", POSTMASTER]
 
 
-@pytest.mark.parametrize("name", ["away", "robot", "typo", "loop", "ann+shop"])
+def test_the_milter_puts_junk_in_place_of_an_extension(with_aliases):
+    assert list(with_aliases(SPAM, "ann+shop@example.com").recipients) == [POSTMASTER, "ann+Junk@example.com"]
+
+
+@pytest.mark.parametrize("name", ["away", "robot", "typo", "loop"])
 def test_an_address_that_cannot_be_moved_whole_is_left_and_still_gets_no_program(with_aliases, name):
     address = f"{name}@example.com"
     for message, flagged in (SPAM, False), (letter(files={"a.exe": PROGRAM}), True):

@@ -51,7 +51,7 @@ def writing(site, counters):
 
 def recipients(site):
     with site.store.reading() as db:
-        return db.scalars(select(tables.deliveries.c.recipient).order_by(tables.deliveries.c.seq)).all()
+        return db.scalars(select(tables.copies.c.recipient).order_by(tables.copies.c.seq)).all()
 
 
 def execute(site, statement):
@@ -61,7 +61,7 @@ def execute(site, statement):
 
 def test_a_row_that_cannot_be_stored_costs_only_itself(open_either, counters):
     site = open_either()
-    refuse(site.store, "deliveries", "new.recipient = 'bad'")
+    refuse(site.store, "copies", "new.recipient = 'bad'")
     with writing(site, counters) as add:
         results = [add("a"), add("bad"), add("b"), add("broken", score=None), add("c"), add("bad")]
         assert [each.result(PATIENCE) for each in results] == [True, False] * 3
@@ -75,14 +75,14 @@ def test_an_outage_is_noticed_with_no_mail_loses_nothing_and_ends_by_itself(open
     site.store.migrate()
     with writing(site, counters) as add:
         if fault == "refuses every row":
-            refuse(site.store, "deliveries", "1 = 1")
-            cure = "DROP TRIGGER no" + " ON deliveries" * bool(site.settings.store.url)
+            refuse(site.store, "copies", "1 = 1")
+            cure = "DROP TRIGGER no" + " ON copies" * bool(site.settings.store.url)
         elif fault == "newer schema":
             execute(site, "UPDATE alembic_version SET version_num = '9999'")
             cure = f"UPDATE alembic_version SET version_num = '{SCHEMA_VERSION}'"
         else:
-            execute(site, "ALTER TABLE deliveries RENAME TO gone")
-            cure = "ALTER TABLE gone RENAME TO deliveries"
+            execute(site, "ALTER TABLE copies RENAME TO gone")
+            cure = "ALTER TABLE gone RENAME TO copies"
         wait_until(lambda: counters.troubles() == [Trouble.NOT_STORING])
         assert not any(add(name).result(PATIENCE) for name in "abc")
         attempts = []
@@ -116,7 +116,7 @@ async def test_the_log_says_stored_only_of_a_verdict_that_is(site, caplog, monke
     monkeypatch.setattr(gateway, "LINE_SECONDS", PATIENCE)
     caplog.set_level(logging.INFO, "hamguard.mail")
     site.publish()
-    refuse(site.store, "deliveries", "new.recipient = 'bad'")
+    refuse(site.store, "copies", "new.recipient = 'bad'")
     with closing(Gateway(lambda: site)) as service:
         for recipient in "bad", "good":
             await service.check(make_message("ham", 1), Envelope(recipients=(recipient,)))

@@ -114,10 +114,10 @@ def test_the_limit_covers_an_ipv6_network_and_runs_out():
     now = [0]
     limit = throttle.Throttle(lambda: now[0])
     for n in range(throttle.FAILURES):
-        limit.fail(f"2001:db8::{n}")
+        limit.count(f"2001:db8::{n}")
     assert (limit.wait("2001:db8::ff"), limit.wait("2001:db8:1::1")) == (throttle.PERIOD_SECONDS, 0)
     now[0] = throttle.PERIOD_SECONDS
-    limit.fail("2001:db8::1")
+    limit.count("2001:db8::1")
     assert not limit.wait("2001:db8::1")
 
 
@@ -126,7 +126,7 @@ def test_the_limit_forgets_the_quietest_client_when_it_is_full(monkeypatch):
     limit = throttle.Throttle()
     for n in range(4):
         for _ in range(throttle.FAILURES):
-            limit.fail(f"192.0.2.{n}")
+            limit.count(f"192.0.2.{n}")
     assert [bool(limit.wait(f"192.0.2.{n}")) for n in range(4)] == [False, True, True, True]
 
 

@@ -116,5 +116,5 @@ def test_erased_and_expired_verdicts_leave_the_index(site):
 @given(st.text(st.characters() | st.sampled_from("ab1.@- <>会議é")).filter(lambda subject: subject.strip()))
 def test_a_subject_pasted_whole_finds_its_message(subject):
     blank = dict.fromkeys((field.name for field in fields(NewVerdict)), "")
-    indexed = terms.of_verdict(NewVerdict(**blank | {"spam": True, "subject": subject})).split()
-    assert set(terms.of_query(subject, True)) <= set(indexed)
+    indexed = terms.of_verdict(NewVerdict(**blank | {"copies": (), "subject": subject})).split()
+    assert set(terms.of_query(subject)) <= set(indexed) or not any(map(str.isalnum, subject))

@@ -21,8 +21,12 @@ class Visitor(TestClient):
         self.headers["Authorization"] = f"Bearer {create_token(self.site.store, name, role)}"
         return self
 
-    def logged_in(self, name="alice"):
-        assert self.submit("/login", token=create_token(self.site.store, name, "admin")).url.path == "/"
+    def logged_in(self, name="alice", domain=""):
+        """With the same token for the API."""
+        token = create_token(self.site.store, name, "domain" if domain else "admin", domain)
+        assert self.submit("/login", token=token).url.path == "/"
+        self.api = Visitor(self.site)
+        self.api.headers["Authorization"] = f"Bearer {token}"
         return self
 
     def submit(self, path, **fields):

@@ -16,7 +16,6 @@ from hamguard_milter.admin.doctor.postfix import examine_postfix
 from hamguard_milter.admin.doctor.probes import is_answering
 from hamguard_milter.admin.doctor.readers import examine_readers
 from hamguard_milter.admin.doctor.users import examine_mailer, examine_release
-from hamguard_milter.admin.messages.again import some
 from hamguard_milter.admin.sender_rules import dead_rules
 from hamguard_milter.admin.setup.service import SYSTEM_SPOOL
 from hamguard_milter.admin.status.summary import read_status, spool_concerns
@@ -27,6 +26,7 @@ from hamguard_milter.feedback.spool import Spool
 from hamguard_milter.feedback.sync.login import log_in
 from hamguard_milter.feedback.sync.maildir import find_maildirs
 from hamguard_milter.feedback.sync.staleness import location
+from hamguard_milter.figures.rates import some
 from hamguard_milter.filter.counters import Trouble
 from hamguard_milter.filter.verdict_log import rehearse
 from hamguard_milter.home import Home

@@ -53,6 +53,11 @@ def _findings(first: Postfix, settings: Settings, ways: Ways) -> Iterator[Findin
     other_uses = settings.listen.spamd or ("milter" not in ways and settings.relay.url.startswith("maildir:"))
     for services in using or [next(filter(None, found), [])]:
         yield from _instance(first, services, ways, "warning" if other_uses and not using else "failed")
+    if "milter" in ways and using and first.hands_over_system_users and first.forwards_junk:
+        said = "Spam that the milter sends to user+Junk reaches the inbox of a user who has a .forward."
+        yield Finding(
+            "postfix", "warning", said, "Run hamguard setup, or set forward_path as docs/postfix.md shows."
+        )
     yield from _loops([each for services in found for each in services], settings)
 
 

@@ -1,12 +1,14 @@
 """Whether junked mail can be given back, and hamguard's own mail can be sent."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from hamguard_milter.admin.doctor.finding import Finding
 from hamguard_milter.admin.mailings.mailer import Mailer
 from hamguard_milter.config import Settings
 from hamguard_milter.protocols import dovecot
 from hamguard_milter.protocols.delivery import DeliveryError
+from hamguard_milter.protocols.mailboxes import NoSuchUser
 from hamguard_milter.site import Site
 
 
@@ -17,10 +19,11 @@ def examine_release(settings: Settings) -> Iterator[Finding]:
         )
         return
     try:
-        dovecot.move_to_inbox(service, dovecot.NOBODY, "0")
+        with suppress(NoSuchUser):
+            dovecot.DovecotMailboxes(service).find(dovecot.NOBODY, "0")
     except DeliveryError as error:
         fix = "Install 96-hamguard-release.conf as docs/dovecot.md says, and run this as hamguard's user."
-        yield Finding("release", "warning", f"No mail can be released. {error}", fix)
+        yield Finding("release", "warning", f"Mail cannot be released or recalled. {error}", fix)
     else:
         yield Finding("release", "ok", f"Dovecot answers at {service}.")
 

@@ -1,15 +1,18 @@
 """Handing our own mail to the mail server."""
 
 import asyncio
+import secrets
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from email.headerregistry import Address
 from email.message import EmailMessage
 from email.policy import SMTP
-from email.utils import format_datetime, make_msgid
+from email.utils import format_datetime
 from pathlib import Path
+from urllib.parse import quote
 
 from hamguard_learner.errors import HamguardError
 from hamguard_learner.mail.message import read_mail
@@ -20,11 +23,13 @@ from hamguard_milter.protocols.context import destination
 from hamguard_milter.protocols.delivery import Delivery, DeliveryError
 from hamguard_milter.protocols.maildir import Maildirs
 from hamguard_milter.protocols.relay import Relay
-from hamguard_milter.protocols.smtp_codec import MailPath, Reply
+from hamguard_milter.protocols.smtp_codec import TRY_LATER, MailPath, Reply
 from hamguard_milter.site import Site
 from hamguard_store.queries import senders
 from hamguard_store.records import Contact
 
+LINE = 76
+"""RFC 2045, 6.7."""
 _IN_A_QUEUE = timedelta(days=5)
 _UNSTAMPED = Verdict("", Action.DELIVER, Reason.OUTGOING)
 
@@ -33,6 +38,22 @@ _UNSTAMPED = Verdict("", Action.DELIVER, Reason.OUTGOING)
 class Letter:
     recipient: str
     message: bytes
+
+
+@dataclass
+class Sent:
+    taken: list[str] = field(default_factory=list)
+    refused: dict[str, str] = field(default_factory=dict)
+    """By recipient, the mail server's answer."""
+    unfinished: bool = False
+    """Some were refused only for now."""
+
+    def note(self, letter: Letter, reply: Reply) -> None:
+        if reply.ok:
+            self.taken.append(letter.recipient)
+        else:
+            self.refused[letter.recipient] = f"{reply.code} {' '.join(reply.text.split())}"
+            self.unfinished |= not reply.permanent
 
 
 class Mailer:
@@ -45,31 +66,46 @@ class Mailer:
         self._site, self._sender = site, settings.mailer.sender
         self._destination = destination(settings, site.home, settings.mailer.url)
 
-    def write(self, recipient: str, subject: str, text: str, page: str = "") -> Letter:
-        message = EmailMessage(SMTP.clone(cte_type="7bit", utf8=not recipient.isascii(), max_line_length=200))
+    def write(self, recipient: str, subject: str, text: str, page: str = "", stop: str = "") -> Letter:
+        """`stop` is an address to post to, after which they get no more such mail."""
+        message = EmailMessage(
+            SMTP.clone(cte_type="7bit", utf8=not recipient.isascii(), max_line_length=LINE)
+        )
         message["From"] = Address("Spam filter", addr_spec=self._sender)
         message["To"] = recipient
         message["Subject"] = subject
         message["Date"] = format_datetime(self._site.store.now().astimezone())
-        message["Message-ID"] = make_msgid(domain=domain_of(self._sender))
+        message["Message-ID"] = f"<{secrets.token_hex(12)}@{domain_of(self._sender)}>"
         message["Auto-Submitted"] = "auto-generated"  # RFC 3834: no out-of-office reply.
+        if stop.startswith("https:"):
+            message["List-Unsubscribe-Post"] = "List-Unsubscribe=One-Click"  # RFC 8058
         message.set_content(text)
         if page:
             message.add_alternative(page, "html")
-        return Letter(recipient, bytes(message))
+        # The email package would fold a long address into encoded words, which no client reads here.
+        unsubscribe = stop and f"List-Unsubscribe:\r\n <{quote(stop, ':/?=@%[]+')}>\r\n"
+        return Letter(recipient, unsubscribe.encode() + bytes(message))
 
-    def send(self, letters: Sequence[Letter], answered: Callable[[Letter, Reply], None]) -> None:
-        """Each answer is passed on as it comes, so that a failure midway makes nobody get two."""
+    def send(self, letters: Sequence[Letter], settled: Callable[[str], None] = lambda _: None) -> Sent:
+        """`settled` hears at once of each recipient who need not be tried again, so nobody gets two."""
+        sent = Sent()
+
+        def answered(letter: Letter, reply: Reply) -> None:
+            sent.note(letter, reply)
+            if reply.ok or reply.permanent:
+                settled(letter.recipient)
+
         if letters:
             self._announce(letters)
             asyncio.run(self._send(letters, answered))
+        return sent
 
     def check(self) -> None:
         """Raises unless a message could be begun."""
 
         async def begin() -> None:
             async with self._connected() as delivery:
-                await self._begin(delivery)
+                await _begin(delivery, self._sender)
 
         asyncio.run(begin())
 
@@ -85,16 +121,17 @@ class Mailer:
         self._site.publish()
 
     async def _send(self, letters: Sequence[Letter], answered: Callable[[Letter, Reply], None]) -> None:
-        async with self._connected() as delivery:
-            for letter in letters:
-                await self._begin(delivery, () if letter.recipient.isascii() else ("SMTPUTF8",))
-                if (reply := await delivery.add(MailPath(letter.recipient))).ok:
-                    reply = await delivery.commit(letter.message, _UNSTAMPED)
-                answered(letter, reply)
-
-    async def _begin(self, delivery: Delivery, parameters: tuple[str, ...] = ()) -> None:
-        if not (reply := await delivery.begin(MailPath(self._sender, parameters), {})).ok:
-            raise HamguardError(f"The mail server refused mailer.sender: {reply.code} {reply.text}")
+        """After a connection has dropped, the next letter gets a new one."""
+        waiting = deque(letters)
+        try:
+            while waiting:
+                async with self._connected() as delivery:
+                    await _hand_over(delivery, self._sender, waiting, answered)
+        except HamguardError as error:
+            if len(waiting) == len(letters):
+                raise
+            for letter in waiting:
+                answered(letter, Reply(TRY_LATER.code, str(error)))
 
     @asynccontextmanager
     async def _connected(self) -> AsyncIterator[Delivery]:
@@ -108,14 +145,25 @@ class Mailer:
             await delivery.close()
 
 
-@dataclass
-class Sent:
-    taken: list[str]
-    refused: dict[str, str]
-    """By recipient, the mail server's answer."""
+async def _hand_over(
+    delivery: Delivery, sender: str, waiting: deque[Letter], answered: Callable[[Letter, Reply], None]
+) -> None:
+    while waiting:
+        if waiting[0].recipient.isascii():
+            await _begin(delivery, sender)
+        elif not (reply := await delivery.begin(MailPath(sender, ("SMTPUTF8",)), {})).ok:
+            answered(waiting.popleft(), reply)
+            continue
+        letter = waiting.popleft()
+        try:
+            if (reply := await delivery.add(MailPath(letter.recipient))).ok:
+                reply = await delivery.commit(letter.message, _UNSTAMPED)
+        except DeliveryError as error:
+            answered(letter, Reply(TRY_LATER.code, str(error)))
+            return
+        answered(letter, reply)
 
-    def note(self, letter: Letter, reply: Reply) -> None:
-        if reply.ok:
-            self.taken.append(letter.recipient)
-        else:
-            self.refused[letter.recipient] = f"{reply.code} {' '.join(reply.text.split())}"
+
+async def _begin(delivery: Delivery, sender: str) -> None:
+    if not (reply := await delivery.begin(MailPath(sender), {})).ok:
+        raise HamguardError(f"The mail server refused mailer.sender: {reply.code} {reply.text}")

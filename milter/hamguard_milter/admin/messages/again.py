@@ -14,6 +14,7 @@ from hamguard_learner.mail.contents import Contents
 from hamguard_milter.admin.messages.search import find_verdict
 from hamguard_milter.checks.findings import Arrival, Findings
 from hamguard_milter.envelope import Envelope
+from hamguard_milter.figures.rates import some
 from hamguard_milter.filter.grounds import Grounds
 from hamguard_milter.filter.verdict import BY_SCORE, Action, Reason, Verdict
 from hamguard_milter.live.examples import features_of, from_stored
@@ -21,7 +22,6 @@ from hamguard_milter.site import Site
 from hamguard_store.queries import rules, samples, verdicts
 from hamguard_store.records import LoggedVerdict
 
-_NAMED = 3
 _FATES = {
     Action.DELIVER: "reach the inbox",
     Action.JUNK: "go to Junk",
@@ -30,14 +30,14 @@ _FATES = {
 }
 
 
-def decide_again(site: Site, verdict_id: str, whose: str = "") -> dict[str, Verdict]:
+def decide_again(site: Site, verdict_id: str, scope: str = "") -> dict[str, Verdict]:
     """By recipient, as if it arrived now and its checks came out the same. Empty if too little is kept."""
     with site.store.reading() as db:
         wanted = site.new_publisher().revision(db)
     pipeline, published = site.pipeline(), site.live.revision()
     if not (published and published.includes(wanted)):
         return {}  # The keeper is late, so this would be the answer from before the change.
-    row, stored = find_verdict(site.store, verdict_id, whose)
+    row, stored = find_verdict(site.store, verdict_id, scope)
     with site.store.reading() as db:
         features, kept = logged_features(db, row, pipeline.extractor), verdicts.grounds(db, row)
         if features is None or kept is None:
@@ -73,10 +73,10 @@ def decide_again(site: Site, verdict_id: str, whose: str = "") -> dict[str, Verd
     return dict(asyncio.run(pipeline.decide_again(arrival, findings, features)).by_recipient)
 
 
-def outlook(site: Site, verdict_id: str, whose: str = "") -> str:
+def outlook(site: Site, verdict_id: str, scope: str = "") -> str:
     """What would become of the message if it came again, in a sentence or a few. Empty if it is not known."""
     by_fate = defaultdict(list)
-    for recipient, verdict in decide_again(site, verdict_id, whose).items():
+    for recipient, verdict in decide_again(site, verdict_id, scope).items():
         by_fate[_fate(verdict)].append(recipient)
     if len(by_fate) == 1:
         return f"If it came again, it would {next(iter(by_fate))}"
@@ -95,7 +95,7 @@ def logged_features(db: Connection, row: LoggedVerdict, extractor: Extractor) ->
 
 
 def stand_in(row: LoggedVerdict) -> bytes:
-    """For a message whose text is not kept."""
+    """For a message scope text is not kept."""
     sender, subject = (" ".join(each.split()) for each in (row.sender, row.subject))
     return f"From: {sender}\nSubject: {subject}\n\n".encode(errors="replace")
 
@@ -105,8 +105,3 @@ def _fate(verdict: Verdict) -> str:
         return "be judged spam, but reach the inbox because of shadow mode."
     plain = verdict.reason in BY_SCORE or verdict.reason is Reason.REPORTED
     return f"{_FATES[verdict.action]}." if plain else f"{_FATES[verdict.action]}. {verdict.detail}"
-
-
-def some(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + more

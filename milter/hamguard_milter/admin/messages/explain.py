@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 from sqlalchemy import Connection
 
@@ -17,15 +17,18 @@ from hamguard_milter.admin.messages.again import logged_features, stand_in
 from hamguard_milter.admin.messages.reasons import summary
 from hamguard_milter.admin.messages.search import find_verdict
 from hamguard_milter.envelope import Envelope, domain_of
+from hamguard_milter.feedback.scopes import by_outcome
+from hamguard_milter.figures.rates import some
 from hamguard_milter.filter.grounds import CONTENT, Grounds
 from hamguard_milter.filter.pipeline import Pipeline
 from hamguard_milter.filter.verdict import Verdict
-from hamguard_milter.live.snapshot import Snapshot
 from hamguard_store.database import Store
 from hamguard_store.queries import samples, verdicts
-from hamguard_store.records import Delivery, LoggedVerdict
+from hamguard_store.records import LoggedVerdict
 
 STRONGEST = 12
+_OUTCOMES = 3
+"""How many of a message's verdicts its summary has."""
 _FRAGMENT = re.compile(r'(?:([\w-]+) )?(text|pattern) (".{4}")')
 _NAMES = {
     CONTENT: "its wording, sender and layout",
@@ -68,7 +71,23 @@ class Relative:
 
 
 @dataclass(frozen=True)
+class Apart:
+    """A recipient who got another verdict."""
+
+    recipient: str
+    action: str
+    reason: str
+    spam: bool | None
+    shadow: bool
+    ruled: bool
+    score: float
+    detail: str
+
+
+@dataclass(frozen=True)
 class Explained:
+    """Where recipients got different verdicts, this is one of spam, and `apart` has the others."""
+
     verdict: Label
     score: float
     reason: str
@@ -78,8 +97,7 @@ class Explained:
     """A few plain sentences. Like `grounds` and the fields above, they stay as they were at delivery."""
     grounds: tuple[Evidence, ...]
     id: str | None = None
-    apart: tuple[Delivery, ...] = ()
-    """The recipients who got another verdict."""
+    apart: tuple[Apart, ...] = ()
     current_model: int | None = None
     """The fields from here on come from this model, which may not be the one that gave the verdict."""
     current_score: float | None = None
@@ -98,36 +116,46 @@ def explain_message(store: Store, pipeline: Pipeline, message: bytes, envelope: 
     if not (mail and features and pipeline.snapshot):
         return explained
     names = pipeline.extractor.names(message, Origin(envelope.client_address, envelope.helo))
-    budgets = {pipeline.options.domain_budgets.get(domain_of(each), 0) for each in envelope.recipients}
-    budget = budgets.pop() if len(budgets) == 1 else 0
+    domains = set(map(domain_of, envelope.recipients))
+    domain = domains.pop() if len(domains) == 1 else ""
     with store.reading() as db:
-        return _with_evidence(db, explained, pipeline.snapshot, features, mail.digest, names, budget)
+        return _with_evidence(db, explained, pipeline, features, mail.digest, names, domain)
 
 
-def explain_verdict(store: Store, pipeline: Pipeline, verdict_id: str, whose: str = "") -> Explained:
-    """With a domain or an address, as it was for them, and with nothing from any other message."""
-    live, extractor = pipeline.snapshot, pipeline.extractor
-    row, stored = find_verdict(store, verdict_id, whose)
+def explain_verdict(store: Store, pipeline: Pipeline, verdict_id: str, scope: str = "") -> Explained:
+    """With a scope, as it was for them, and with nothing from any other message."""
+    row, stored = find_verdict(store, verdict_id, scope)
     with store.reading() as db:
-        explained, features = at_delivery(db, row), logged_features(db, row, extractor)
-        if live is None or features is None:
+        explained, features = at_delivery(db, row), logged_features(db, row, pipeline.extractor)
+        if features is None:
             return explained
         # Features are hashes. Only what is kept of this very message may put names to them.
         text = stored.message or stand_in(row)
-        names = extractor.names(text, Origin(row.client_address, row.helo))
-        budget = pipeline.options.domain_budgets.get(domain_of(whose) or whose, 0)
-        explained = _with_evidence(db, explained, live, features, row.digest, names, budget)
-    return replace(explained, neighbours=(), report=None) if whose else explained
+        names = pipeline.extractor.names(text, Origin(row.client_address, row.helo))
+        domain = by_outcome(row)[0].copies[0].domain
+        explained = _with_evidence(db, explained, pipeline, features, row.digest, names, domain)
+    return replace(explained, neighbours=(), report=None) if scope else explained
 
 
 def at_delivery(db: Connection, row: LoggedVerdict) -> Explained:
-    stored, grounds = verdicts.features(db, row), verdicts.grounds(db, row)
-    found = _as_decided(
-        row, None if grounds is None else Grounds(**grounds), stored.signals if stored else {}
+    stored, outcomes = verdicts.features(db, row), by_outcome(row)
+
+    def explained(own: LoggedVerdict) -> Explained:
+        grounds = verdicts.grounds(db, own)
+        signals = stored.signals if stored else {}
+        found = _as_decided(own, None if grounds is None else Grounds(**grounds), signals)
+        whose = f"For {some(own.recipients)}: " * (len(outcomes) > 1)
+        shadow = " Shadow mode delivered it all the same." * bool(own.shadow and own.spam)
+        return replace(found, verdict=label_for(bool(own.spam)), summary=whose + found.summary + shadow)
+
+    first, *others = map(explained, outcomes[:_OUTCOMES])
+    apart = (
+        Apart(**{field.name: getattr(copy, field.name) for field in fields(Apart)})
+        for own in outcomes[1:]
+        for copy in own.copies
     )
-    if row.shadow and row.spam:
-        found = replace(found, summary=f"{found.summary} Shadow mode delivered it all the same.")
-    return replace(found, verdict=label_for(bool(row.spam)), id=row.id, apart=row.apart)
+    said = " ".join(each.summary for each in (first, *others))
+    return replace(first, id=row.id, summary=said, apart=tuple(dict.fromkeys(apart)))
 
 
 def _as_decided(verdict: Verdict | LoggedVerdict, grounds: Grounds | None, signals: Signals) -> Explained:
@@ -154,15 +182,16 @@ def _named(name: str, points: float) -> Evidence:
 def _with_evidence(
     db: Connection,
     explained: Explained,
-    live: Snapshot,
+    pipeline: Pipeline,
     features: Features,
     digest: str,
     names: dict[int, str],
-    budget: float = 0,
+    domain: str,
 ) -> Explained:
-    if live.scorer is None:
+    live, budget = pipeline.snapshot, pipeline.options.domain_budgets.get(domain, 0)
+    if live is None or (scorer := live.scorer_at(budget)) is None:
         return explained
-    found = live.domain_scorers.get(budget, live.scorer).explain(features, digest)
+    found = scorer.explain(features, digest, domain)
     named = [Evidence(names[index], points) for index, points in found.evidence if points and index in names]
     named += [_named(name, points) for name, points in found.additions.items()]
     keys = [key for key, _ in found.neighbours]

@@ -47,7 +47,7 @@ def summary(verdict: Decided, grounds: Grounds | None, signals: Signals) -> str:
     if verdict.reason in NOT_JUDGED:
         return f"The filter did not judge this message. {verdict.detail}"
     if verdict.reason == Reason.RECIPIENT:
-        return f"Its recipients had different verdicts. {verdict.detail}"
+        return f"Its recipients had to share one copy. {verdict.detail}"
     if verdict.reason == Reason.REPORTED:
         return (
             f"The filter took it for {kind}, because this message or a near copy had been marked as that. "

@@ -1,38 +1,32 @@
 """Giving a junked message back: its delivered copy moves to the inbox, and it is labelled ham."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from enum import StrEnum
-from functools import partial
-from pathlib import Path
 
 from sqlalchemy import Connection
 
 from hamguard_learner.errors import HamguardError, NotFound
 from hamguard_learner.features.signals import Signal
-from hamguard_milter.admin.messages.again import some
-from hamguard_milter.admin.messages.labelling import Speaker, label_message
+from hamguard_milter.admin.messages.again import outlook
+from hamguard_milter.admin.messages.labelling import Speaker, label_in_words
+from hamguard_milter.admin.messages.reach import MailboxFault, Reach
 from hamguard_milter.admin.messages.search import find_verdict
-from hamguard_milter.envelope import domain_of, mailbox
+from hamguard_milter.feedback import history
+from hamguard_milter.feedback.scopes import narrowed, scope_of, within
+from hamguard_milter.figures.rates import some
 from hamguard_milter.filter.grounds import Grounds
 from hamguard_milter.filter.verdict import Action
-from hamguard_milter.protocols import dovecot, maildir
-from hamguard_milter.protocols.context import destination
 from hamguard_milter.protocols.delivery import DeliveryError
-from hamguard_milter.rules.aliases import read_aliases
+from hamguard_milter.protocols.mailboxes import INBOX
 from hamguard_milter.site import Site
-from hamguard_store.database import Store
-from hamguard_store.queries import verdicts
-from hamguard_store.queries.domains import narrowed
-from hamguard_store.records import LoggedVerdict
-
-Move = Callable[[str, str], bool]
-"""Given a verdict's id and a recipient, it moves that copy and says whether it found one."""
+from hamguard_store.queries import copies, verdicts
+from hamguard_store.records import Copy, LoggedVerdict, Move
 
 
 class Fate(StrEnum):
-    """The values are part of the API."""
+    """From the best to the worst. The values are part of the API."""
 
     MOVED = "moved"
     RELEASED_BEFORE = "released_before"
@@ -60,52 +54,102 @@ class Released:
     summary: str
 
 
-class MailboxFault(HamguardError):
-    """The mail store is out of order. Trying again is safe."""
-
-
 class Dangerous(HamguardError):
     """It has a virus or a program, and the release was not forced. Nothing was moved or labelled."""
 
 
+@dataclass(frozen=True)
+class Junked:
+    """A copy that went to Junk, on delivery or by a recall."""
+
+    row: LoggedVerdict
+    copy: Copy
+    move: Move | None
+
+    @property
+    def released(self) -> bool:
+        return self.move is not None and self.move.deed == "release"
+
+
 def release(
-    site: Site,
-    verdict_id: str,
-    speaker: Speaker,
-    recipient: str = "",
-    *,
-    force: bool = False,
-    looking_ahead: bool = True,
+    site: Site, verdict_id: str, speaker: Speaker, recipient: str = "", *, force: bool = False
 ) -> Released:
-    """For one recipient, or for all of the speaker's who got it in Junk.
-
-    Each attempt at a message that was deferred has its own verdict, and any of them may have left a copy.
-    """
-    row, _ = find_verdict(site.store, verdict_id, speaker.whose)
+    """For one recipient, or for all of the speaker's who got it in Junk."""
+    row, _ = find_verdict(site.store, verdict_id, speaker.scope)
+    scope = scope_of(recipient)
     with site.store.reading() as db:
-        attempts = [own for each in verdicts.attempts(db, row) if (own := narrowed(each, speaker.whose))]
-    junked = _junked(attempts, recipient)
-    if (move := mover(site, row)) is None:
-        raise HamguardError(
-            "hamguard cannot reach the mailboxes. Set release.socket, as docs/dovecot.md says."
-        )
-    with site.store.reading() as db:
-        if not force and (why := danger(db, row)):
-            raise Dangerous(f"It was not released. {why}")
+        junked, why = junked_copies(db, row, speaker.scope, scope), danger(db, row)
+    if not junked:
+        own = narrowed(row, scope)
+        if own is None:
+            raise NotFound(f"That message was not sent to {recipient[:80]!a}.")
+        raise HamguardError(_NO_COPY.get(Action(own.action), "The log does not say who got that message."))
+    (reach := Reach(site, speaker.domain)).require(row)
+    if not (junked := [each for each in junked if reach.users(each.row, each.copy)]):
+        raise HamguardError("It was passed on to a mailbox in another domain, which you cannot change.")
+    if why and not force:
+        raise Dangerous(f"It was not released. {why}")
 
+    by_recipient = defaultdict(list)
+    for each in junked:
+        by_recipient[each.copy.recipient].append(each)
     fates, faults = {}, []
-    for name, theirs in junked.items():
+    for name, theirs in by_recipient.items():
         try:
-            fates[name] = _release_copies(site, theirs, name, move)
+            fates[name] = move_to_inbox(site, reach, theirs, speaker.name)
         except DeliveryError as error:
             faults.append(f"The copy of {name} was not released. {error}")
             break
     said = [words.format(some(names)) for fate, words in _IN_WORDS.items() if (names := _with(fates, fate))]
-    if fates and (scored := [each for each in attempts if each.feature_version is not None]):
-        said.append(label_message(site, scored[0].id, "ham", speaker, looking_ahead=looking_ahead))
+    if fates and (scored := [each.row.id for each in junked if each.row.feature_version is not None]):
+        # A label speaks for no copy that was not meant, or that is still in Junk by our fault.
+        some_only = {each.copy.mailbox for name in fates for each in by_recipient[name]}
+        scopes = sorted(some_only) if scope or faults else [speaker.scope]
+        *_, outcome = site.recorder.record([speaker.report(scored[0], "ham", each) for each in scopes])
+        said += (
+            label_in_words("ham", outcome),
+            outlook(site, scored[0], scopes[0] if scope else speaker.scope),
+        )
     if faults:
-        raise MailboxFault(" ".join([*faults, *said]))
-    return Released(row.id, fates, " ".join(said))
+        raise MailboxFault(" ".join([*faults, *said]).strip())
+    return Released(row.id, fates, " ".join(said).strip())
+
+
+def junked_copies(db: Connection, row: LoggedVerdict, *scopes: str) -> list[Junked]:
+    """Those in all of the scopes.
+
+    Each attempt at a message that was deferred has its own verdict, and any of them may have left a copy.
+    """
+    moves, found = copies.moves_of(db, row), []
+    for attempt in verdicts.attempts(db, row):
+        own: Sequence[Copy] = attempt.copies
+        for scope in scopes:
+            own = within(own, scope)
+        for copy in own:
+            move = history.last_move(moves.get((attempt.seq, copy.position), ()))
+            meant = copy.mailbox and (row.queue_id or copy.mailbox in row.mailboxes)
+            if meant and (move or copy.action == Action.JUNK):
+                found.append(Junked(attempt, copy, move))
+    return found
+
+
+def move_to_inbox(site: Site, reach: Reach, junked: Sequence[Junked], actor: str) -> Fate:
+    """One recipient's copies. Raises DeliveryError."""
+    waiting = defaultdict(list)
+    for each in junked:
+        if not each.released:
+            waiting[each.copy.mailbox].append(each)
+    moved = False
+    for attempts in waiting.values():
+        if [each for each in attempts if reach.restore(each.row, each.copy, INBOX)]:
+            moved = True
+            with site.store.writing() as db:
+                for each in attempts:  # Also any that left no copy, or a page would offer it again.
+                    move = Move(each.row.seq, each.copy.position, site.store.now(), actor, "release")
+                    history.note_moves(db, each.row, [move])
+    if moved:
+        return Fate.MOVED
+    return Fate.RELEASED_BEFORE if any(each.released for each in junked) else Fate.NOT_IN_JUNK
 
 
 def danger(db: Connection, row: LoggedVerdict) -> str:
@@ -121,69 +165,6 @@ def _found_in(db: Connection, row: LoggedVerdict) -> str:
     stored, offences = verdicts.features(db, row), Grounds(**verdicts.grounds(db, row) or {}).offences
     signals = stored.signals if stored else {}
     return " ".join(offences.get(name, words) for name, words in _DANGERS.items() if signals.get(name))
-
-
-def releases(store: Store, row: LoggedVerdict) -> dict[str, datetime]:
-    """When each of the row's recipients got their copy back, if they did."""
-    with store.reading() as db:
-        return {name: at for name, at in verdicts.releases(db, row).items() if name in row.recipients}
-
-
-def mover(site: Site, row: LoggedVerdict) -> Move | None:
-    """None if the mailboxes are out of reach."""
-    target = destination(site.settings, site.home) if row.way_in in ("smtp", "submission") else None
-    if isinstance(target, Path):
-        return partial(maildir.move_to_inbox, target)
-    service = site.settings.release.socket
-    return partial(_in_dovecot, site, service) if service else None
-
-
-def _junked(attempts: Sequence[LoggedVerdict], recipient: str) -> dict[str, list[LoggedVerdict]]:
-    """By recipient, the attempts that were for their Junk folder. Raises HamguardError if there is none."""
-    row = attempts[0]
-    copies = [
-        (attempt, each)
-        for attempt in attempts
-        for each in attempt.deliveries
-        if mailbox(recipient) in ("", each.recipient) and (row.queue_id or each.recipient in row.recipients)
-    ]
-    if recipient and not copies:
-        raise NotFound(f"That message was not sent to {recipient[:80]!a}.")
-    junked: dict[str, list[LoggedVerdict]] = {}
-    for attempt, each in copies:
-        if each.action == Action.JUNK:
-            junked.setdefault(each.recipient, []).append(attempt)
-    if not junked:
-        action = copies[0][1].action if copies else row.action
-        raise HamguardError(_NO_COPY.get(Action(action), "The log does not say who got that message."))
-    return junked
-
-
-def _release_copies(site: Site, attempts: Sequence[LoggedVerdict], recipient: str, move: Move) -> Fate:
-    waiting = [each for each in attempts if recipient not in releases(site.store, each)]
-    if not [each for each in waiting if move(each.id, recipient)]:
-        return Fate.NOT_IN_JUNK if len(waiting) == len(attempts) else Fate.RELEASED_BEFORE
-    with site.store.writing() as db:
-        for each in waiting:  # Also those that left no copy, or a page or a digest would offer them again.
-            verdicts.note_release(db, each, recipient, site.store.now())
-    return Fate.MOVED
-
-
-def _in_dovecot(site: Site, service: Path, verdict_id: str, recipient: str) -> bool:
-    options = site.options
-    aliases, own_domains = (
-        read_aliases(options.aliases, options.recipient_delimiter),
-        options.checks.own_domains,
-    )
-    outcomes = set()
-    for user in dict.fromkeys([*aliases.mailboxes(recipient, own_domains), aliases.names(recipient)[-1]]):
-        outcome = dovecot.move_to_inbox(service, user, verdict_id)
-        if outcome == "unknown" and "@" in user and (not own_domains or domain_of(user) in own_domains):
-            outcome = dovecot.move_to_inbox(service, user.rpartition("@")[0], verdict_id)  # A system user.
-        outcomes.add(outcome)
-    if outcomes == {"unknown"}:
-        raise DeliveryError("Dovecot has no such user. If it is an alias, name its table in policy.aliases.")
-    return "moved" in outcomes
 
 
 def _with(fates: dict[str, Fate], fate: Fate) -> list[str]:

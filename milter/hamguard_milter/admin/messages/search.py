@@ -1,10 +1,12 @@
 """Finding a logged verdict, and what is known of its message."""
 
+import heapq
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
 from functools import partial
+from itertools import chain, groupby, islice
 from typing import Self
 
 from sqlalchemy import Connection
@@ -13,13 +15,17 @@ from hamguard_learner.errors import HamguardError, NotFound
 from hamguard_learner.labels import Label, label_for
 from hamguard_learner.mail.links import links_to
 from hamguard_learner.mail.message import read_mail
+from hamguard_milter.admin.messages.likeness import Original
 from hamguard_milter.envelope import in_ascii, in_unicode, mailbox
+from hamguard_milter.feedback.scopes import by_outcome, narrowed, of_copies, within
+from hamguard_milter.filter.verdict import Action
 from hamguard_store.database import Store
-from hamguard_store.queries import labels, samples, search, verdicts
-from hamguard_store.queries.domains import narrowed
-from hamguard_store.queries.terms import LINK
-from hamguard_store.records import LabelEvent, LoggedVerdict, Sample
+from hamguard_store.queries import copies, labels, samples, search, terms, verdicts
+from hamguard_store.queries.terms import CLIENT, FILE, LINK
+from hamguard_store.records import Copy, LabelEvent, LoggedVerdict, Sample
 
+LIKE = "like:"
+_IDN = in_ascii, in_unicode
 PAGE = 50
 QUERY_LENGTH = 400
 PASTED_LENGTH = 2000
@@ -33,12 +39,14 @@ _FIELD_NAME = re.compile(
     r"|(?:from|to|orig_to|message-id)=)"
 )
 _BRACKET = re.compile(r"(?<=\S)<(?=[^<>\s]+@)")
+_REPLY_MARKS = re.compile(r"(?i)(?<!\S)(?:re|fwd?|aw|wg|tr|rv|sv|vs|antw|odp|回复|转发) ?(?:\[\d+\])?[:：]")
+_LIKE = re.compile(rf"(?i)(?<!\S){LIKE}( <\S+>|\S*)")
 
 
 @dataclass(frozen=True)
 class Found:
     verdicts: Sequence[LoggedVerdict]
-    """Newest first."""
+    """Newest first, each with the copies that match. If those fared differently, it is here for each way."""
     older: int | None
     """The `before` that gives the next page, if there is one."""
 
@@ -83,48 +91,62 @@ def find_verdicts(
     query: str,
     verdict: Label | None = None,
     before: int | None = None,
-    domain: str = "",
+    scope: str = "",
     limit: int = PAGE,
 ) -> Found:
-    """With a domain, only its mail, and nothing of any other recipient."""
+    with store.reading() as db:
+        rows = list(islice(matching(db, query, scope, verdict, before), limit + 1))
+    listed = [each for row in rows[:limit] for each in by_outcome(row)]
+    return Found(listed, rows[limit - 1].seq if len(rows) > limit else None)
+
+
+def matching(
+    db: Connection, query: str, scope: str = "", verdict: Label | None = None, before: int | None = None
+) -> Iterator[LoggedVerdict]:
+    """Newest first, each with only the copies that match. Nothing outside the scope has a part in that."""
     if len(query) > PASTED_LENGTH or len(query := _unpasted(query)) > QUERY_LENGTH:
         raise HamguardError(f"A search can have up to {QUERY_LENGTH} characters.")
-    spam = None if verdict is None else verdict == "spam"
     before = search.LAST if before is None else min(max(before, 0), search.LAST)
-    find = partial(search.find_for_domain, domain=domain) if domain else search.find
-    with store.reading() as db:
-        rows = find(db, query, spam, before, limit + 1)
-        for other in [] if rows else _other_spellings(query):
-            rows = rows or find(db, other, spam, before, limit + 1)
-    return Found(rows[:limit], rows[limit - 1].seq if len(rows) > limit else None)
+    originals = [
+        Original.of(db, _by_id(db, _resolved(db, each, scope), scope)) for each in _LIKE.findall(query)
+    ]
+    for spellings in _spellings(_LIKE.sub("", query).strip()):
+        found = (_matching(db, each, scope, verdict, before, originals) for each in spellings)
+        merged = groupby(heapq.merge(*found, key=lambda row: -row.seq), lambda row: row.seq)
+        rows = (max(same, key=lambda row: len(row.copies)) for _, same in merged)
+        if first := next(rows, None):
+            return chain([first], rows)
+    return iter(())
 
 
 def is_id(typed: str) -> bool:
     return _ID.fullmatch(typed.strip()) is not None
 
 
-def verdict_id(store: Store, typed: str, domain: str = "") -> str:
+def verdict_id(store: Store, typed: str, scope: str = "") -> str:
     """From a verdict's id, the id that the mail server's queue gave its message, or a <Message-ID>."""
+    with store.reading() as db:
+        return _resolved(db, typed, scope)
+
+
+def _resolved(db: Connection, typed: str, scope: str) -> str:
     name = (found[1] or found[2]) if (found := _ID.fullmatch(typed.strip())) else ""
-    rows = find_verdicts(store, name, domain=domain).verdicts if name else []
+    rows = list(islice(matching(db, name, scope), PAGE)) if name else []
     rows = [row for row in rows if name.lower() in (row.id, row.queue_id.lower(), row.message_id.lower())]
     # Postfix's long queue ids differ by case.
     rows = [row for row in rows if name.lower() == row.id or name == row.queue_id] or rows
     if not rows:
         raise NotFound(f"There is no verdict {typed[:40]!a}, and no such queue id. It may have expired.")
     if len({row.digest for row in rows}) > 1:
-        ids = ", ".join(row.id for row in rows[:5])
+        ids = ", ".join(list(dict.fromkeys(row.id for row in rows))[:5])
         raise HamguardError(f"The id {name!a} was used for several messages. Name one of them: {ids}.")
     return rows[0].id
 
 
-def find_verdict(store: Store, verdict_id: str, whose: str = "") -> tuple[LoggedVerdict, Stored]:
-    """With a domain or an address, as it was for them."""
+def find_verdict(store: Store, verdict_id: str, scope: str = "") -> tuple[LoggedVerdict, Stored]:
+    """With only the copies in the scope."""
     with store.reading() as db:
-        verdict = verdicts.by_id(db, verdict_id)
-        if not (verdict := verdict and narrowed(verdict, whose)):
-            to = f" on mail to {whose[:80]!a}" if whose else ""
-            raise NotFound(f"There is no verdict {verdict_id[:40]!a}{to}. It may have expired.")
+        verdict = _by_id(db, verdict_id, scope)
         return verdict, _stored(db, samples.by_digest(db, verdict.digest))
 
 
@@ -137,11 +159,51 @@ def recipients_of(store: Store, about: bytes | str) -> set[str]:
     """By the log, whom a message was sent to, or the one with this verdict id."""
     digest = read_mail(about).digest if isinstance(about, bytes) else find_verdict(store, about)[0].digest
     with store.reading() as db:
-        return verdicts.recipients_of(db, digest)
+        return copies.names_for(db, digest)
 
 
 def was_recipient(store: Store, user: str, about: bytes | str) -> bool:
-    return mailbox(user) in recipients_of(store, about)
+    return not recipients_of(store, about).isdisjoint({mailbox(user), in_ascii(mailbox(user))})
+
+
+def _by_id(db: Connection, verdict_id: str, scope: str) -> LoggedVerdict:
+    if (logged := verdicts.by_id(db, verdict_id)) and (verdict := narrowed(logged, scope)):
+        return verdict
+    to = f" on mail to {scope.removeprefix('@')[:80]!a}" if scope else ""
+    raise NotFound(f"There is no verdict {verdict_id[:40]!a}{to}. It may have expired.")
+
+
+def _matching(
+    db: Connection, query: str, scope: str, verdict: Label | None, before: int, originals: Sequence[Original]
+) -> Iterator[LoggedVerdict]:
+    typed, words = terms.of_query(query), query.lower().split()
+    spam = None if verdict is None else verdict == "spam"
+    implied = [scope.removeprefix("@")] * bool(scope) + [terms.verdict_term(spam)] * bool(verdict)
+    for row in search.find(
+        db, typed | terms.hashed(implied), before, originals[0].terms if originals else ()
+    ):
+        # An attempt that was deferred and made again is no message of its own.
+        named = row.id in words or row.queue_id.lower() in words
+        own = [
+            each
+            for each in _named_by(typed, row, within(row.copies, scope))
+            if spam in (None, each.spam) and (named or not (each.retried and each.action == Action.DEFER))
+        ]
+        if own and all(each.is_like(db, row) for each in originals):
+            yield of_copies(row, own)
+
+
+def _named_by(typed: set[str], row: LoggedVerdict, visible: list[Copy]) -> list[Copy]:
+    """Terms that match by a recipient pick that recipient's copy."""
+    if not typed or len(row.copies) == 1:
+        return visible
+    theirs = {each.position: terms.of_copy(each) & typed for each in row.copies}
+    needed = set().union(*theirs.values()) - terms.of_message(row)
+    if not needed.issubset(set().union(*(theirs[each.position] for each in visible))):
+        return []
+    exact = [each for each in visible if needed <= theirs[each.position]]
+    common = set.intersection(*(theirs[each.position] for each in visible)) if visible else set()
+    return exact or [each for each in visible if theirs[each.position] & needed - common]
 
 
 def _unpasted(query: str) -> str:
@@ -152,17 +214,25 @@ def _unpasted(query: str) -> str:
     if line := _FROM_LINE.fullmatch(query):
         return line[1]  # The name may be encoded, or as a mail client has rewritten it.
     bare = _FIELD_NAME.sub("", _OUR_HEADER.sub(r" \1", query))
-    return _BRACKET.sub(" <", bare).strip() or query
+    return _BRACKET.sub(" <", _REPLY_MARKS.sub("", bare)).strip() or query
 
 
-def _other_spellings(query: str) -> list[str]:
-    """Recipients are logged without their +extension, and a domain in punycode or not, as it was written."""
+def _spellings(query: str) -> list[list[str]]:
+    """Recipients are logged without their +extension, and a domain in punycode or not, as it was written.
 
-    def with_each(change: Callable[[str], str]) -> str:
-        return " ".join(change(word) if "@" in word or "." in word else word for word in query.split())
+    Each group is tried only if those before it find nothing.
+    """
 
-    changes = mailbox, in_ascii, in_unicode, _as_link
-    return [each for each in dict.fromkeys(map(with_each, changes)) if each != query.lower()]
+    def is_name(word: str) -> bool:
+        return ("@" in word or "." in word) and not word.lower().startswith((FILE, CLIENT))
+
+    def with_each(change: Callable[[str], str], text: str = query) -> str:
+        return " ".join(change(word) if is_name(word) else word for word in text.split())
+
+    forms = dict.fromkeys([query, with_each(mailbox), with_each(_as_link)])
+    return [
+        list({each.lower() for each in (form, *map(partial(with_each, text=form), _IDN))}) for form in forms
+    ]
 
 
 def _as_link(word: str) -> str:

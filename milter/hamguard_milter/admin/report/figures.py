@@ -1,6 +1,5 @@
 """The figures of a report, for the site and for each domain."""
 
-from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
@@ -11,13 +10,13 @@ from sqlalchemy import Connection
 from hamguard_learner.errors import HamguardError
 from hamguard_learner.labels import LABELS
 from hamguard_milter.admin.status.domain import hosted_domain
-from hamguard_milter.admin.status.observations import BudgetOutcome, Ruled
-from hamguard_milter.envelope import domain_of
+from hamguard_milter.admin.status.observations import BudgetOutcome, Ruled, stretches
 from hamguard_milter.figures.rates import Rate, caught, false_positives
-from hamguard_milter.retrain.observed import observe
+from hamguard_milter.retrain.observed import TICK, Observed, observe
 from hamguard_milter.site import Site
-from hamguard_store.queries import budgets, outcomes, state
-from hamguard_store.records import Scope
+from hamguard_store.queries import outcomes, state
+from hamguard_store.queries.budgets import BudgetHistory
+from hamguard_store.records import BudgetPeriod, Scope
 
 WEEK = 7
 MOST_DAYS = 3660
@@ -46,7 +45,7 @@ class Span:
 
 @dataclass(frozen=True)
 class Budget:
-    """A stretch of time in which the budget stayed the same."""
+    """One that was in force: from when it first was to when it last was."""
 
     start: datetime
     end: datetime
@@ -59,14 +58,16 @@ class Figures:
     domain: str
     """Empty for the site."""
     messages: int
-    """Those that were judged: not outgoing mail, nor mail that came before anything could score it."""
+    """The copies that were judged: not outgoing mail, nor mail that came before anything could score it."""
     junked: int
     """Judged spam by the model."""
     ruled: Ruled
     rescued: int
+    """Of `junked`, those that were released, or taken out of Junk by their user."""
+    found_good: int
     """Of `junked`, those that somebody has labelled good. It is known even when the rates are not."""
     missed: int
-    """Delivered messages that somebody has labelled spam."""
+    """Delivered copies that were labelled spam, or recalled."""
     answered_by_users: int
     false_positives: Rate | None
     caught: Rate | None
@@ -79,6 +80,8 @@ class Figures:
 class Report(Figures):
     start: datetime
     end: datetime
+    in_shadow: int
+    """Judged spam, and delivered because of shadow mode."""
     domains: list[Figures]
     """The busiest first."""
     notes: list[str]
@@ -89,11 +92,14 @@ def read_report(site: Site, span: Span, domain: str = "") -> Report:
     with site.store.reading() as db:
         max_fpr = state.read(db).budget(site.options.max_fpr)
         names = [] if domain else _busiest(db, span)
+        history, apart = BudgetHistory(db), tuple(own_budgets)
         whole, *each = [
-            _figures(db, span, name, own_budgets.get(name, max_fpr), tuple(own_budgets))
+            _figures(
+                db, name, history.periods(name, span.start, span.end, own_budgets.get(name, max_fpr)), apart
+            )
             for name in (domain, *names[:DOMAINS])
         ]
-        in_shadow = outcomes.in_shadow(db, span.start, span.end, domain)
+        in_shadow = outcomes.in_shadow(db, span.start, span.end + TICK, domain)
     days = site.settings.store.verdict_days
     notes = {
         f"No mail{domain and f' to {domain}'} was judged in this time.": not whole.messages,
@@ -103,37 +109,39 @@ def read_report(site: Site, span: Span, domain: str = "") -> Report:
         "A rate is known once some of the audit sample is answered.": whole.messages
         and not (whole.false_positives and whole.caught),
         "The site’s budget leaves out the domains that have their own.": own_budgets and not domain,
-        "A message to several domains counts in each of them.": sum(one.messages for one in each)
-        > whole.messages,
         f"These are the {DOMAINS} busiest of {len(names):,} domains.": len(names) > DOMAINS,
     }
     said = [note for note, applies in notes.items() if applies]
-    return Report(**vars(whole), start=span.start, end=span.end, domains=each, notes=said)
+    return Report(
+        **vars(whole), start=span.start, end=span.end, in_shadow=in_shadow, domains=each, notes=said
+    )
 
 
 def _busiest(db: Connection, span: Span) -> list[str]:
-    counts: Counter[str] = Counter()
-    for recipient, count in outcomes.by_recipient(db, span.start, span.end).items():
-        counts[domain_of(recipient)] += count
-    return sorted(filter(None, counts), key=lambda name: (-counts[name], name))
+    volumes = outcomes.volume_by_domain(db, span.start, span.end + TICK)
+    judged = (name for name, volume in volumes.items() if name and any(volume))
+    return sorted(judged, key=lambda name: (-sum(volumes[name]), name))
 
 
-def _figures(db: Connection, span: Span, domain: str, max_fpr: float, apart: tuple[str, ...]) -> Figures:
+def _figures(db: Connection, domain: str, periods: list[BudgetPeriod], apart: tuple[str, ...]) -> Figures:
     """`apart` are the domains that have budgets of their own."""
-    observed = observe(db, span.start, span.end, Scope(domain))
-    periods = budgets.periods(db, domain, span.start, span.end, max_fpr)
-    covered = Scope(domain) if domain else Scope(without=apart)
-    stretches = []
-    for start, end, budget in periods:
-        under = observed if len(periods) == 1 and not covered.without else observe(db, start, end, covered)
-        stretches.append((Budget(start, end, budget, BudgetOutcome.of(under, budget)), under.judged))
-    held_to = [each for each, judged in stretches if judged] or [stretches[-1][0]]
+    covered = stretches(db, periods, Scope(domain) if domain else Scope(without=apart))
+    observed = (
+        observe(db, periods[0].start, periods[-1].end)
+        if apart and not domain
+        else Observed.together(each.observed for each in covered)
+    )
+    held_to = [
+        Budget(each.start, each.end, each.max_fpr, BudgetOutcome.of(each.observed, each.max_fpr))
+        for each in [one for one in covered if one.observed.judged] or [max(covered, key=lambda one: one.end)]
+    ]
     return Figures(
         domain=domain,
         messages=observed.judged,
         junked=observed.junked.total,
         ruled=Ruled.of(observed),
-        rescued=observed.junked.known("ham"),
+        rescued=observed.junked.rescued,
+        found_good=observed.junked.known("ham"),
         missed=observed.delivered.known("spam"),
         answered_by_users=sum(map(observed.junked.answered_by_users, LABELS)),
         false_positives=false_positives(observed),

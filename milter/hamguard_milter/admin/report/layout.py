@@ -36,9 +36,12 @@ class Layout:
         rows = [
             ("Messages judged", f"{report.messages:,}"),
             ("Spam by the model", f"{report.junked:,}"),
-            ("Good mail rescued from that", f"{report.rescued:,}"),
-            ("Spam reported as missed", f"{report.missed:,}"),
-            ("Good mail junked", _rate(report.false_positives)),
+            ("Good mail found in that", f"{report.found_good:,}, of which {report.rescued:,} rescued"),
+            ("Spam reported as missed, or recalled", f"{report.missed:,}"),
+            (
+                "Good mail judged spam" if report.in_shadow else "Good mail junked",
+                _rate(report.false_positives),
+            ),
             ("Spam caught", _rate(report.caught)),
             ("Spam by policy and rules", str(report.ruled)),
         ]

@@ -103,7 +103,8 @@ class Dovecot:
         """`socket` is where Postfix is to hand mail over, if it does not yet."""
         scripts = self.file.with_name("hamguard")
         if "hamguard" in self._changed and self._own_file(_FILTERING).exists():
-            return []
+            renewing = staging.renew(self._sieve("junk.sieve"), scripts / "junk.sieve", "bulk=")
+            return renewing and [*renewing, ("sievec", "-c", self.file, scripts)]
         programs = Path(self._value("sieve_pipe_bin_dir") or scripts)
         text = self._filtering(scripts, programs, group)
         if socket:
@@ -117,25 +118,27 @@ class Dovecot:
         hook = shipped("dovecot/hamguard-report", {"/var/spool/hamguard": str(spool)})
         commands = staging.install(hook, programs / "hamguard-report", "755")
         for name in _SCRIPTS:
-            script = shipped(f"dovecot/{name}", {'set "junk" "Junk"': f'set "junk" "{self.junk_folder}"'})
-            commands += staging.install(script, scripts / name)
+            commands += staging.install(self._sieve(name), scripts / name)
         return [*commands, *self._including(staging, text, _FILTERING), ("sievec", "-c", self.file, scripts)]
 
     def for_release(self, staging: Staging, user: str) -> list[Command]:
-        """The changes that let this user move junked mail to the inbox."""
-        if "hamguard-release" in self._changed:
-            return []
+        """The changes that let this user move mail into Junk and out of it."""
         program = self.file.with_name("hamguard") / "hamguard-release"
+        script = shipped("dovecot/hamguard-release", {'junk="Junk"': f"junk={shlex.quote(self.junk_folder)}"})
+        if "hamguard-release" in self._changed:
+            return staging.renew(script, program, "recall", "755")
         here = {
             "/etc/dovecot/hamguard/hamguard-release /etc/dovecot/dovecot.conf": f"{program} {self.file}",
             "user = hamguard": f"user = {user}",
         }
-        script = shipped("dovecot/hamguard-release", {'junk="Junk"': f"junk={shlex.quote(self.junk_folder)}"})
         settings = shipped(f"dovecot/{_RELEASING}", here)
         return [*staging.install(script, program, "755"), *self._including(staging, settings, _RELEASING)]
 
     def has(self, user: str, folder: str, *search: str) -> bool:
         return bool(run("doveadm", "-c", self.file, "search", "-u", user, "mailbox", folder, *search).strip())
+
+    def _sieve(self, name: str) -> str:
+        return shipped(f"dovecot/{name}", {'set "junk" "Junk"': f'set "junk" "{self.junk_folder}"'})
 
     def _own_file(self, name: str) -> Path:
         has_folder = "conf.d/*.conf" in self.file.read_text(errors="replace")

@@ -55,3 +55,10 @@ class Staging:
             return []
         (self.folder / target.name).write_text(text)
         return [("install", "-D", "-m", mode, self.folder / target.name, target)]
+
+    def renew(self, text: str, target: Path, needed: str, mode: str = "644") -> list[Command]:
+        """If the target lacks some text that is needed now. The old file stays beside it, with a ~."""
+        if not target.exists() or needed in target.read_text(errors="replace"):
+            return []
+        (self.folder / target.name).write_text(text)
+        return [("install", "-b", "-m", mode, self.folder / target.name, target)]

@@ -20,6 +20,7 @@ if !/^({homeless}):/
 /^[^:]*:[^:]*:[1-9][0-9]{{3,}}:/ lmtp:unix:{socket}
 endif
 """
+_NO_FORWARDING = "# Stands in for every user's .forward, for mail to user+Junk. It forwards nothing.\n"
 
 _DELIVERY = (
     "virtual_transport",
@@ -83,6 +84,19 @@ class Postfix:
         return "+" in (self.values["recipient_delimiter"] or "+")
 
     @property
+    def hands_over_system_users(self) -> bool:
+        return any(self.values[name] for name in _DELIVERY[2:])
+
+    @property
+    def forwards_junk(self) -> bool:
+        """Whether a system user's .forward gets the mail to user+Junk, and so takes the +Junk off it."""
+        paths = run("postconf", "-c", self.folder, "-h", "forward_path").replace(",", " ").split()
+        stand_ins = [
+            Path(each.replace("${extension}", "junk")) for each in paths[:1] if "${extension}" in each
+        ]
+        return bool(paths) and not any(each.is_file() for each in stand_ins)
+
+    @property
     def delivers_by_dovecot(self) -> bool:
         return any(re.search("lmtp|dovecot|hamguard", self.values[name]) for name in _DELIVERY)
 
@@ -123,6 +137,11 @@ class Postfix:
             else [f"smtpd_milters = {milters} {self._deferring(ours)}"]
         )
         wanted += [] if self.values["recipient_delimiter"] else ["recipient_delimiter = +"]
+        if (reroute or self.hands_over_system_users) and self.forwards_junk:
+            stem = self.folder / "hamguard-forward"
+            commands += staging.install(_NO_FORWARDING, Path(f"{stem}+junk"))
+            paths = run("postconf", "-c", self.folder, "-h", "forward_path").strip()
+            wanted += [f"forward_path = {stem}+${{extension}}, {paths}"] * (str(stem) not in paths)
         if reroute:
             table = self.folder / "hamguard-delivery"
             commands += staging.install(_people_to_dovecot(), table)

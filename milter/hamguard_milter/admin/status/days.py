@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 
 from hamguard_milter.figures.rates import Rate, false_positives, missed
-from hamguard_milter.retrain.observed import OBSERVED_DAYS, Observed
+from hamguard_milter.retrain.observed import OBSERVED_DAYS, TICK, Observed, observe
 from hamguard_store.database import Store
-from hamguard_store.queries import outcomes
-from hamguard_store.records import WHOLE_SITE, Scope, Volume
+from hamguard_store.records import WHOLE_SITE, Scope
 
 WINDOW_DAYS = 7
 """A day's rates are those of the week that ends with it: one day has too few labels to say much."""
@@ -28,13 +27,11 @@ def read_days(store: Store, scope: Scope = WHOLE_SITE) -> list[Day]:
     today = datetime.combine(store.now().astimezone(UTC), time(), UTC)
     starts = [today - timedelta(ago) for ago in reversed(range(OBSERVED_DAYS + WINDOW_DAYS - 1))]
     with store.reading() as db:
-        volumes = [outcomes.volume(db, start, start + timedelta(1), scope) for start in starts]
-        labelled = outcomes.labelled(db, starts[0], today + timedelta(1), scope)
+        observed = [observe(db, start, start + timedelta(1) - TICK, scope) for start in starts]
 
     def day(last: int) -> Day:
-        first, (total, _, spam, ruled) = last - WINDOW_DAYS + 1, volumes[last]
-        groups = [group for group in labelled if starts[first].date() <= group.day <= starts[last].date()]
-        week = Observed.of(Volume(*map(sum, zip(*volumes[first : last + 1], strict=True))), groups)
-        return Day(starts[last].date(), total, spam + ruled, false_positives(week), missed(week))
+        own, week = observed[last], Observed.together(observed[last - WINDOW_DAYS + 1 : last + 1])
+        spam = own.junked.total + own.ruled.total
+        return Day(starts[last].date(), own.judged, spam, false_positives(week), missed(week))
 
     return [day(last) for last in range(WINDOW_DAYS - 1, len(starts))]

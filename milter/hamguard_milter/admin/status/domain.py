@@ -6,12 +6,13 @@ from datetime import timedelta
 from hamguard_learner.errors import HamguardError
 from hamguard_learner.model.threshold.calibration import Calibration
 from hamguard_milter.admin.status.concern import Concern, in_view_of
-from hamguard_milter.admin.status.observations import BudgetOutcome, Ruled, broken_budget, under_budget_since
+from hamguard_milter.admin.status.observations import BudgetOutcome, Record, Ruled, stretches
 from hamguard_milter.admin.status.summary import read_status
 from hamguard_milter.envelope import parse_domain
 from hamguard_milter.figures.rates import Rate, caught, false_positives
-from hamguard_milter.retrain.observed import OBSERVED_DAYS, observe
+from hamguard_milter.retrain.observed import OBSERVED_DAYS
 from hamguard_milter.site import Site
+from hamguard_store.queries.budgets import BudgetHistory
 from hamguard_store.records import Scope
 
 
@@ -29,6 +30,7 @@ class DomainStatus:
     false_positives: Rate | None
     caught: Rate | None
     rescued: int
+    found_good: int
     ruled: Ruled
     warnings: tuple[Concern, ...]
 
@@ -45,10 +47,9 @@ def read_domain_status(site: Site, domain: str) -> DomainStatus:
     max_fpr, now = site.options.domain_budgets.get(domain, whole.max_fpr), site.store.now()
     since = now - timedelta(OBSERVED_DAYS)
     with site.store.reading() as db:
-        observed = observe(db, since, now, Scope(domain))
-        tightened = under_budget_since(db, domain, since, now, max_fpr)
-        under_budget = observe(db, tightened, now, Scope(domain)) if tightened > since else observed
-    warnings = tuple(broken_budget(under_budget, max_fpr, domain))
+        periods = BudgetHistory(db).periods(domain, since, now, max_fpr)
+        record = Record(max_fpr, stretches(db, periods, Scope(domain)))
+    observed, warnings = record.observed, tuple(record.broken(domain))
     calibration = live.layer.calibrations(max_fpr)[not whole.encoder.in_use] if live.layer else None
     doubts = [*whole.warnings, *(replace(each, voids_bound="its budget is broken") for each in warnings)]
     return DomainStatus(
@@ -56,12 +57,13 @@ def read_domain_status(site: Site, domain: str) -> DomainStatus:
         max_fpr=max_fpr,
         shadow=site.options.in_shadow(domain),
         calibration=calibration and in_view_of(doubts, calibration),
-        budget_outcome=BudgetOutcome.of(under_budget, max_fpr),
+        budget_outcome=record.outcome,
         messages=observed.judged,
         junked=observed.junked.total,
         false_positives=false_positives(observed),
         caught=caught(observed),
-        rescued=observed.junked.known("ham"),
+        rescued=observed.junked.rescued,
+        found_good=observed.junked.known("ham"),
         ruled=Ruled.of(observed),
         warnings=warnings,
     )

@@ -1,6 +1,7 @@
 """What has been observed of some mail, and whether that breaks its budget."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -10,9 +11,14 @@ from sqlalchemy import Connection
 
 from hamguard_milter.admin.status.concern import Concern
 from hamguard_milter.figures.rates import Rate, false_positives, fewest_false_positives, percent
-from hamguard_milter.retrain.observed import Observed, observe
-from hamguard_store.queries import budgets
-from hamguard_store.records import Scope
+from hamguard_milter.retrain.observed import TICK, Observed, observe
+from hamguard_store.queries import outcomes
+from hamguard_store.queries.budgets import BudgetHistory
+from hamguard_store.records import BudgetPeriod, Scope, Tally
+
+_DOMAINS_NAMED = 10
+_NEAR_TIMES, _NEAR_POINTS = 5, 0.02
+"""Labels that leave room for so many times the budget, or for so much more, say nothing of it."""
 
 
 @dataclass(frozen=True)
@@ -24,10 +30,10 @@ class Ruled:
 
     @classmethod
     def of(cls, observed: Observed) -> Self:
-        return cls(observed.ruled.total, observed.ruled.known("ham"))
+        return cls(observed.ruled.total, observed.ruled.rescued)
 
     def __str__(self) -> str:
-        return f"{self.junked:,}, of which {self.rescued:,} labelled good"
+        return f"{self.junked:,}, of which {self.rescued:,} rescued"
 
 
 class BudgetOutcome(StrEnum):
@@ -48,7 +54,9 @@ class BudgetOutcome(StrEnum):
             return cls.UNKNOWN
         if least.rate > max_fpr:
             return cls.BROKEN if least.low > max_fpr else cls.ABOVE
-        return cls.UNKNOWN if known is None else cls.HELD if known.high <= max_fpr else cls.WITHIN
+        if known is None or known.high > min(_NEAR_TIMES * max_fpr, max_fpr + _NEAR_POINTS):
+            return cls.UNKNOWN
+        return cls.HELD if known.high <= max_fpr else cls.WITHIN
 
     def in_words(self, max_fpr: float) -> str:
         budget = f"budget of {percent(max_fpr)}"
@@ -61,42 +69,101 @@ class BudgetOutcome(StrEnum):
         }[self]
 
 
-def under_budget_since(
-    db: Connection, domain: str, start: datetime, now: datetime, max_fpr: float
-) -> datetime:
-    """Mail that was judged under a looser budget cannot have broken this one."""
-    earlier = budgets.periods(db, domain, start, now, max_fpr)[:-1]
-    return max((each.end for each in earlier if (each.max_fpr or 1) > max_fpr), default=start)
+@dataclass(frozen=True)
+class Stretch:
+    """The mail that was judged under one budget, from when that first came into force to when it last was."""
+
+    start: datetime
+    end: datetime
+    max_fpr: float | None
+    observed: Observed
 
 
-def broken_budget(observed: Observed, max_fpr: float, domain: str = "") -> Iterator[Concern]:
-    if BudgetOutcome.of(observed, max_fpr) is BudgetOutcome.BROKEN and (junked := _at_least(observed)):
-        count = "about " if junked.estimated else "at least " if observed.junked.unlabelled else ""
-        advice = "The site's administrator should check" if domain else "Check"
-        yield Concern(
-            "domain_budget_broken" if domain else "budget_broken",
-            f"The budget{domain and f' of {domain}'} is broken: {count}{junked.count:,} of {junked.of:,} "
-            f"good messages were junked. {advice} their labels with hamguard review, then retrain.",
-            voids_bound="" if domain else "more good mail was junked than the budget allows",
-        )
+def stretches(db: Connection, periods: Sequence[BudgetPeriod], scope: Scope) -> list[Stretch]:
+    """A budget that was changed and put back goes on where it left off."""
+    alike = defaultdict(list)
+    for period in periods:
+        end = period.end if period is periods[-1] else period.end - TICK
+        alike[period.max_fpr].append((period, observe(db, period.start, end, scope)))
+    return [
+        Stretch(own[0][0].start, own[-1][0].end, budget, Observed.together(each for _, each in own))
+        for budget, own in alike.items()
+    ]
 
 
-def exceeded_before(
-    db: Connection, scope: Scope, start: datetime, tightened: datetime, max_fpr: float
-) -> Iterator[Concern]:
-    """Tightening a budget that did not hold does not make the bound true again."""
-    for each in budgets.periods(db, scope.domain, start, tightened, max_fpr) if tightened > start else ():
-        if (
-            each.max_fpr
-            and BudgetOutcome.of(observe(db, *each[:2], scope), each.max_fpr) is BudgetOutcome.BROKEN
-        ):
-            yield Concern(
-                "earlier_budget_exceeded",
-                f"Until {each.end.astimezone():%-d %B}, more good mail was junked than the budget of "
-                f"{percent(each.max_fpr)} allowed, so the labels may not be like the mail.",
-                voids_bound="more good mail was junked than an earlier budget allowed",
+@dataclass(frozen=True)
+class Record:
+    """Of some mail, against the budget that it has now."""
+
+    max_fpr: float
+    stretches: Sequence[Stretch]
+
+    @property
+    def observed(self) -> Observed:
+        return Observed.together(each.observed for each in self.stretches)
+
+    @property
+    def outcome(self) -> BudgetOutcome:
+        return BudgetOutcome.of(self._held_to_it, self.max_fpr)
+
+    @property
+    def tightened_at(self) -> datetime | None:
+        return max((each.end for each in self._looser), default=None)
+
+    def broken(self, domain: str = "") -> Iterator[Concern]:
+        if self.outcome is BudgetOutcome.BROKEN and (junked := _at_least(self._held_to_it)):
+            count = (
+                "about " if junked.estimated else "at least " if self._held_to_it.junked.unlabelled else ""
             )
-            return
+            advice = "The site's administrator should check" if domain else "Check"
+            yield Concern(
+                "domain_budget_broken" if domain else "budget_broken",
+                f"The budget{domain and f' of {domain}'} is broken: {count}{junked.count:,} of {junked.of:,} "
+                f"good messages were judged spam. {advice} their labels with hamguard review, then retrain.",
+                voids_bound="" if domain else "more good mail was judged spam than the budget allows",
+            )
+
+    def exceeded_before(self) -> Iterator[Concern]:
+        """Tightening a budget that did not hold does not make the bound true again."""
+        for each in self._looser:
+            if each.max_fpr and BudgetOutcome.of(each.observed, each.max_fpr) is BudgetOutcome.BROKEN:
+                yield Concern(
+                    "earlier_budget_exceeded",
+                    f"Until {each.end.astimezone():%-d %B}, more good mail was judged spam than the budget "
+                    f"of {percent(each.max_fpr)} allowed, so the labels may not be like the mail.",
+                    voids_bound="more good mail was judged spam than an earlier budget allowed",
+                )
+                return
+
+    @property
+    def _looser(self) -> list[Stretch]:
+        """Mail that was judged under a looser budget cannot have broken this one."""
+        return [each for each in self.stretches if (each.max_fpr or 1) > self.max_fpr]
+
+    @property
+    def _held_to_it(self) -> Observed:
+        return Observed.together(each.observed for each in self.stretches if each not in self._looser)
+
+
+def broken_domains(
+    db: Connection, budgets: Mapping[str, float], history: BudgetHistory, since: datetime, now: datetime
+) -> list[Concern]:
+    labelled = outcomes.labelled_by_domain(db, since, now + TICK) if budgets else {}
+    broken = []
+    for domain, max_fpr in budgets.items():
+        # Counting a domain's mail is slow, and no budget is broken unless some good mail was judged spam.
+        if not any((each.tally, each.label) == (Tally.SPAM, "ham") for each in labelled.get(domain, ())):
+            continue
+        if len(periods := history.periods(domain, since, now, max_fpr)) > 1:
+            own = stretches(db, periods, Scope(domain))
+        else:
+            volume = outcomes.volume(db, since, now + TICK, Scope(domain))
+            own = [Stretch(*periods[0], Observed.of(volume, labelled[domain]))]
+        broken += [(domain, concern) for concern in Record(max_fpr, own).broken(domain)]
+    concerns = [concern for _, concern in broken[:_DOMAINS_NAMED]]
+    if others := [domain for domain, _ in broken[_DOMAINS_NAMED:]]:
+        concerns.append(Concern("domain_budget_broken", f"So are the budgets of {', '.join(others)}."))
+    return concerns
 
 
 def _at_least(observed: Observed) -> Rate | None:

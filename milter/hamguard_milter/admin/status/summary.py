@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 
-from sqlalchemy import Connection
-
 from hamguard_learner.errors import HamguardError
 from hamguard_learner.features.versions import FEATURE_VERSION
 from hamguard_learner.model.budget import ham_needed
@@ -14,13 +12,7 @@ from hamguard_milter.admin.expiry import mass_deletion
 from hamguard_milter.admin.status import assumptions
 from hamguard_milter.admin.status.concern import Concern, in_view_of
 from hamguard_milter.admin.status.meaning import EncoderUse, encoder_use
-from hamguard_milter.admin.status.observations import (
-    BudgetOutcome,
-    Ruled,
-    broken_budget,
-    exceeded_before,
-    under_budget_since,
-)
+from hamguard_milter.admin.status.observations import BudgetOutcome, Record, Ruled, broken_domains, stretches
 from hamguard_milter.admin.status.outgoing import spamming_accounts
 from hamguard_milter.admin.status.troubles import trouble_concerns
 from hamguard_milter.config import cautions, load_settings
@@ -30,13 +22,13 @@ from hamguard_milter.feedback.spool import Spool
 from hamguard_milter.feedback.sync.staleness import stale_sources
 from hamguard_milter.figures.rates import Rate, caught, false_positives, percent
 from hamguard_milter.home import Home
-from hamguard_milter.live.options import Options
 from hamguard_milter.live.snapshot import Snapshot, feature_version
-from hamguard_milter.retrain.observed import OBSERVED_DAYS, observe
+from hamguard_milter.retrain.observed import OBSERVED_DAYS
 from hamguard_milter.retrain.schedule import is_taken_over, next_retrain
 from hamguard_milter.retrain.versions import RETRAIN_LEASE, is_from_later_release
 from hamguard_milter.site import Site
-from hamguard_store.queries import labels, model_versions, outcomes, retrains, samples, state
+from hamguard_store.queries import labels, model_versions, retrains, samples, state
+from hamguard_store.queries.budgets import BudgetHistory
 from hamguard_store.records import LoggedRetrain, Scope, StoredModel
 
 
@@ -62,14 +54,18 @@ class Status:
     encoder: EncoderUse
     labels: dict[str, int]
     max_fpr: float
+    max_fpr_setting: float
+    """`policy.max_fpr`, which a budget that was set in the console or the API outranks."""
     budget_outcome: BudgetOutcome
     tightened_at: datetime | None
-    """If within the time that the rates cover. The outcome is then of the mail since."""
+    """When a looser budget was last in force. The outcome leaves out the mail that was judged under it."""
     calibration: Calibration | None
     false_positives: Rate | None
     caught: Rate | None
     rescued: int
-    """Junked messages that somebody has labelled good. It is known even when the rates are not."""
+    """Copies that were junked by the model, and then released or taken out by their user."""
+    found_good: int
+    """Copies that the model judged spam and somebody labelled good. It is known when the rates are not."""
     ruled: Ruled
     serving: bool
     """A server runs on this state folder."""
@@ -96,11 +92,9 @@ def read_status(site: Site) -> Status:
         now = site.store.now()
         since = now - timedelta(OBSERVED_DAYS)
         scope = Scope(without=tuple(site.options.domain_budgets))
-        observed = observe(db, since, now, scope)
-        max_fpr = current.budget(site.options.max_fpr)
-        tightened = under_budget_since(db, "", since, now, max_fpr)
-        under_budget = observe(db, tightened, now, scope) if tightened > since else observed
-        exceeded = list(exceeded_before(db, scope, since, tightened, max_fpr))
+        max_fpr, budgets = current.budget(site.options.max_fpr), BudgetHistory(db)
+        record = Record(max_fpr, stretches(db, budgets.periods("", since, now, max_fpr), scope))
+        observed = record.observed
         leased = retrains.is_leased(db, RETRAIN_LEASE, now, site.settings.retrain.lease_seconds)
         resuming = running is not None and not leased and is_taken_over(last)
         status = Status(
@@ -110,12 +104,14 @@ def read_status(site: Site) -> Status:
             encoder=use,
             labels=samples.label_counts(db),
             max_fpr=max_fpr,
-            budget_outcome=BudgetOutcome.of(under_budget, max_fpr),
-            tightened_at=tightened if tightened > since else None,
+            max_fpr_setting=site.options.max_fpr,
+            budget_outcome=record.outcome,
+            tightened_at=record.tightened_at,
             calibration=(live.layer.calibration if use.in_use else live.layer.bare) if live.layer else None,
             false_positives=false_positives(observed),
             caught=caught(observed),
-            rescued=observed.junked.known("ham"),
+            rescued=observed.junked.rescued,
+            found_good=observed.junked.known("ham"),
             ruled=Ruled.of(observed),
             serving=running is not None,
             shadow=site.options.in_shadow(),
@@ -135,7 +131,8 @@ def read_status(site: Site) -> Status:
             about_labels += assumptions.leaking_feature(
                 db, version.report, site.options.extractor(feature_version(live))
             )
-        about_mail = [*spamming_accounts(db, now).values(), *_domain_concerns(db, site.options, since, now)]
+        about_mail = [*spamming_accounts(db, now).values()]
+        about_mail += broken_domains(db, site.options.domain_budgets, budgets, since, now)
         not_expiring = mass_deletion(db, site.settings.store, now)
         newest = model_versions.by_id(db, last.model) if last else None
     concerns = (
@@ -148,8 +145,8 @@ def read_status(site: Site) -> Status:
         *_approval_concerns(newest),
         *_model_concerns(status, live, site.options.reject_fpr),
         *([Concern("encoder", use.note)] if use.needs_attention else []),
-        *broken_budget(under_budget, status.max_fpr),
-        *exceeded,
+        *record.broken(),
+        *record.exceeded_before(),
         *(Concern("reporter_held", held_in_words(*each)) for each in status.held.items()),
         *about_labels,
     )
@@ -271,16 +268,6 @@ def _why_no_bound(calibration: Calibration) -> Concern:
         f"budget of {budget} holds. That needs {needed:,}, labelled whatever their verdict. "
         "Import more good mail.",
     )
-
-
-def _domain_concerns(db: Connection, options: Options, since: datetime, now: datetime) -> Iterator[Concern]:
-    for domain, max_fpr in options.domain_budgets.items():
-        # Counting a domain's mail is slow, and no budget is broken without a rescue.
-        if any(
-            each.spam and each.label == "ham" for each in outcomes.labelled(db, since, now, Scope(domain))
-        ):
-            tightened = under_budget_since(db, domain, since, now, max_fpr)
-            yield from broken_budget(observe(db, tightened, now, Scope(domain)), max_fpr, domain)
 
 
 def _settings_concerns(running: Running, home: Home) -> Iterator[Concern]:

@@ -36,6 +36,7 @@ def sync(
     progress: Callable[[Synced], None] = lambda synced: None,
     waiting: Callable[[], None] = lambda: None,
     ask: Ask = lambda doubt: None,
+    tell: Callable[[str], None] = log.info,
 ) -> list[Synced]:
     """Sync, after any sync under way. `password` is one that was typed. The caller publishes the result."""
     lease = Lease(recorder.store, SYNC_LEASE, settings.retrain.lease_seconds)
@@ -44,7 +45,18 @@ def sync(
         time.sleep(0.5)
     results: list[Synced] = []
     with lease:
-        run = Run(recorder, settings.sync, lease, recorder.baseline(), progress, ask)
+        with recorder.store.reading() as db:
+            if not mailboxes.any_known(db):
+                tell(what_is_kept(settings))
+        kept = (*settings.sync.ham_folders, *filter(None, [settings.policy.bulk_folder]))
+        run = Run(
+            recorder,
+            settings.sync.model_copy(update={"ham_folders": kept}),
+            lease,
+            recorder.baseline(),
+            progress,
+            ask,
+        )
         for source in sources:
             if isinstance(source, Path):
                 results += _sync_tree(run, source)
@@ -53,6 +65,16 @@ def sync(
             else:
                 results.append(_sync_imap(run, source, password))
     return results
+
+
+def what_is_kept(settings: Settings) -> str:
+    store = settings.store
+    return (
+        f"A sync stores the header and the text of each message that it learns for {store.message_days:g} "
+        "days (store.message_days), so that an upgrade can learn them again. It stores no attachments. "
+        f"Senders, subjects and hashed words stay for {store.label_days:g} days (store.label_days). "
+        "Tell your users; hamguard forget ADDRESS --erase deletes one's mail."
+    )
 
 
 def _sync_imap(run: Run, account: ImapAccount, password: str | None) -> Synced:

@@ -1,10 +1,12 @@
 """Whether the sources in the settings are being synced."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
 from hamguard_milter.config import ImapAccount, Sync
+from hamguard_milter.feedback.sync.maildir import owner
 from hamguard_store.database import Store
 from hamguard_store.queries import mailboxes
 
@@ -16,6 +18,16 @@ def location(source: Path | ImapAccount) -> str:
     if isinstance(source, Path):
         return f"maildir:{source.expanduser().resolve()}"
     return f"imap:{source.user}@{source.host}:{source.port}"
+
+
+def owner_of(where: str) -> str:
+    """The user whose account has this location."""
+    kind, _, rest = where.partition(":")
+    if kind == "imap":
+        return rest.rpartition("@")[0].partition("*")[0].lower()
+    with suppress(ValueError):  # The path has no name in it.
+        return owner(Path(rest)) if kind == "maildir" else ""
+    return ""
 
 
 def stale_sources(store: Store, settings: Sync) -> Iterator[str]:

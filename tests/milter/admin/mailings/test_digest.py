@@ -1,5 +1,4 @@
 import re
-from email import message_from_bytes, policy
 
 import pytest
 
@@ -14,34 +13,15 @@ from hamguard_store import copying
 from tests.letters import PROGRAM, letter
 from tests.mail import make_message
 from tests.milter.acts import BOB, deliver, folders, judge, later, relay, report, sample
+from tests.milter.admin.mailings.letters import ANN, SETTINGS, letters, link_for, text_of
 from tests.milter.web.visitor import Visitor, with_subject, words
 from tests.peers import NextHop
 from tests.server import free_address
-
-ANN = "ann@example.com"
-SETTINGS = {
-    "mailer": {"sender": "filter@example.com"},
-    "listen": {"smtp": "10025"},
-    "digest": {"to": ["@example.com"], "skip": ["list@"], "url": "https://mail.example.com/", "messages": 3},
-}
 
 
 @pytest.fixture
 def site(trained, open_either):
     return open_either(**SETTINGS, feedback={"audit_rate": 1})
-
-
-def letters(site, user=BOB):
-    return [raw for _, raw in folders(site, user) if b"Auto-Submitted" in raw]
-
-
-def text_of(raw):
-    return message_from_bytes(raw, policy=policy.default).get_body(["plain"]).get_content()
-
-
-def link_for(site, user=BOB):
-    send_digests(site)
-    return re.search(r"https://mail\.example\.com(/my/\S+)", text_of(letters(site, user)[-1]))[1]
 
 
 def test_it_lists_a_users_few_most_doubtful_messages_once(site):
@@ -108,16 +88,20 @@ def test_answers_act_for_that_user_alone_and_answer_the_audit(site):
         return words(visitor.post(f"{path}/answer", data={"id": verdict_id, "choice": choice}))
 
     assert (read_status(site).review["audit"], read_status(site).false_positives) == (3, None)
-    assert re.search("Moved to the inbox.*only when the sender is verified", answer(ids[0], "allow"))
+    assert re.search(
+        "Moved to your inbox.*only for mail that proves to be from them", answer(ids[0], "allow")
+    )
     assert "sender blocked" in answer(ids[1], "block")
     assert [(rule.kind, rule.recipient) for rule in list_rules(site.store)] == [
         ("allow", BOB),
         ("block", BOB),
     ]
     assert "sender blocked" not in answer(ids[1], "remove_rule")
-    assert "Marked 1 as spam" in words(visitor.post(f"{path}/rest", data={"id": ids}))
+    assert "Marked 2 messages as spam" in words(visitor.post(f"{path}/rest", data={"id": ids}))
     assert [sample(site, each).label for each in messages] == ["ham", "spam", "spam"]
     assert [[folder for folder, _ in folders(site, user)].count("junk") for user in (BOB, ANN)] == [2, 3]
+    assert (read_status(site).review["audit"], read_status(site).false_positives) == (3, None)
+    visitor.post(f"{link_for(site, ANN)}/rest", data={"id": ids})
     status = read_status(site)
     assert (status.review["audit"], status.false_positives.count) == (0, 1)
 
@@ -171,7 +155,7 @@ def test_a_user_cannot_release_a_program_that_the_policy_let_through(trained, op
     verdict, user = relay(site, message), Visitor(site)
     link = link_for(site)
     page = user.read(link)
-    assert ("It carries a program" in page, "Move to inbox" in page) == (True, False)
+    assert ("a virus or a program" in page, "Move to inbox" in page) == (True, False)
     answered = user.post(f"{link}/answer", data={"id": verdict.id, "choice": choice, "force": "true"})
     assert "It stays in Junk" in words(answered)
     assert [folder for folder, raw in folders(site) if raw.endswith(message)] == ["junk"]

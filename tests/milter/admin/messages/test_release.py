@@ -70,7 +70,7 @@ def test_the_copies_of_every_attempt_are_released(open_either, queue_id):
 def test_a_recipient_whom_the_last_attempt_left_out_is_released_but_not_by_another_domain(site):
     relay(site, SPAM, recipients=(BOB, ZED), queue_id="Q1")
     last = deliver(site, SPAM, way_in="smtp", recipients=(ZED,), queue_id="Q1")
-    assert release(site, last.id, Speaker(whose="two.example")).copies == {ZED: "moved"}
+    assert release(site, last.id, Speaker(scope="@two.example")).copies == {ZED: "moved"}
     assert release(site, last.id, Speaker()).copies == {BOB: "moved", ZED: "released_before"}
 
 

@@ -1,0 +1,1 @@
+"""What users can see and do on their own page, in their own language."""
