@@ -26,6 +26,12 @@ class _Service:
     def __init__(self):
         self.checked = []
 
+    async def check_sender(self, envelope):
+        return "451 4.7.1 Paused" * envelope.sender.startswith("p")
+
+    async def check_recipient(self, envelope, address):
+        return "550 5.7.1 Refused" * address.startswith("r")
+
     async def check(self, message, envelope):
         assert len(message) <= LIMIT
         "".join((envelope.sender, *envelope.recipients, envelope.helo, envelope.login)).encode()

@@ -167,7 +167,10 @@ class MilterClient(Connection):
     def step(self, command, payload=b""):
         self.packet(command, payload)
         if not self.steps & self.UNANSWERED[command[0]]:
-            assert self.response() == (b"c", b"")
+            letter, reply = self.response()
+            assert letter in b"cs" or (letter == b"y" and command in b"MR")
+            return reply[:-1].decode()
+        return ""
 
     def macros(self, command, values):
         self.packet(b"D", command + _strings(*(word for pair in values.items() for word in pair)))
@@ -179,11 +182,13 @@ class MilterClient(Connection):
 
     def begin(self, sender="alice@example.org", recipients=("bob@example.com",), macros=None):
         self.macros(b"M", macros or {})
-        self.step(b"M", _strings(f"<{sender}>"))
-        for recipient in recipients:
-            self.step(b"R", _strings(f"<{recipient}>"))
-        self.step(b"T")
-        self._recipients = list(recipients)
+        refusal = self.step(b"M", _strings(f"<{sender}>"))
+        refusals = {each: refusal or self.step(b"R", _strings(f"<{each}>")) for each in recipients}
+        self._recipients = [each for each in recipients if not refusals[each]]
+        if recipients and not self._recipients:
+            self.packet(b"A")
+            return refusals[recipients[0]]
+        return self.step(b"T")
 
     def content(self, message):
         """Send a message with CRLF line ends, and apply the answer."""
@@ -202,8 +207,8 @@ class MilterClient(Connection):
         )
 
     def send(self, message, sender="alice@example.org", recipients=("bob@example.com",), macros=None):
-        self.begin(sender, recipients, macros)
-        return self.content(message)
+        refusal = self.begin(sender, recipients, macros)
+        return MilterResult(refusal, b"", []) if refusal else self.content(message)
 
     def _apply_edits(self, fields):
         while (response := self.response())[0] in b"im+-":
@@ -214,6 +219,7 @@ class MilterClient(Connection):
                 continue
             index, (name, value, _) = int.from_bytes(payload[:4]), payload[4:].split(b"\0")
             if letter == b"i":
+                value = value.replace(b"\n", b"\r\n")
                 fields.insert(index, (name, value if self.steps & self.LEADING_SPACE else b" " + value))
             else:
                 assert not value
@@ -222,9 +228,9 @@ class MilterClient(Connection):
                         index - 1
                     ]
                 ]
-        return {b"c": "accept", b"a": "accept", b"t": "tempfail"}.get(response[0]) or response[1][
-            :-1
-        ].decode()
+        return {b"c": "accept", b"a": "accept", b"t": "tempfail", b"d": "discard"}.get(
+            response[0]
+        ) or response[1][:-1].decode()
 
 
 def _strings(*words):

@@ -29,8 +29,8 @@ groups:
         expr: max by (job) (hamguard_warning{code="outgoing_spam"})
         labels: {severity: critical}
         annotations:
-          summary: An account seems to be sending spam
-          description: hamguard status names it. Check its mail, and change its password.
+          summary: An account has sent spam or passed its limit
+          description: hamguard accounts list has the evidence. Change its password, and resume it.
 
       - alert: HamguardMailUnscored
         expr: sum by (instance) (increase(hamguard_verdicts_total{reason="unscored"}[10m])) > 0

@@ -29,6 +29,12 @@ class Envelope:
     queue_id: str = ""
     may_reject: bool = False
     """Whether the sender is still connected, so that a refusal makes no backscatter."""
+    local: bool = False
+    """A program on the mail server's own machine handed it in, through `sendmail`."""
+    hosted: Collection[str] = frozenset()
+    """The recipients that the mail server says it delivers itself."""
+    divertible: bool = field(default=False, compare=False)
+    """Whether it goes on to a mail server that follows aliases, and a recipient can be taken off it."""
     movable: Callable[[Mapping[str, Sequence[str]]], Awaitable[Collection[str]]] | None = field(
         default=None, compare=False
     )
@@ -38,6 +44,10 @@ class Envelope:
     """
     untaken: "Future[Mapping[str, str]] | None" = field(default=None, compare=False)
     """Where hamguard passes the message on: in time, the next hop's reply for each recipient who lacks it."""
+
+    @property
+    def from_inside(self) -> bool:
+        return bool(self.login) or self.local
 
     @property
     def may_split(self) -> bool:

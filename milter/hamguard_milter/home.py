@@ -55,6 +55,11 @@ class Home:
         return self.path / "encoder"
 
     @property
+    def keys(self) -> Path:
+        """Private DKIM keys. They are not in the store, and so in no backup."""
+        return self.path / "dkim"
+
+    @property
     def mail(self) -> Path:
         return self.path / "mail"
 
@@ -67,6 +72,11 @@ class Home:
     def postfix(self) -> Path:
         """A link to the folder of the Postfix that `setup` was told of, if that is not the usual one."""
         return self.path / "postfix"
+
+    @property
+    def delimiter_was_set(self) -> Path:
+        """It exists if `setup` gave Postfix its recipient_delimiter, which no other sign would show."""
+        return self.path / "setup-set-delimiter"
 
     @property
     def running(self) -> Path:

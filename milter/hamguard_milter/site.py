@@ -1,5 +1,6 @@
 """An installation, put together from its settings. Commands and processes hand its parts to the rest."""
 
+import socket
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -14,7 +15,10 @@ from hamguard_milter.config.running import find_running
 from hamguard_milter.feedback.record import Recorder
 from hamguard_milter.feedback.spool import Spool
 from hamguard_milter.feedback.traps import Trapped
+from hamguard_milter.filter.checklist import all_checks
+from hamguard_milter.filter.ledger import Ledger
 from hamguard_milter.filter.pipeline import Pipeline
+from hamguard_milter.filter.site_checks.facilities import Facilities
 from hamguard_milter.home import Home
 from hamguard_milter.live.encoder import InstalledEncoder
 from hamguard_milter.live.folder import LiveFolder
@@ -51,7 +55,7 @@ class Site:
 
     @cached_property
     def checks(self) -> Checks:
-        return Checks(self.options.checks)
+        return all_checks(Facilities(self.options, self.live.senders, self.home.keys, Ledger(self.store)))
 
     @cached_property
     def options(self) -> Options:
@@ -106,6 +110,12 @@ class Site:
 def options_of(settings: Settings) -> Options:
     policy, limits, checks, domains = settings.policy, settings.limits, settings.checks, settings.domains
     sanctions = {name.value: getattr(policy, name) for name in (*CONTENT_OFFENCES, *SENDER_OFFENCES)}
+    outgoing = settings.outgoing
+    hourly = {
+        "": outgoing.recipients_per_hour,
+        **{f"@{name}": each.recipients_per_hour for name, each in domains.items()},
+        **{name: each.recipients_per_hour for name, each in settings.accounts.items()},
+    }
     return Options(
         scan_bytes=limits.scan_bytes,
         message_bytes=limits.message_bytes,
@@ -123,11 +133,20 @@ def options_of(settings: Settings) -> Options:
         domain_budgets={name: each.max_fpr for name, each in domains.items() if each.max_fpr},
         domain_shadows={name: each.shadow for name, each in domains.items() if each.shadow is not None},
         quote_text=settings.feedback.audit_rate > 0,
-        score_outgoing=settings.outgoing.score,
+        score_outgoing=outgoing.score,
         report_addresses=settings.feedback.spam_addresses + settings.feedback.ham_addresses,
         recipient_delimiter=policy.recipient_delimiter,
         related_domains={name: each.related for name, each in domains.items()},
         bulk_folder=policy.bulk_folder or "",
+        forward_spam=policy.forward_spam,
+        local_domains=policy.local_domains,
+        filter_local=outgoing.filter_local,
+        pause_accounts=outgoing.pause,
+        hourly_limits={name: limit for name, limit in hourly.items() if limit is not None},
+        account_senders={name: each.senders for name, each in settings.accounts.items()},
+        contact=outgoing.contact or "",
+        results_name=(checks.host_name or socket.gethostname())
+        * bool(checks.resolver and checks.write_results),
         checks=CheckOptions(
             own_domains=policy.own_domains,
             resolver=checks.resolver or "",

@@ -23,7 +23,7 @@ from sqlalchemy.exc import (
 from hamguard_store import RowRefused, StoreError
 from hamguard_store.tables import metadata
 
-SCHEMA_VERSION = "0005"
+SCHEMA_VERSION = "0006"
 WAIT_SECONDS = 15
 READ_WAIT_SECONDS = 3
 """No writer or restore makes a reader wait. A migration does, or a command such as VACUUM FULL."""

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 from hamguard_learner.labels import Label
 
-RuleKind = Literal["allow", "block"]
+RuleKind = Literal["allow", "block", "reject"]
 Role = Literal["admin", "feedback", "domain"]
 Conditions = Mapping[str, Sequence[str]]
 Queue = Literal["audit", "suspect", "disputed"]
@@ -339,6 +339,43 @@ class Digest:
     made_at: datetime
     expires_at: datetime
     verdicts: list[str]
+
+
+class Sending(NamedTuple):
+    """One message of an account's."""
+
+    at: int
+    """In seconds since 1970."""
+    id: str
+    recipients: int
+    client_address: str
+    spam: bool
+    score: float
+    subject: str
+    """Only of spam."""
+
+
+@dataclass(frozen=True, slots=True)
+class Account:
+    name: str
+    domain: str
+    sent_at: datetime
+    minutes: Sequence[Sequence[int]] = ()
+    recent: Sequence[Sending] = ()
+    flagged_at: datetime | None = None
+    why: str = ""
+    paused: bool = False
+    told: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Withheld:
+    verdict_id: str
+    recipient: str
+    at: datetime
+    sender: str
+    targets: Sequence[str]
+    released: bool = False
 
 
 @dataclass(frozen=True, slots=True)

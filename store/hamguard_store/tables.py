@@ -58,7 +58,7 @@ budgets = Table(
 )
 
 # SQLite uses a partial index only for a query that has its very condition.
-LABELLED, SCORED_OUTGOING = text("label IS NOT NULL"), text("login != ''")
+LABELLED = text("label IS NOT NULL")
 
 # A message as it arrived. The columns that say what was decided are those of its foremost copy.
 verdicts = Table(
@@ -89,10 +89,9 @@ verdicts = Table(
     # Its search terms. Their index, verdict_search, differs by database and is only in the migration.
     Column("terms", Text, nullable=False),
     Column("ruled", Boolean, nullable=False, server_default=false()),  # spam by policy, not by the model
-    Column("login", MailName, nullable=False, server_default=""),  # of outgoing mail that was scored
+    Column("login", MailName, nullable=False, server_default=""),  # of a user's own mail
     Column("sender_name", MailText, nullable=False, server_default=""),
     Index("ix_verdicts_at", "at", "spam"),
-    Index("ix_verdicts_login", "at", sqlite_where=SCORED_OUTGOING, postgresql_where=SCORED_OUTGOING),
 )
 
 # A message as one mailbox got it. The columns from `place` on sum up its moves and its labels.
@@ -358,6 +357,34 @@ opinions = Table(
     Column("reporter", MailName, nullable=False),
     Column("channel", Text, nullable=False),
     Index("ix_opinions_sender", "sender", "domain"),
+)
+
+# What each login has sent lately. One row, so that counting a message is one read and one write.
+accounts = Table(
+    "accounts",
+    metadata,
+    Column("name", MailName, primary_key=True),
+    Column("domain", MailName, nullable=False),  # empty if the name has none
+    Column("sent_at", Moment, nullable=False),
+    Column("minutes", JSON, nullable=False),  # of the last hour: the minute since 1970, and its recipients
+    Column("recent", JSON, nullable=False),  # its last messages, each a Sending
+    Column("flagged_at", Moment),
+    Column("why", MailText, nullable=False),
+    Column("paused", Boolean, nullable=False),
+    Column("told", Boolean, nullable=False),  # an administrator has been mailed about the flag
+)
+
+# Junk that an alias would have forwarded to another site. This is its only copy.
+withheld = Table(
+    "withheld",
+    metadata,
+    Column("verdict_id", Text, primary_key=True),
+    Column("recipient", MailName, primary_key=True),
+    Column("at", Moment, nullable=False, index=True),
+    Column("sender", MailName, nullable=False),
+    Column("targets", JSON, nullable=False),  # where a release sends it
+    Column("released", Boolean, nullable=False),
+    Column("message", LargeBinary, nullable=False),  # zlib
 )
 
 # The accounts that folder sync has read, and the trees of Maildirs that hold them.

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from hamguard_milter.filter.verdict import new_id
+from hamguard_milter.protocols.delivery import DeliveryError
 from hamguard_milter.protocols.dovecot import NOBODY, DovecotMailboxes
 from hamguard_milter.protocols.mailboxes import INBOX, Filed, NoSuchUser
 from tests.peers import wait_until
@@ -24,15 +25,20 @@ namespace inbox {
 """
 
 
+def answers(dovecot):
+    try:
+        DovecotMailboxes(dovecot.release).find(NOBODY, "0")
+    except DeliveryError as error:
+        return isinstance(error, NoSuchUser)
+
+
 @pytest.fixture(scope="module", params=[on(v, prefix) for v in ("2.3", "2.4") for prefix in ("", "INBOX.")])
 def running(request):
     version, prefix = request.param
     with Dovecot(BIN, connected=False, version=version, prefix=prefix) as dovecot:
         dovecot.follow_the_how_to()
         # It ends with a reload, which would cut off a delivery. This answers only once that is over.
-        wait_until(dovecot.release.exists)
-        with pytest.raises(NoSuchUser):
-            DovecotMailboxes(dovecot.release).find(NOBODY, "0")
+        wait_until(lambda: answers(dovecot))
         yield dovecot
         assert "Error" not in dovecot.log
 

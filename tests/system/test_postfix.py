@@ -155,12 +155,12 @@ def test_a_move_stores_the_label_and_changes_the_next_verdict(system, was, label
         wait_until_filed(system, message, target)
 
 
-def test_outgoing_mail_is_not_filtered_and_a_verified_reply_to_it_is_not_junked(system, mode):
+def test_a_users_spam_is_junked_for_a_colleague_and_a_verified_reply_to_it_is_not_junked(system, mode):
     user, colleague, friend, message = new_user(), new_user(), "ole@alumni.example", new_message("spam")
     system.submit(message, user, friend)
     system.submit(message, user, colleague)
     ((folder, copy),) = system.delivered(colleague)
-    assert (folder, header(copy, "X-Spam-Status"), header(copy, "X-Hamguard")) == ("INBOX", [], [])
+    assert (folder, header(copy, "X-Spam-Flag")) == ("Junk", ["YES"])
 
     reply = f"In-Reply-To: {header(message, 'Message-ID')[0]}\r\n".encode() + new_message("spam")
     reply = re.sub(rb"(?m)^From: .*", f"From: {friend}\r".encode(), reply)

@@ -133,8 +133,6 @@ def test_an_alias_is_followed_to_users_whose_names_have_no_domain(trained, open_
             dovecot.deliver(
                 name, f"X-Spam-Flag: YES\r\nX-Hamguard: id={verdict.id}; x\r\n".encode() + message
             )
-        with pytest.raises(
-            MailboxFault, match=r"c@example\.com was not released.*Moved to the inbox of team@"
-        ):
+        with pytest.raises(MailboxFault, match=r"c@example\.com did not finish.*Moved to the inbox of team@"):
             release(site, verdict.id, Speaker())
         assert [len(dovecot.messages(name)) for name in "ab"] == [1, 1]

@@ -83,8 +83,8 @@ def at_a_terminal(installation, arguments, *answers):
 @pytest.fixture(scope="module")
 def host(tmp_path_factory):
     with new_host(tmp_path_factory.mktemp("setup")) as (system, arguments):
-        # The domains that it found; no week in shadow; apply the changes; the test's mailbox.
-        yield system, arguments, at_a_terminal(system.installation, arguments, "", "n", "y", new_user())
+        # The domains that it found; no week in shadow; signing; apply the changes; the test's mailbox.
+        yield system, arguments, at_a_terminal(system.installation, arguments, "", "n", "y", "y", new_user())
 
 
 def arrive(system, message, client, sender):
@@ -167,7 +167,9 @@ def test_running_it_again_changes_nothing(host):
         system.dovecot.settings,
     )
     before = [path.read_bytes() for path in files]
-    output = system.installation.run(*arguments, "--apply", "--shadow", "--domain", "other.example").stdout
+    output = system.installation.run(
+        *arguments, "--apply", "--shadow", "--sign", "--domain", "example.com"
+    ).stdout
     assert "were already connected" in output
     assert [path.read_bytes() for path in files] == before
 

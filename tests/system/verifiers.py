@@ -29,8 +29,8 @@ _ISOLATED = "unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc/resolv.con
 
 
 @contextmanager
-def verifiers():
-    """Gives their addresses, as smtpd_milters takes them."""
+def verifiers(records=""):
+    """Gives their addresses, as smtpd_milters takes them. `records` are for their name server."""
     isolation = "--bind", "/dev/null", "/etc/resolv.conf"
     require(needs_verifiers, needs_to_mount(*isolation, reason="cannot give OpenDMARC its own resolv.conf"))
     folder, resolver = private_folder("verifiers"), "127.53.{}.{}".format(*random.sample(range(1, 255), 2))
@@ -38,7 +38,7 @@ def verifiers():
     (folder / "nobody").write_text("192.0.2.255\n")
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, folder)
-        stack.enter_context(name_server(address=(resolver, 53)))
+        stack.enter_context(name_server(records, address=(resolver, 53)))
         addresses = {name: free_address() for name in _SETTINGS}
         for name, (_, port) in addresses.items():
             (folder / name).write_text(

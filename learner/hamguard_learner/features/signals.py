@@ -31,6 +31,8 @@ class Signal(StrEnum):
     SPAM_SIGNATURE = "spam_signature"
     UNVERIFIED_OWN = "unverified_own"
     SIMILAR_DOMAIN = "similar_domain"
+    STRAY_BOUNCE = "stray_bounce"
+    """It is a bounce of mail that its recipient did not send."""
 
     GTUBE = "gtube"
     EXECUTABLE = "executable"
@@ -81,6 +83,7 @@ STORED_WHEN_FIRED = (
     Signal.FORWARDED,
     Signal.ARC_PASS,
     Signal.DMARC_QUARANTINE,
+    Signal.STRAY_BOUNCE,
 )
 """For these, being absent means no."""
 

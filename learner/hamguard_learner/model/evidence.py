@@ -64,6 +64,7 @@ EVIDENCE: Mapping[str, Evidence] = {
     S.DOMAIN_LISTED: Evidence(3.0, "it links to a site that is on a block list"),
     S.WEAK_LISTING: Evidence(0.25, "it links through a service that spam also uses"),
     S.SPAM_SIGNATURE: Evidence(3.0, "the virus scanner knows it as spam"),
+    S.STRAY_BOUNCE: Evidence(3.0, "it returns mail that the recipient did not send"),
     S.FREE_MAIL: Evidence(1.0, "it is from a free mail address, which anyone can get"),
     S.HOSTED: Evidence(3.0, "it is from a hosting service's domain, which anyone can use"),
     S.BRAND_NAME: Evidence(4.0, "it uses a well-known name with a domain that is not that name's"),

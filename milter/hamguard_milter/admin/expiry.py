@@ -11,7 +11,7 @@ from hamguard_milter import config
 from hamguard_milter.protocols.partial import expire_marks
 from hamguard_milter.site import Site
 from hamguard_store.database import Store
-from hamguard_store.queries import retention, schedules
+from hamguard_store.queries import accounts, retention, schedules, withheld
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +47,8 @@ def expire(store: Store, settings: config.Store, *, force: bool = False) -> None
     with store.writing() as db:
         retention.expire_contacts(db, now)
         retention.expire_digests(db, verdicts, now)
+        accounts.expire(db, verdicts)
+        withheld.expire(db, verdicts)
         retention.expire_models(db, settings.keep_models)
 
 

@@ -31,6 +31,8 @@ class Arrival:
     options: CheckOptions
     borrows_a_name: bool = False
     """From has a colleague's display name and an outside address."""
+    own_from: bool = False
+    """A user sent it, under a From that their account may use."""
 
     @cached_property
     def client(self) -> Client:
@@ -79,3 +81,20 @@ class Findings:
     """If it is automatic: each Message-ID that it quotes, and where that mail must have gone, if anywhere."""
     disowned: bool = False
     """It failed what its From domain enforces. This stays when the offence is excused."""
+    fields: tuple[tuple[str, str], ...] = ()
+    """To go at the top of the header, in order. A line feed folds one."""
+    refusal: str = ""
+    """An SMTP reply. After scoring, it can only be a temporary one."""
+
+    def __or__(self, other: "Findings") -> "Findings":
+        return Findings(
+            {**self.signals, **other.signals},
+            {**self.offences, **other.offences},
+            (*self.results, *other.results),
+            (*self.terms, *other.terms),
+            (*self.forwarders, *other.forwarders),
+            (*self.bounced, *other.bounced),
+            self.disowned or other.disowned,
+            self.fields + other.fields,
+            self.refusal or other.refusal,
+        )

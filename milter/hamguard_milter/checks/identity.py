@@ -11,6 +11,7 @@ from hamguard_milter.checks.dmarc import aligned_outcome
 from hamguard_milter.checks.findings import Arrival, Findings
 from hamguard_milter.checks.own_domains import imitated_domain, is_hosted, misspelt_domain
 from hamguard_milter.checks.upstream import verdict_on
+from hamguard_milter.envelope import domain_of
 
 Offences = dict[Signal, str]
 
@@ -48,6 +49,11 @@ def with_resemblance(arrival: Arrival, findings: Findings, guarded: Sequence[str
         claims = any(is_within(each, own) for each in arrival.authors for own in guarded)
         signals[Signal.UNVERIFIED_OWN] = float(claims and not signals[Signal.AUTHENTICATED])
     found = _resemblance(arrival, signals, tuple(guarded))
+    account = domain_of(arrival.envelope.login)
+    if account and signals.get(Signal.UNVERIFIED_OWN) and not any(is_within(account, own) for own in guarded):
+        found[Signal.FORGERY] = (
+            "It claims to be from the recipient's domain, and another domain's user sent it."
+        )
     offences = {name: why for name, why in findings.offences.items() if name != Signal.LOOKALIKE} | found
     return replace(findings, signals=signals | dict.fromkeys(found, 1.0), offences=offences)
 

@@ -1,57 +1,51 @@
-"""Running the checks on a message. With no resolver and no scanner, none of them waits."""
+"""Running each hook of the checks, and putting their findings together."""
 
-from collections.abc import Callable
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING
+from functools import reduce
+from operator import or_
 
-from hamguard_learner.features.signals import Signal
-from hamguard_learner.mail.found import Mark
+from hamguard_milter.checks.check import NOTHING, Check, Passage
 from hamguard_milter.checks.findings import Arrival, Findings
-from hamguard_milter.checks.identity import identify
-from hamguard_milter.checks.options import CheckOptions
-from hamguard_milter.checks.scanner import Scanner
-from hamguard_milter.checks.together import Aside, Together, inline
-from hamguard_milter.checks.upstream import upstream_results
+from hamguard_milter.checks.together import Aside, inline
+from hamguard_milter.envelope import Envelope
 
-if TYPE_CHECKING:
-    from hamguard_milter.checks.network.lookups import Lookups
-
-_OFFENCES = {
-    Mark.EXECUTABLE: "It carries a program: {!a}.",
-    Mark.EXCESSIVE: "No honest mail is built like it: {}.",
-    Mark.GTUBE: "It holds GTUBE, the test string for spam filters.",
-}
+log = logging.getLogger(__name__)
 
 
 class Checks:
-    """One for each process, as it remembers what DNS has answered."""
+    """One for each process, as checks remember what they have looked up."""
 
-    def __init__(self, options: CheckOptions) -> None:
-        self._options = options
-        self._scanner = Scanner(options) if options.clamd else None
-        self._look_up: Callable[..., Lookups] | None = None
-        if options.resolver:
-            from hamguard_milter.checks.network import lookups, resolver  # They take 0.2 s to import.
+    def __init__(self, checks: Sequence[Check]) -> None:
+        self._checks = checks
 
-            self._look_up = partial(lookups.Lookups, resolver.Resolver(options.resolver, options.seconds))
+    async def sender(self, envelope: Envelope) -> Findings:
+        return await self._in_turn(lambda check: check.sender(envelope))
 
-    async def run(self, arrival: Arrival, aside: Aside = inline) -> Findings:
-        """Never raises for a check, and waits no longer than the deadline."""
-        together, upstream = Together(), upstream_results(arrival)
-        lookups = self._look_up(together, arrival, upstream, aside) if self._look_up else None
-        scan = self._scanner.start(together, arrival.message, aside) if self._scanner else Findings
-        await together.wait(self._options.seconds)
-        if lookups:
-            found = identify(arrival, await lookups.results(), lookups.client_names)
-        else:
-            found = identify(arrival, upstream)
-        scanned = scan()
-        offences = {**scanned.offences, **_in_content(arrival), **found.offences}
-        signals = {**(lookups.signals() if lookups else {}), **scanned.signals, **found.signals}
-        return replace(found, signals=signals | dict.fromkeys(offences, 1.0), offences=offences)
+    async def recipient(self, envelope: Envelope, address: str) -> Findings:
+        return await self._in_turn(lambda check: check.recipient(envelope, address))
 
+    async def message(self, arrival: Arrival, aside: Aside = inline) -> Findings:
+        """A fault here is raised, since the message must not look better for it."""
+        found = [await check.message(arrival, aside) for check in self._checks if not check.waits]
+        if waiting := [check.message(arrival, aside) for check in self._checks if check.waits]:
+            found += await asyncio.gather(*waiting)
+        whole = reduce(or_, found, NOTHING)
+        return replace(whole, signals={**whole.signals, **dict.fromkeys(whole.offences, 1.0)})
 
-def _in_content(arrival: Arrival) -> dict[Signal, str]:
-    marks = arrival.contents.marks
-    return {Signal(mark): _OFFENCES[mark].format(cause) for mark, cause in marks.items() if mark in _OFFENCES}
+    async def judged(self, passage: Passage, aside: Aside = inline) -> Findings:
+        return await self._in_turn(lambda check: check.judged(passage, aside))
+
+    async def _in_turn(self, hook: Callable[[Check], Awaitable[Findings]]) -> Findings:
+        """Up to the first refusal. A check that fails stops no mail."""
+        found = NOTHING
+        for check in self._checks:
+            try:
+                found |= await hook(check)
+            except Exception:
+                log.exception("The check %s failed, so the mail passes without it", type(check).__name__)
+            if found.refusal:
+                break
+        return found

@@ -2,14 +2,14 @@
 
 import logging
 import re
-from collections.abc import Callable
 from functools import partial
 
 from hamguard_learner.features.signals import Signal
 from hamguard_learner.mail.headers import canonical, split_message
 from hamguard_learner.mail.mime import read_parts
+from hamguard_milter.checks.check import NOTHING, Check
 from hamguard_milter.checks.clamd import find_signature
-from hamguard_milter.checks.findings import Findings
+from hamguard_milter.checks.findings import Arrival, Findings
 from hamguard_milter.checks.options import CheckOptions
 from hamguard_milter.checks.together import Aside, NotKnown, Together, outcome
 
@@ -24,37 +24,36 @@ _SPAM = re.compile(
 )
 
 
-class Scanner:
+class Scanner(Check):
     def __init__(self, options: CheckOptions) -> None:
-        self._options = options
+        self._options, self.waits = options, bool(options.clamd)
         self._fault = ""
 
-    def start(self, together: Together, message: bytes, aside: Aside) -> Callable[[], Findings]:
-        """Call what it returns after the deadline."""
+    async def message(self, arrival: Arrival, aside: Aside) -> Findings:
+        if not self._options.clamd:
+            return NOTHING
 
         async def scan_files() -> str:
             """clamd stops at its first find, so a line of spam could hide a virus."""
             if not is_spam_signature(first := await whole or ""):
                 return first
-            for content in await aside(partial(_files, message)):
+            for content in await aside(partial(_files, arrival.message)):
                 if (name := await self._scan(content)) and not is_spam_signature(name):
                     return name
             return ""
 
-        def collect() -> Findings:
-            if whole.cancelled():
-                self._note(f"clamd took longer than checks.seconds, which is {self._options.seconds:g}")
-            if (first := outcome(whole)) is None:
-                return Findings()
-            if (virus := outcome(files)) is None and first:
-                why = f"The virus scanner found {first!a}, and could not scan the files that it carries."
-                return Findings(offences={Signal.VIRUS: why})
-            offences = {Signal.VIRUS: f"The virus scanner found {virus!a}."} if virus else {}
-            return Findings({Signal.SPAM_SIGNATURE: float(is_spam_signature(first))}, offences)
-
-        whole = together.start(self._scan(message))
-        files = together.start(scan_files())
-        return collect
+        together = Together()
+        whole, files = together.start(self._scan(arrival.message)), together.start(scan_files())
+        await together.wait(self._options.seconds)
+        if whole.cancelled():
+            self._note(f"clamd took longer than checks.seconds, which is {self._options.seconds:g}")
+        if (first := outcome(whole)) is None:
+            return NOTHING
+        if (virus := outcome(files)) is None and first:
+            why = f"The virus scanner found {first!a}, and could not scan the files that it carries."
+            return Findings(offences={Signal.VIRUS: why})
+        offences = {Signal.VIRUS: f"The virus scanner found {virus!a}."} if virus else {}
+        return Findings({Signal.SPAM_SIGNATURE: float(is_spam_signature(first))}, offences)
 
     async def _scan(self, content: bytes) -> str:
         try:

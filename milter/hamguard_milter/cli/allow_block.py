@@ -1,14 +1,19 @@
 """`hamguard rules`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, cast
 
 import typer
 
 from hamguard_learner.errors import HamguardError
 from hamguard_milter.cli.terminal import AsJson, complain, open_site, say, say_json, say_table
 
-app = typer.Typer(no_args_is_help=True, help="Allow or block mail, for the site, a domain or one user.")
+if TYPE_CHECKING:
+    from hamguard_store.records import RuleKind
+
+app = typer.Typer(
+    no_args_is_help=True, help="Allow, block or reject mail, for the site, a domain or one user."
+)
 
 Values = list[str] | None
 # These are lists so that a second one is refused, and does not silently replace the first.
@@ -50,7 +55,7 @@ def add(
     from hamguard_milter.rules.terms import CONDITIONS, in_words
 
     site, conditions = open_site(), {name: context.params[name] or () for name in CONDITIONS}
-    kind: Literal["allow", "block"] = "allow" if context.command.name == "allow" else "block"
+    kind = cast("RuleKind", context.command.name)
     rule = add_rule(site.store, kind, sender, _owner(user, domain), conditions, logins=site.takes_logins)
     site.publish()
     say(f"Rule {rule.id}: {kind} {in_words(rule)} for {rule.recipient or 'everyone'}.")
@@ -62,6 +67,7 @@ def add(
 
 app.command("allow", help="Deliver mail that meets every condition. Its sender must be authenticated.")(add)
 app.command("block", help="Junk mail that meets every condition.")(add)
+app.command("reject", help="Refuse it during SMTP. Where that would make a bounce, junk it.")(add)
 
 
 @app.command("import")

@@ -9,8 +9,10 @@ from typing import Annotated
 import typer
 
 from hamguard_milter.cli import (
+    accounts,
     allow_block,
     compare,
+    dkim,
     encoder,
     evaluate,
     explain,
@@ -73,5 +75,7 @@ app.command()(operations.expire)
 app.add_typer(models.app, name="models")
 app.add_typer(encoder.app, name="encoder")
 app.add_typer(allow_block.app, name="rules")
+app.add_typer(accounts.app, name="accounts")
+app.add_typer(dkim.app, name="dkim")
 app.add_typer(tokens.app, name="token")
 app.add_typer(operations.config, name="config")

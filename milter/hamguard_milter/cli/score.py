@@ -37,8 +37,9 @@ def print_verdicts(paths: list[str], index: Path | None, as_json: bool) -> int:
     """Returns the exit status: 1 if any message could not be read."""
     import asyncio
 
-    from hamguard_milter.checks.runner import Checks
+    from hamguard_milter.filter.checklist import all_checks
     from hamguard_milter.filter.pipeline import Pipeline
+    from hamguard_milter.filter.site_checks.facilities import Facilities
     from hamguard_milter.live.encoder import InstalledEncoder
 
     home = Home.from_environment()
@@ -55,7 +56,7 @@ def print_verdicts(paths: list[str], index: Path | None, as_json: bool) -> int:
         folder.senders(),
         options,
         InstalledEncoder(home.encoder),
-        Checks(options.checks),
+        all_checks(Facilities(options, folder.senders, home.keys)),
         gives_grounds=False,
     )
     # Not asyncio.run, which would hold back Ctrl-C until the last message.

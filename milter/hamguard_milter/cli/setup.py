@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,9 +20,11 @@ if TYPE_CHECKING:
 def setup(
     domain: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="One of your domains. Without it, those in main.cf."),
+        typer.Option(metavar="NAME", help="One of your domains. Without it, those that Postfix has."),
     ] = None,
     shadow: Annotated[bool | None, typer.Option(help="Only record verdicts for the first week.")] = None,
+    sign: Annotated[bool | None, typer.Option(help="Make a DKIM key for each domain that has none.")] = None,
+    remove: Annotated[bool, typer.Option("--remove", help="Undo the setup. Its data stays.")] = False,
     apply: Annotated[
         bool | None,
         typer.Option("--apply/--print", help="Change Postfix and Dovecot, or print the commands."),
@@ -43,28 +46,41 @@ def setup(
     from hamguard_milter.admin.setup.dovecot import Dovecot
     from hamguard_milter.admin.setup.postfix import Postfix
     from hamguard_milter.admin.setup.steps import Setup, Wishes
+    from hamguard_milter.figures.rates import some
 
     if mailbox and not re.fullmatch(r"[^\s@<>]+@[^\s@<>]+", mailbox):
         raise HamguardError(f"{mailbox[:80]!a} is not an address, such as ann@example.com.")
-    steps = Setup(Postfix(postfix_config.absolute()), Dovecot(dovecot_config.absolute()), say)
+    postfix, dovecot = Postfix(postfix_config.absolute()), Dovecot(dovecot_config.absolute())
+    if remove:
+        from hamguard_milter.admin.setup import removal
+
+        agreed = True if apply is None and not sys.stdin.isatty() else apply
+        removal.remove(postfix, dovecot, milter, say, partial(_show_and_decide, "undo the setup", agreed))
+        return
+    steps = Setup(postfix, dovecot, say)
     if apply and steps.obstacle:
         raise HamguardError(f"The mail server cannot be changed. {steps.obstacle}")
-    if (path := steps.service.home.settings).exists():
-        say(f"{path} exists and is kept as it is, whatever the options say.")
+    found = [] if steps.obstacle or domain else postfix.domains
+    for table in [] if steps.obstacle or domain else postfix.unlisted_tables:
+        say(f"The domains in {table} cannot be listed. Name them yourself.")
+    if steps.service.home.settings.exists():
+        new = steps.lacking_domains(found)
+        steps.add_to_settings(
+            steps.lacking_domains(_domains(domain, new, "New domains") if domain or new else [])
+        )
     else:
-        domains = _domains(domain, [] if steps.obstacle else steps.postfix.domains)
+        domains = _domains(domain, found, "Your domains")
         trial = _decided(shadow, "Only record verdicts for the first week, and junk nothing?")
         steps.write_settings(Wishes(domains, trial, resolver, milter, http, spool.absolute()))
+    if (unsigned := steps.unsigned_domains) and _decided(
+        sign, f"Sign mail from {some(unsigned)} with new DKIM keys?"
+    ):
+        steps.make_keys()
+    elif unsigned:
+        say(f"Mail from {some(unsigned)} is not signed. Use --sign, or hamguard dkim import.")
     if encoder:
         steps.fetch_encoder()
-
-    def show_and_decide(commands: Sequence[str]) -> bool:
-        say("These commands connect Dovecot and Postfix:")
-        for command in commands:
-            say(f"  {command}")
-        return _decided(apply, "Run them now?")
-
-    connected = steps.connect(show_and_decide)
+    connected = steps.connect(partial(_show_and_decide, "connect Dovecot and Postfix", apply))
     if connected and not mailbox and apply is None and sys.stdin.isatty():
         mailbox = typer.prompt(
             "A user's address to send a test spam to, or nothing", "", show_default=False
@@ -74,9 +90,16 @@ def setup(
     raise typer.Exit(int(failed or steps.unfinished or bool(apply and not connected)))
 
 
-def _domains(named: list[str] | None, found: Sequence[str]) -> list[str]:
+def _show_and_decide(purpose: str, apply: bool | None, commands: Sequence[str]) -> bool:
+    say(f"These commands {purpose}:")
+    for command in commands:
+        say(f"  {command}")
+    return _decided(apply, "Run them now?")
+
+
+def _domains(named: list[str] | None, found: Sequence[str], question: str) -> list[str]:
     if not named and sys.stdin.isatty():
-        named = [typer.prompt("Your domains", " ".join(found))]
+        named = [typer.prompt(question, " ".join(found))]
     return re.findall(r"[^\s,;]+", " ".join(named or found))
 
 

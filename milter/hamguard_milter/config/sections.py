@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 from urllib.parse import unquote, urlsplit
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -100,8 +101,10 @@ class Policy(Section):
     exempt: tuple[Exemption, ...] = ()
     aliases: tuple[Path, ...] = ()
     recipient_delimiter: Delimiters = "+"
+    local_domains: tuple[DomainName, ...] = ()
     trusted_forwarders: tuple[DomainName, ...] = ()
     bulk_folder: FolderName | None = None
+    forward_spam: bool = False
     gtube: Sanction = "junk"
     executable: Sanction = "junk"
     excessive: Sanction = "junk"
@@ -123,6 +126,9 @@ class Checks(Section):
     domain_lists: tuple[DomainName, ...] = Field(default=(), max_length=10)
     trusted_relays: tuple[IPvAnyNetwork, ...] = ()
     clamd: Listener | None = None
+    write_results: bool = True
+    host_name: str = Field(default="", pattern=r"^[A-Za-z0-9._-]{0,253}$")
+    """In the Authentication-Results that we write. Empty is this machine's."""
     seconds: float = Field(default=3, gt=0, le=60)
 
 
@@ -133,10 +139,24 @@ class Domain(Section):
     shadow: bool | None = None
     report_to: tuple[WholeAddress, ...] = ()
     related: tuple[DomainName, ...] = ()
+    recipients_per_hour: NonNegativeInt | None = None
+
+
+class Account(Section):
+    """What one login has of its own."""
+
+    recipients_per_hour: NonNegativeInt | None = None
+    senders: tuple[Exemption, ...] = ()
+    """What it may have in From, besides its own addresses."""
 
 
 class Outgoing(Section):
-    score: bool = False
+    score: bool = True
+    pause: bool = True
+    recipients_per_hour: NonNegativeInt = 1000
+    """0 is no limit."""
+    contact: WholeAddress | None = None
+    filter_local: bool = True
 
 
 class Model(Section):
@@ -280,6 +300,7 @@ class Settings(BaseSettings):
     checks: Checks = Checks()
     domains: Annotated[dict[DomainName, Domain], BeforeValidator(join_dotted)] = {}
     outgoing: Outgoing = Outgoing()
+    accounts: dict[Annotated[str, AfterValidator(str.lower)], Account] = {}
     model: Model = Model()
     feedback: Feedback = Feedback()
     retrain: Retrain = Retrain()

@@ -4,8 +4,14 @@ from datetime import datetime, timedelta
 
 from hamguard_learner.mail.domains import registered_domain
 from hamguard_learner.mail.message import Mail
-from hamguard_milter.envelope import Envelope, domain_of, mailbox
-from hamguard_milter.live.senders import colleague_key, correspondent_key, original_key, sent_key
+from hamguard_milter.envelope import Envelope, domain_of
+from hamguard_milter.live.senders import (
+    colleague_key,
+    correspondent_key,
+    original_key,
+    sends_here_key,
+    sent_key,
+)
 from hamguard_store.records import Contact
 
 SENT_LIFE = timedelta(days=90)
@@ -13,18 +19,16 @@ CORRESPONDENT_LIFE = timedelta(days=730)
 
 
 def of_outgoing(
-    mail: Mail, envelope: Envelope, now: datetime, opening: str, *, by_a_program: bool
+    user: str, mail: Mail, envelope: Envelope, now: datetime, opening: str, *, by_a_program: bool
 ) -> list[Contact]:
-    user = mailbox(envelope.sender)
-    if not user:
-        return []
     # An automatic reply says nothing of whom a user knows.
     rows = [
         Contact(correspondent_key(user, other), user, now + CORRESPONDENT_LIFE)
         for other in (() if by_a_program else envelope.recipients)
     ]
+    rows.append(Contact(sends_here_key(domain_of(user)), user, now + SENT_LIFE))
     # One word, such as "Support", is anybody's name.
-    if mail.sender and len(mail.sender_name.split()) > 1:
+    if domain_of(mail.sender) and len(mail.sender_name.split()) > 1 and not envelope.local:
         domains = "", registered_domain(mail.sender.rpartition("@")[2])
         rows += [Contact(colleague_key(mail.sender_name, each), user, now + SENT_LIFE) for each in domains]
     if not mail.message_id:

@@ -15,6 +15,11 @@ _LONGEST_NOTE = 300
 # "From :" is an obsolete spelling of the From field (RFC 5322 section 4.5.2), not an mbox separator.
 _MBOX_SEPARATOR = re.compile(rb"From (?![ \t]*+:)[^\n]*+\n")
 _EMPTY_LINE = re.compile(rb"\n\r?\n")
+RESULTS = "authentication-results"
+_LONGEST_NAME = 2000
+_QUOTED_PAIR, _COMMENT = re.compile(rb"\\(?:[()]|(.))"), re.compile(rb"\([^()]*+\)")
+_SERVER = re.compile(rb'\s*+"?([^\s";/(]++)[\s";/]')
+_RESULTS_FIELD = re.compile(rb"(?im)^%b[ \t]*+:(.*+(?:\n[ \t].*+)*+\n?)" % RESULTS.encode())
 _UNQUOTABLE = re.compile(r'[^ -~]|["\\]')
 
 
@@ -27,11 +32,11 @@ def printed_score(score: float) -> str:
 
 def verdict_headers(verdict: Verdict) -> list[tuple[str, str]]:
     """The names and values to put at the top of the message, in order."""
-    if verdict.reason is Reason.OUTGOING:
-        return []
     own = ("X-Hamguard", _own_value(verdict))
+    if verdict.reason is Reason.OUTGOING:
+        return [own] * verdict.traced + list(verdict.fields)
     if verdict.shadow:
-        return [own]
+        return [own, *verdict.fields]
     spam = verdict.label == "spam"
     status = (
         f"{'Yes' if spam else 'No'}, score={printed_score(verdict.score)} required={JUNK_SCORE:.1f}"
@@ -39,14 +44,23 @@ def verdict_headers(verdict: Verdict) -> list[tuple[str, str]]:
     )
     stars = "*" * int(max(0, min(verdict.score, _MOST_STARS)))
     flag = [("X-Spam-Flag", "YES")] if spam else []
-    return [*flag, ("X-Spam-Status", status), ("X-Spam-Level", stars), own]
+    return [*flag, ("X-Spam-Status", status), ("X-Spam-Level", stars), own, *verdict.fields]
 
 
 def replaced_names(verdict: Verdict) -> tuple[str, ...]:
     """The names, in lower case, of the fields whose incoming copies must go."""
-    if verdict.reason is Reason.OUTGOING:
-        return ()
     return (_OWN_NAME,) if verdict.shadow else ALL_NAMES
+
+
+def is_forged_result(value: bytes, verdict: Verdict) -> bool:
+    """Whether an Authentication-Results has our name (RFC 8601, 5), or hides whose it has."""
+    if not verdict.results_name:
+        return False
+    text = _QUOTED_PAIR.sub(rb"\1", value[:_LONGEST_NAME])
+    for _ in range(3):
+        text = _COMMENT.sub(b" ", text)
+    named = _SERVER.match(text)
+    return named is None or named[1].lower().rstrip(b".") == verdict.results_name.lower().encode()
 
 
 def is_quick_to_stamp(message: bytes) -> bool:
@@ -62,17 +76,19 @@ async def stamp_aside(message: bytes, verdict: Verdict) -> bytes:
 def stamp(message: bytes, verdict: Verdict) -> bytes:
     """Prepend the verdict's fields and remove incoming copies. Every other byte stays."""
     fields = verdict_headers(verdict)
-    if not fields:
-        return message
     separator = _MBOX_SEPARATOR.match(message)
     start = separator.end() if separator else 0
     end = _header_end(message, start)
     newline = _line_ending(message, start)
-    ours = b"".join(f"{name}: {value}".encode() + newline for name, value in fields)
-    if message.startswith((b" ", b"\t"), start):
+    ours = b"".join(f"{name}: {value}\n".encode().replace(b"\n", newline) for name, value in fields)
+    if ours and message.startswith((b" ", b"\t"), start):
         # That line would continue our last field. Mail servers take it for the start of the body, too.
         ours += newline
     theirs = _without(message[start:end], replaced_names(verdict))
+    if verdict.results_name:
+        theirs = _RESULTS_FIELD.sub(
+            lambda found: found[0] * (not is_forged_result(found[1], verdict)), theirs
+        )
     return b"".join((message[:start], ours, theirs, memoryview(message)[end:]))
 
 

@@ -9,15 +9,16 @@ from dataclasses import dataclass, field, replace
 from hamguard_learner.features.attribution import Source
 from hamguard_learner.features.extractor import Extractor
 from hamguard_learner.features.origin import Origin
-from hamguard_learner.features.signals import Signal, fired
+from hamguard_learner.features.signals import CONTENT_OFFENCES, Signal, fired
 from hamguard_learner.features.vector import Features
 from hamguard_learner.labels import label_for
 from hamguard_learner.mail.contents import Contents
-from hamguard_learner.mail.found import Mark
 from hamguard_learner.mail.message import Mail
 from hamguard_learner.model.history import sources_of
 from hamguard_learner.model.judgement import Explanation, Judgement
 from hamguard_learner.model.scorer import STARTER
+from hamguard_milter.checks.authentication import Authentication
+from hamguard_milter.checks.content import Content
 from hamguard_milter.checks.findings import Arrival, Findings
 from hamguard_milter.checks.identity import with_resemblance
 from hamguard_milter.checks.options import CheckOptions
@@ -25,6 +26,7 @@ from hamguard_milter.checks.runner import Checks
 from hamguard_milter.checks.together import Aside, inline
 from hamguard_milter.checks.transit import is_bulk, is_by_a_program, openings
 from hamguard_milter.envelope import Envelope, domain_of
+from hamguard_milter.filter.accounts import credited, has_own_from, is_hosted
 from hamguard_milter.filter.excuses import excused, spares_everyone, spares_user
 from hamguard_milter.filter.grounds import Grounds
 from hamguard_milter.filter.lanes import Lanes
@@ -33,11 +35,11 @@ from hamguard_milter.filter.routing import foremost, in_shadow, route
 from hamguard_milter.filter.verdict import BY_SCORE, Action, Reason, Verdict, new_id
 from hamguard_milter.live.encoder import InstalledEncoder
 from hamguard_milter.live.options import Options
-from hamguard_milter.live.senders import Senders, written_key
+from hamguard_milter.live.senders import Senders, released_key, written_key
 from hamguard_milter.live.snapshot import Snapshot, feature_version
-from hamguard_milter.rules.aliases import Aliases
+from hamguard_milter.rules.aliases import Aliases, Diversion
 
-_NO_LOOKUPS = Checks(CheckOptions())
+_NO_LOOKUPS = Checks([Content(), Authentication(CheckOptions())])
 _INLINE = Lanes()
 
 
@@ -47,7 +49,7 @@ class Classified:
     """What the protocol is to do with the message."""
     mail: Mail | None = None
     features: Features | None = None
-    """None for outgoing mail. If classifying failed, this and `mail` are both None."""
+    """None if nobody got a verdict, as with mail that leaves. If classifying failed, `mail` is None too."""
     judgement: Judgement | None = None
     """This, `features` and `grounds` are as they were for the domain of the foremost copy."""
     by_recipient: Mapping[str, Verdict] = field(default_factory=dict)
@@ -55,9 +57,15 @@ class Classified:
     grounds: Grounds = field(default_factory=Grounds)
     other_grounds: Mapping[str, Grounds] = field(default_factory=dict)
     """For the recipients in whose domain they were others."""
+    findings: Findings = field(default_factory=Findings)
+    diversions: Mapping[str, Diversion] = field(default_factory=dict)
+    """For each recipient whose junk must not be forwarded."""
+    account_score: float = 0.0
     opening: str = ""
     """Of outgoing mail: its first words, by which it is known if it comes back."""
     by_a_program: bool = False
+    credited: str = ""
+    """The user whose contacts it adds to."""
     link_hosts: Sequence[str] = ()
     file_names: Sequence[str] = ()
     client_address: str = ""
@@ -107,35 +115,56 @@ class Pipeline:
         parsed = await self.lanes.parse(message, extractor)
         features, source = extractor.with_source(parsed, Origin(envelope.client_address, envelope.helo))
         mail, contents, aliases = parsed.mail, Contents.of(parsed), self.options.alias_table
-        if envelope.login:
-            return replace(
-                await self._outgoing(mail, features, contents, envelope),
-                opening=openings(mail, contents)[-1],
-                by_a_program=is_by_a_program(contents.fields),
-                aliases=aliases,
-            )
-        if len(self.senders.contacts) and self.senders.knows(written_key(mail.digest)):
-            detail = "hamguard wrote it itself."  # A digest quotes the subjects of spam.
+        if detail := self._why_ours(mail, envelope):
             return Classified(
                 Verdict(new_id(), Action.DELIVER, Reason.OUTGOING, detail=detail), mail, aliases=aliases
             )
 
-        borrows_a_name = self.senders.borrows_a_name(mail, set(map(domain_of, envelope.recipients or ("",))))
-        arrival = Arrival(message, envelope, mail, contents, self.options.checks, borrows_a_name)
-        views = self._views(arrival, await self.checks.run(arrival, aside), features, aliases)
-        if self.snapshot is None:
-            verdict = unscored("No model could be loaded; run hamguard doctor.", self.options)
-            return Classified(verdict, mail, views[0].features, aliases=aliases)
-        return await self._decide(self.snapshot, await self._score(views), aliases, source)
+        options, inside = self.options, envelope.from_inside
+        judged = tuple(each for each in envelope.recipients if self._is_judged(each, envelope))
+        borrows_a_name = self.senders.borrows_a_name(mail, set(map(domain_of, judged or ("",))))
+        own_from = has_own_from(mail, envelope, options)
+        arrival = Arrival(message, envelope, mail, contents, options.checks, borrows_a_name, own_from)
+        findings = await self.checks.message(arrival, aside)
+        views = self._views(arrival, findings, features, aliases, judged) if judged or not inside else []
+        if self.snapshot is None and views:
+            verdict = unscored("No model could be loaded; run hamguard doctor.", options)
+            return Classified(verdict, mail, views[0].features, aliases=aliases, findings=findings)
+        if not inside:
+            decided = await self._decide(await self._score(views), aliases, source)
+            return replace(decided, findings=findings)
+
+        # A stolen account is verified and has a good history, so it is judged by what it writes alone.
+        account = _View("", domain_of(envelope.login), {}, arrival, Findings(), features)
+        scores_account = options.score_outgoing and self.snapshot is not None
+        *views, account = (
+            await self._score([*views, account]) if scores_account else [*await self._score(views), account]
+        )
+        leaving = self._outgoing(account, findings)
+        decided = await self._decide(views, aliases, source, leaving) if views else Classified(leaving, mail)
+        allowed = {each.reason for each in decided.by_recipient.values()} == {Reason.ALLOWED}
+        return replace(
+            decided,
+            findings=findings,
+            account_score=0.0 if allowed else leaving.score,
+            opening=openings(mail, contents)[-1],
+            by_a_program=envelope.local or is_by_a_program(contents.fields),
+            credited=credited(envelope, options),
+            aliases=aliases,
+        )
 
     async def decide_again(self, arrival: Arrival, findings: Findings, features: Features) -> Classified:
         """For a message that was read and checked earlier, with all that has been learned and ruled since."""
         assert self.snapshot
         aliases = self.options.alias_table
         views = self._views(
-            arrival, replace(findings, signals=features.signals), replace(features, signals={}), aliases
+            arrival,
+            replace(findings, signals=features.signals),
+            replace(features, signals={}),
+            aliases,
+            arrival.envelope.recipients,
         )
-        return await self._decide(self.snapshot, list(map(self._scored, views)), aliases, None)
+        return await self._decide(list(map(self._scored, views)), aliases, None)
 
     def classify_now(self, message: bytes, envelope: Envelope) -> Classified:
         """For a caller that has no event loop."""
@@ -143,27 +172,48 @@ class Pipeline:
         with closing(asyncio.new_event_loop()) as loop:
             return loop.run_until_complete(self.classify(message, envelope))
 
-    async def _outgoing(
-        self, mail: Mail, features: Features, contents: Contents, envelope: Envelope
-    ) -> Classified:
-        """It always goes out as it came. A score only tells whether an account has started to send spam."""
-        verdict = Verdict(
-            new_id(), Action.DELIVER, Reason.OUTGOING, detail="Mail from a user is not filtered."
+    def _why_ours(self, mail: Mail, envelope: Envelope) -> str:
+        if envelope.login or not len(self.senders.contacts):
+            return ""
+        if self.senders.knows(written_key(mail.digest)):
+            return "hamguard wrote it itself."  # A digest quotes the subjects of spam.
+        released = (
+            self.senders.knows(released_key(mail.digest, each)) for each in envelope.recipients or ("",)
         )
-        is_report = any(each.lower() in self.options.report_addresses for each in envelope.recipients)
-        if is_report or not (self.options.score_outgoing and self.snapshot):
-            return Classified(verdict, mail)
-        arrival = Arrival(b"", envelope, mail, contents, self.options.checks)
-        (view,) = await self._score([_View("", "", {}, arrival, Findings(), features)])
-        judgement = view.scored.judgement if view.scored else None
-        score = RULE_SCORE if Mark.GTUBE in contents.marks else judgement.score if judgement else 0.0
-        return Classified(replace(verdict, score=score, model=self.snapshot.model_id), mail, None, judgement)
+        return "hamguard had withheld it, and it was released." * all(released)
+
+    def _is_judged(self, recipient: str, envelope: Envelope) -> bool:
+        options = self.options
+        if not envelope.from_inside:
+            return True
+        is_report = recipient.lower() in options.report_addresses
+        return options.filter_local and not is_report and is_hosted(recipient, envelope, options)
+
+    def _outgoing(self, account: _View, findings: Findings) -> Verdict:
+        """For those who get no verdict. Its score only tells whether the account has started to send spam."""
+        offends = any(
+            name in findings.offences and name in self.options.sanctions for name in CONTENT_OFFENCES
+        )
+        score = RULE_SCORE if offends else account.scored.judgement.score if account.scored else 0.0
+        return Verdict(
+            new_id(),
+            Action.DELIVER,
+            Reason.OUTGOING,
+            score if self.options.score_outgoing else 0.0,
+            self.snapshot.model_id if self.snapshot and account.scored else None,
+            detail="A user's mail to other sites is not filtered.",
+        )
 
     def _views(
-        self, arrival: Arrival, findings: Findings, features: Features, aliases: Aliases
+        self,
+        arrival: Arrival,
+        findings: Findings,
+        features: Features,
+        aliases: Aliases,
+        recipients: Sequence[str],
     ) -> list[_View]:
         groups: dict[tuple[str, str], dict[str, Sequence[str]]] = defaultdict(dict)
-        for recipient, names in names_of(arrival.envelope.recipients, aliases).items():
+        for recipient, names in names_of(recipients, aliases).items():
             groups[domain_of(recipient), domain_of(names[-1])][recipient] = names
         views = []
         for domains, group in groups.items():
@@ -223,18 +273,21 @@ class Pipeline:
         return replace(view, scored=scorer.explain(view.features, view.arrival.mail.digest, view.home))
 
     async def _decide(
-        self, snapshot: Snapshot, views: Sequence[_View], aliases: Aliases, source: Source | None
+        self, views: Sequence[_View], aliases: Aliases, source: Source | None, leaving: Verdict | None = None
     ) -> Classified:
-        options, arrival, key = self.options, views[0].arrival, new_id()
+        """`leaving` is for the recipients who are in no view."""
+        assert self.snapshot
+        options, arrival, key = self.options, views[0].arrival, leaving.id if leaving else new_id()
         bulk = options.bulk_folder if options.bulk_folder and is_bulk(arrival.contents.fields) else ""
-        by_model = [replace(_by_model(key, view, snapshot), bulk=bulk) for view in views]
+        by_model = [replace(_by_model(key, view, self.snapshot), bulk=bulk) for view in views]
         policies = [Policy(view.arrival, view.findings, self.senders, options, view.names) for view in views]
-        wanted = {}
+        wanted = dict.fromkeys(arrival.envelope.recipients, leaving) if leaving else {}
         for view, policy, scored in zip(views, policies, by_model, strict=True):
             for recipient in view.names:
                 verdict = policy.decide(recipient, scored)
                 wanted[recipient] = in_shadow(verdict) if options.in_shadow(view.domain) else verdict
-        verdict, given = await route(wanted, by_model[0], arrival.envelope, aliases.by_extension)
+        diversions = self._diversions(wanted, arrival.envelope, aliases)
+        verdict, given = await route(wanted, by_model[0], arrival.envelope, aliases, diversions)
 
         grounds = [self._grounds(*each, given, source) for each in zip(views, policies, strict=True)]
         logged = foremost(given.values())
@@ -258,7 +311,16 @@ class Pipeline:
             file_names=arrival.contents.file_names,
             client_address=str(arrival.client.address or "") if self.gives_grounds else "",
             aliases=aliases,
+            diversions={each: way for each, way in diversions.items() if given[each].action is Action.JUNK},
         )
+
+    def _diversions(
+        self, wanted: Mapping[str, Verdict], envelope: Envelope, aliases: Aliases
+    ) -> dict[str, Diversion]:
+        if self.options.forward_spam or not envelope.divertible:
+            return {}
+        junked = (each for each, verdict in wanted.items() if verdict.action is not Action.DELIVER)
+        return {each: way for each in junked if (way := aliases.diversion(each))}
 
     def _grounds(
         self, view: _View, policy: Policy, given: Mapping[str, Verdict], source: Source | None

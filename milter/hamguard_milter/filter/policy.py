@@ -92,6 +92,18 @@ class Policy:
             )
         return verdict
 
+    def sure_to_reject(self, recipient: str) -> Matcher | None:
+        """The rule on the envelope alone that does, unless the message might yet meet one that allows it."""
+        if self._is_exempt(recipient) or recipient.lower() in self._options.traps:
+            return None
+        for owner in _owners(self._names[recipient]):
+            if self._senders.rules.allows_any(owner):
+                return None
+            for rule in self._rules.get(owner, ()):
+                if {term.field for term in rule.terms} <= {"network", "envelope"}:
+                    return rule if rule.kind == "reject" else None
+        return None
+
     def _ruled(self, recipient: str, by_model: Verdict) -> Verdict:
         # A report of this very message says more than who its sender is.
         ruling = self._ruling(recipient, reported=by_model.reason is Reason.REPORTED)
@@ -127,7 +139,7 @@ class Policy:
         )
         known = self._has_contacts and self._verified and self._knows_sender(names)
         if self._offences and (ruling := self._by_fixed_policy(names, rules, known)):
-            return ruling
+            return replace(ruling, reject=True) if rules and rules[0].kind == "reject" else ruling
         if rules:
             return _by_rule(rules[0], next(owner for owner in _owners(names) if owner in self._rules))
         if self._has_contacts and (choice := self._choice(names)):
@@ -203,4 +215,5 @@ def _by_rule(rule: Matcher, owner: str) -> Ruling:
     whose = "the whole domain" if owner.startswith("@") else "this recipient" if owner else "everyone"
     if rule.kind == "allow":
         return Ruling("ham", Reason.ALLOWED, f"A rule allows {rule.words!r} for {whose}.")
-    return Ruling("spam", Reason.BLOCKED, f"A rule blocks {rule.words!r} for {whose}.")
+    detail = f"A rule {rule.kind}s {rule.words!r} for {whose}."
+    return Ruling("spam", Reason.BLOCKED, detail, reject=rule.kind == "reject")

@@ -5,12 +5,13 @@ The proxy makes a copy for each verdict. The milter has one copy, but can send a
 wins, except that an exempt recipient takes nobody past the fixed policy in the milter.
 """
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from hamguard_learner.labels import JUNK_SCORE
 from hamguard_milter.envelope import Envelope
 from hamguard_milter.filter.verdict import Action, Reason, Verdict
+from hamguard_milter.rules.aliases import Aliases, Diversion
 
 Verdicts = Mapping[str, Verdict]
 
@@ -21,13 +22,21 @@ def in_shadow(verdict: Verdict) -> Verdict:
 
 def foremost(verdicts: Iterable[Verdict]) -> Verdict:
     """The one that stands for the message in the log and the figures. The model's mistakes must show."""
-    return min(verdicts, key=lambda verdict: (verdict.ruled, verdict.label == "ham"))
+    return min(verdicts, key=lambda each: (each.reason is Reason.OUTGOING, each.ruled, each.label == "ham"))
 
 
 async def route(
-    wanted: Verdicts, by_model: Verdict, envelope: Envelope, mailboxes: Callable[[str], Sequence[str]]
+    wanted: Verdicts,
+    by_model: Verdict,
+    envelope: Envelope,
+    aliases: Aliases,
+    diversions: Mapping[str, Diversion],
 ) -> tuple[Verdict, Verdicts]:
-    """The verdict for the protocol, and what each recipient gets. One with no `mailboxes` is not moved."""
+    """The verdict for the protocol, and what each recipient gets."""
+
+    def mailboxes(recipient: str) -> Sequence[str]:
+        return diversions[recipient].members if recipient in diversions else aliases.by_extension(recipient)
+
     if len(distinct := set(wanted.values())) == 1:
         return distinct.pop(), wanted
     if any(verdict.action is not Action.REJECT for verdict in distinct):
@@ -43,6 +52,7 @@ async def route(
     junked = (
         {each for each, verdict in wanted.items() if verdict.action is Action.JUNK} if delivered else set()
     )
+    junked -= {each for each, diversion in diversions.items() if not diversion.members}
     all_filed = all(verdict.filed for verdict in delivered)
     filed = set() if all_filed else {each for each, verdict in wanted.items() if verdict.filed}
     if (junked or filed) and envelope.movable:
@@ -72,6 +82,8 @@ def _spared(verdict: Verdict) -> Verdict:
 
 def _for_anyone(sharing: Collection[Verdict], by_model: Verdict) -> Verdict:
     """A header that all recipients will read tells nothing of anyone's rules or contacts."""
+    if leaving := [each for each in sharing if each.reason is Reason.OUTGOING]:
+        return replace(leaving[0], traced=True)
     if any(verdict.shadow for verdict in sharing):
         return in_shadow(next((each for each in sharing if each.reason is Reason.POLICY), by_model))
     action = next(iter(sharing)).action

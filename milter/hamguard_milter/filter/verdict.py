@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Protocol
@@ -63,6 +63,16 @@ class Verdict:
     """For good bulk mail: the folder in which users can have it filed."""
     filed: bool = False
     """This copy is for that folder."""
+    traced: bool = False
+    """It is outgoing, and gets X-Hamguard all the same, as a recipient at this site shares the copy."""
+    fields: tuple[tuple[str, str], ...] = ()
+    """What the checks add to the header."""
+    results_name: str = ""
+    """Authentication-Results that came with the message under this name are forged."""
+    refusal: str = ""
+    """The SMTP reply, if a check has deferred or rejected it."""
+    diverted: Mapping[str, Sequence[str]] = field(default_factory=dict, compare=False)
+    """The envelope's recipients whose copy is withheld, each with those who take its place."""
     apart: Mapping[str, "Verdict"] = field(default_factory=dict, compare=False)
     """The envelope's recipients who get another verdict than this one."""
 
@@ -85,11 +95,16 @@ def new_id() -> str:
 
 
 class ReportError(Exception):
-    """A report was not stored, so it must not be acknowledged."""
+    """A report, or mail that is withheld, was not stored, so it must not be acknowledged."""
 
 
 class Filter(Protocol):
     """The service, as a protocol adapter sees it."""
+
+    async def check_sender(self, envelope: Envelope) -> str:
+        """An SMTP reply that refuses the sender, or nothing."""
+
+    async def check_recipient(self, envelope: Envelope, address: str) -> str: ...
 
     async def check(self, message: bytes, envelope: Envelope) -> Verdict:
         """Classify and log a message. A fault of ours comes back as an UNSCORED verdict, never raised."""

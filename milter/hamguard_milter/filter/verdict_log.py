@@ -7,18 +7,21 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Self
 
+from hamguard_learner.labels import JUNK_SCORE
 from hamguard_learner.model.memory import band_hashes
-from hamguard_milter.envelope import Envelope, domain_of
+from hamguard_milter.envelope import Envelope, domain_of, in_ascii
 from hamguard_milter.feedback import audit, contacts, history
+from hamguard_milter.filter.accounts import account_name
 from hamguard_milter.filter.pipeline import Classified
 from hamguard_milter.filter.verdict import NOT_JUDGED, Action, Reason, Verdict, new_id
 from hamguard_milter.live.examples import to_stored
 from hamguard_store.database import Store
-from hamguard_store.queries import copies, senders, terms, verdicts
-from hamguard_store.records import Contact, Copy, NewVerdict, Place, StoredFeatures, Tally
+from hamguard_store.queries import copies, senders, terms, verdicts, withheld
+from hamguard_store.records import Contact, Copy, NewVerdict, Place, StoredFeatures, Tally, Withheld
 
 BATCH = 500
 """The most entries to write in one transaction."""
+_MANY = 10
 _NOBODY = "rehearsal@hamguard.invalid"
 _PLACES: dict[Action, Place] = {Action.DELIVER: "inbox", Action.JUNK: "junk"}
 
@@ -50,16 +53,16 @@ def write(store: Store, entries: Sequence[LogEntry], audits_per_day: int) -> Non
     features: dict[str, StoredFeatures] = {}
     known: list[Contact] = []
     for entry in entries:
-        if (mail := entry.classified.mail) and entry.envelope.login:
+        found = entry.classified
+        if found.mail and found.credited and not found.verdict.refusal:
+            # Whom a stolen account writes to must not be trusted by its owner.
+            is_spam_run = found.account_score >= JUNK_SCORE and len(entry.envelope.recipients) >= _MANY
+            impersonal = found.by_a_program or is_spam_run
             known += contacts.of_outgoing(
-                mail,
-                entry.envelope,
-                entry.at,
-                entry.classified.opening,
-                by_a_program=entry.classified.by_a_program,
+                found.credited, found.mail, entry.envelope, entry.at, found.opening, by_a_program=impersonal
             )
-        elif entry.classified.features:
-            features[entry.classified.verdict.id] = to_stored(entry.classified.features)
+        if found.features:
+            features[found.verdict.id] = to_stored(found.features)
     rows = [_row(entry) for entry in entries]
     grounds = {each.classified.verdict.id: each.classified.grounds.to_stored() for each in entries}
     clues = {each.classified.verdict.id: _clues(each) for each in entries}
@@ -72,6 +75,17 @@ def write(store: Store, entries: Sequence[LogEntry], audits_per_day: int) -> Non
         for entry, row in zip(entries, rows, strict=True):
             if entry.audited is not None and any(each.action != Action.DEFER for each in row.copies):
                 audit.enqueue(db, row.id, entry.audited, entry.at, audits_per_day)
+
+
+def withhold(store: Store, entry: LogEntry, message: bytes) -> None:
+    """Before the mail is accepted. Its verdict cannot wait in memory, as it is how the message is found."""
+    found = entry.classified
+    write(store, [replace(entry, audited=None)], 0)
+    with store.writing() as db:
+        for name, way in {found.aliases.plain(each): way for each, way in found.diversions.items()}.items():
+            withheld.add(
+                db, Withheld(found.verdict.id, name, entry.at, entry.envelope.sender, way.targets), message
+            )
 
 
 def rehearse(store: Store) -> None:
@@ -98,7 +112,6 @@ def _clues(entry: LogEntry) -> list[str]:
 def _row(entry: LogEntry) -> NewVerdict:
     envelope, verdict = entry.envelope, entry.classified.logged
     mail, judgement = entry.classified.mail, entry.classified.judgement
-    scored_outgoing = verdict.reason is Reason.OUTGOING and (judgement is not None or verdict.label == "spam")
     return NewVerdict(
         id=verdict.id,
         at=entry.at,
@@ -120,11 +133,11 @@ def _row(entry: LogEntry) -> NewVerdict:
         detail=verdict.detail,
         spam=_is_spam(verdict),
         score=verdict.score,
-        raw_score=judgement.raw if judgement and not envelope.login else None,
+        raw_score=judgement.raw if judgement else None,
         model=verdict.model,
         shadow=verdict.shadow,
         ruled=verdict.ruled,
-        login=envelope.login.lower() if scored_outgoing else "",
+        login=account_name(envelope),
     )
 
 
@@ -145,7 +158,9 @@ def _copies(entry: LogEntry) -> Iterator[Copy]:
             and own.action is not Action.DEFER
             and (counted is addressed or recipient in counted)
         )
-        for mailbox in aliases.mailboxes(recipient):
+        # What is withheld from an alias's outside members is a copy too, under the alias's own name.
+        withheld_too = [in_ascii(name)] * bool((way := found.diversions.get(recipient)) and way.members)
+        for mailbox in *aliases.mailboxes(recipient), *withheld_too:
             if (name, mailbox, own.action) not in seen:
                 yield Copy(
                     len(seen),
@@ -159,7 +174,7 @@ def _copies(entry: LogEntry) -> Iterator[Copy]:
                     own.ruled,
                     own.score,
                     own.detail,
-                    tally.value if counts else None,
+                    tally.value if counts and mailbox not in withheld_too else None,
                     _PLACES.get(own.action),
                     grounds.to_stored() if grounds else None,
                 )
@@ -168,7 +183,7 @@ def _copies(entry: LogEntry) -> Iterator[Copy]:
 
 def _as_taken(own: Verdict, reply: str, whole: Verdict) -> Verdict:
     if not reply:
-        return replace(own, action=Action.DEFER) if whole.action is Action.DEFER else own
+        return replace(own, action=Action.DEFER, detail=whole.detail) if whole.action is Action.DEFER else own
     action = Action.REJECT if reply.startswith("5") else Action.DEFER
     return replace(own, action=action, detail=f"{own.detail} It was not passed on: {reply}")
 

@@ -39,6 +39,16 @@ class Options:
     related_domains: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For each domain with settings of its own, the others that have the same owner."""
     bulk_folder: str = ""
+    forward_spam: bool = False
+    filter_local: bool = True
+    pause_accounts: bool = True
+    hourly_limits: Mapping[str, int] = field(default_factory=dict)
+    """By login, by @ and a domain, and under "" for all others. 0 is no limit."""
+    account_senders: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    contact: str = ""
+    results_name: str = ""
+    """The authserv-id of the Authentication-Results that we write. Empty if we write none."""
+    local_domains: tuple[str, ...] = ()
 
     @classmethod
     def from_json(cls, values: Mapping[str, Any]) -> Self:
@@ -46,7 +56,7 @@ class Options:
             return {name: tuple(each) if isinstance(each, list) else each for name, each in table.items()}
 
         fields = with_tuples(values)
-        fields["related_domains"] = with_tuples(values.get("related_domains", {}))
+        fields |= {name: with_tuples(values.get(name, {})) for name in ("related_domains", "account_senders")}
         fields["checks"] = CheckOptions(**with_tuples(values.get("checks", {})))
         return cls(**fields)
 
@@ -56,7 +66,9 @@ class Options:
     @property
     def alias_table(self) -> Aliases:
         """As the files are now."""
-        return read_aliases(self.aliases, self.recipient_delimiter, self.checks.own_domains)
+        return read_aliases(
+            self.aliases, self.recipient_delimiter, self.checks.own_domains, self.local_domains
+        )
 
     def guarded(self, *domains: str) -> tuple[str, ...]:
         """The own domains whose imitation counts against mail to these. For an unknown domain, all."""
@@ -69,6 +81,10 @@ class Options:
     def in_shadow(self, domain: str = "") -> bool:
         on_trial = bool(self.shadow_until) and time.strftime("%Y-%m-%d") < self.shadow_until
         return self.domain_shadows.get(domain, self.shadow or on_trial)
+
+    def pauses(self, domain: str) -> bool:
+        """Whether the accounts of a domain are stopped, and not only flagged."""
+        return self.pause_accounts and not self.in_shadow(domain)
 
     @property
     def verifies_senders(self) -> bool:

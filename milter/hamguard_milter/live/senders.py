@@ -36,6 +36,16 @@ def written_key(digest: str) -> int:
     return _key(f"wrote {digest}")
 
 
+def released_key(digest: str, recipient: str) -> int:
+    """That hamguard is sending this very message on to them, after it had withheld it."""
+    return _key(f"released {digest} {recipient.lower()}")
+
+
+def sends_here_key(domain: str) -> int:
+    """That outgoing mail of this domain passes through hamguard."""
+    return _key(f"sends here {domain}")
+
+
 def correspondent_key(user: str, other: str) -> int:
     return _key(f"knows {mailbox(user)} {other.lower()}")
 

@@ -5,12 +5,19 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 
 from hamguard_milter.aside import by_size
 from hamguard_milter.envelope import Envelope
-from hamguard_milter.filter.headers import ALL_NAMES, replaced_names, verdict_headers
+from hamguard_milter.filter.headers import (
+    ALL_NAMES,
+    RESULTS,
+    is_forged_result,
+    replaced_names,
+    verdict_headers,
+)
 from hamguard_milter.filter.verdict import Action, Verdict
 from hamguard_milter.protocols import milter_codec as codec
 from hamguard_milter.protocols.context import Context
@@ -52,7 +59,7 @@ async def converse(stream: Stream, context: Context, way_in: str) -> None:
                 elif command == Command.END_OF_MESSAGE:
                     await stream.send(await session.end_message(payload))
                 elif session.step(command, payload):
-                    await stream.send(codec.CONTINUE)
+                    await stream.send(await session.answer(command))
             stream.busy = session is not None and session.draft.begun
     except MilterError as error:
         log.warning("Closed a milter connection: %s", error)
@@ -67,16 +74,21 @@ class Draft:
         self.recipients: list[MailPath] = []
         self.elsewhere: set[MailPath] = set()
         """The recipients that the mail server sends on to another, which may not know +Junk."""
+        self.hosted: set[str] = set()
         self.moves: dict[MailPath, list[MailPath]] = {}
         """For a recipient, the confirmed mailboxes whose Junk can take its copy."""
         self.macros: dict[bytes, bytes] = {}
         self.content = MessageBuffer(limit, share)
         self.verdict_fields: Counter[str] = Counter()
+        self.results: list[bytes] = []
+        """The values of its Authentication-Results."""
         self._in_body = False
 
     def add_field(self, name: bytes, value: bytes) -> None:
         if (key := name.decode("latin-1").rstrip(" \t").lower()) in ALL_NAMES:
             self.verdict_fields[key] += 1
+        elif key == RESULTS and not self.content.refusal:
+            self.results.append(value)
         # Mail servers hand over a folded field with bare line feeds.
         self.content.add(b"%b:%b\r\n" % (name, value.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")))
 
@@ -94,6 +106,7 @@ class Session:
         self._context = context
         self._way_in = way_in
         self._client = self._helo = b""
+        self._local = False
         self._keeps_leading_space = bool(options.steps & codec.LEADING_SPACE)
         self._forget_message()
 
@@ -102,6 +115,7 @@ class Session:
         match command:
             case Command.CONNECT:
                 self._client, self._helo = codec.client_address(payload), b""
+                self._local = codec.is_local(payload)
             case Command.HELO:
                 self._helo = codec.strings(payload)[0]
             case Command.MACROS:
@@ -117,6 +131,18 @@ class Session:
             case _:
                 self._extend_message(command, payload)
         return command in codec.NO_REPLY and not self.options.steps & codec.NO_REPLY[command]
+
+    async def answer(self, command: bytes) -> bytes:
+        """To the step that has just been taken in. Postfix allows no refusal of a step that it made up."""
+        if command not in codec.ANSWERED or self._local:
+            return codec.CONTINUE
+        draft, checks = self.draft, self._context.filter
+        envelope = self._opening(draft)
+        if command == Command.MAIL:
+            refusal = await checks.check_sender(envelope)
+        elif refusal := await checks.check_recipient(envelope, draft.recipients[-1].mailbox):
+            draft.recipients.pop()
+        return codec.refuse(refusal) if refusal else codec.CONTINUE
 
     async def end_message(self, last_chunk: bytes) -> bytes:
         try:
@@ -134,20 +160,32 @@ class Session:
             log.exception("A fault in the milter deferred a message")
             return codec.TEMPFAIL
         if verdict.action is Action.DEFER:
-            return codec.TEMPFAIL
+            return codec.refuse(verdict.refusal) if verdict.refusal else codec.TEMPFAIL
         if verdict.action is Action.REJECT:
             return codec.refuse(str(SPAM))
+        replaced = await self._replacements(draft, verdict)
+        if draft.recipients and all(replaced.get(each) == [] for each in draft.recipients):
+            return codec.DISCARD  # The store has the one copy.
+        rerouting = b"".join(codec.replace_recipient(each.address, *new) for each, new in replaced.items())
+        size = _EDIT_BYTES * (draft.verdict_fields.total() + len(draft.results))
+        return await by_size(size, partial(self._restamp, draft, verdict)) + rerouting + codec.CONTINUE
+
+    async def _replacements(self, draft: Draft, verdict: Verdict) -> dict[MailPath, list[str]]:
         moves = draft.moves
+        diverted = {
+            each: [*verdict.diverted[each.mailbox]]
+            for each in draft.recipients
+            if each.mailbox in verdict.diverted
+        }
         if verdict.action is Action.JUNK:  # The header will do, unless the address is to pick the folder.
             by_address = self._context.settings.relay.junk == "address"
-            moves = {each: [each] for each in await self._confirmed(draft.recipients if by_address else [])}
-        rerouting = b"".join(
-            codec.replace_recipient(each.address, *(new.at_junk(detail).address for new in mailboxes))
+            staying = [each for each in draft.recipients if by_address and each not in diverted]
+            moves = {each: [each] for each in await self._confirmed(staying)}
+        return diverted | {
+            each: [new.at_junk(detail).address for new in mailboxes]
             for each, mailboxes in moves.items()
             if (detail := _detail(verdict.for_recipient(each.mailbox)))
-        )
-        size = _EDIT_BYTES * draft.verdict_fields.total()
-        return await by_size(size, partial(self._restamp, draft, verdict)) + rerouting + codec.CONTINUE
+        }
 
     def _forget_message(self) -> None:
         self._share.give_back()
@@ -166,23 +204,38 @@ class Session:
                 draft.sender = _path(payload)
             case Command.RCPT if len(draft.recipients) < _MOST_RECIPIENTS:
                 draft.recipients.append(_path(payload))
-                if not _DELIVERS_HERE.search(draft.macros.pop(b"rcpt_mailer", b"")):
+                if not _DELIVERS_HERE.search(mailer := draft.macros.pop(b"rcpt_mailer", b"")):
                     draft.elsewhere.add(draft.recipients[-1])
+                elif mailer:
+                    draft.hosted.add(draft.recipients[-1].mailbox)
             case _:
                 raise MilterError(f"command {command!r} is unknown, or came too often")
 
-    def _envelope(self, draft: Draft) -> Envelope:
+    def _opening(self, draft: Draft) -> Envelope:
+        """All but the recipients."""
         return Envelope(
             way_in=self._way_in,
             sender=draft.sender.mailbox,
-            recipients=tuple(recipient.mailbox for recipient in draft.recipients),
             client_address=bare_address(self._client.decode(errors="replace")),
             helo=self._helo.decode(errors="replace"),
             login=draft.macros.get(b"auth_authen", b"").decode(errors="replace"),
+            local=self._local,
             queue_id=draft.macros.get(b"i", b"").decode(errors="replace"),
-            may_reject=True,
+            may_reject=not self._local,
+        )
+
+    def _envelope(self, draft: Draft) -> Envelope:
+        return replace(
+            self._opening(draft),
+            recipients=tuple(recipient.mailbox for recipient in draft.recipients),
+            hosted=frozenset(draft.hosted),
+            divertible=self._may_edit_recipients,
             movable=partial(self._plan_moves, draft),
         )
+
+    @property
+    def _may_edit_recipients(self) -> bool:
+        return self.options.edits & codec.RECIPIENT_EDITS == codec.RECIPIENT_EDITS
 
     def _restamp(self, draft: Draft, verdict: Verdict) -> bytes:
         # Last first: some mail servers renumber the fields after each deletion, and some do not.
@@ -191,6 +244,8 @@ class Session:
             for name in replaced_names(verdict)
             for occurrence in range(draft.verdict_fields[name], 0, -1)
         ]
+        forged = [n for n, value in enumerate(draft.results, 1) if is_forged_result(value, verdict)]
+        deletions += [codec.delete_header(RESULTS.title(), occurrence) for occurrence in reversed(forged)]
         space = " " if self._keeps_leading_space else ""
         insertions = [codec.prepend_header(name, space + value) for name, value in verdict_headers(verdict)]
         return b"".join([*deletions, *reversed(insertions)])
@@ -209,10 +264,9 @@ class Session:
     async def _confirmed(self, paths: Iterable[MailPath]) -> list[MailPath]:
         """The mail server takes a milter's new recipient unchecked, and bounces later. So we ask first."""
         hop, recipients = self._context.destination, list(dict.fromkeys(paths))
-        allowed = self.options.edits & codec.RECIPIENT_EDITS == codec.RECIPIENT_EDITS
         return (
             await with_junk_address(hop, recipients)
-            if recipients and allowed and isinstance(hop, NextHop)
+            if recipients and self._may_edit_recipients and isinstance(hop, NextHop)
             else []
         )
 

@@ -55,6 +55,8 @@ NO_REPLY = {
     Command.BODY: 0x80000,
 }
 """The steps before the end of a message, each with the option that lets it go unanswered."""
+ANSWERED = Command.MAIL, Command.RCPT
+"""A check may refuse these."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +73,7 @@ class Options:
         version, edits, steps = struct.unpack_from("!III", offer)
         if version < 2 or edits & HEADER_EDITS != HEADER_EDITS:
             raise MilterError("the mail server does not let a milter add and remove header fields")
-        wanted_steps = sum(NO_REPLY.values()) | LEADING_SPACE
+        wanted_steps = sum(bit for step, bit in NO_REPLY.items() if step not in ANSWERED) | LEADING_SPACE
         return cls(min(version, VERSION), edits & (HEADER_EDITS | RECIPIENT_EDITS), steps & wanted_steps)
 
     def __bytes__(self) -> bytes:
@@ -112,6 +114,11 @@ def client_address(payload: bytes) -> bytes:
     return strings(rest[3:])[0] if rest[:1] in b"46" else b""
 
 
+def is_local(payload: bytes) -> bool:
+    """Whether CONNECT is the one that Postfix makes up for mail from `sendmail`. No connection has port 0."""
+    return payload == b"localhost\x004\x00\x00127.0.0.1\x00"
+
+
 def macros(payload: bytes) -> dict[bytes, bytes]:
     """The values by name, without braces. The first byte names the command that they are for."""
     words = strings(payload[1:], at_least=0)
@@ -130,10 +137,11 @@ def _terminated(*words: str) -> bytes:
 
 CONTINUE = _packet(b"c")
 TEMPFAIL = _packet(b"t")
+DISCARD = _packet(b"d")
 
 
 def refuse(reply: str) -> bytes:
-    return _packet(b"y", _terminated(reply))
+    return _packet(b"y", _terminated(reply.replace("%", "%%")))
 
 
 def prepend_header(name: str, value: str) -> bytes:

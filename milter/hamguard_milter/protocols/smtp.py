@@ -5,11 +5,12 @@ import logging
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 from aiosmtpd.smtp import SMTP, syntax
 
-from hamguard_milter.envelope import Envelope
-from hamguard_milter.filter.verdict import Action
+from hamguard_milter.envelope import Envelope, mailbox
+from hamguard_milter.filter.verdict import Action, Verdict
 from hamguard_milter.protocols.context import Context
 from hamguard_milter.protocols.delivery import DeliveryError
 from hamguard_milter.protocols.smtp_codec import (
@@ -182,6 +183,8 @@ class Proxy(SMTP):
             return Reply(501, "5.5.4 Syntax: MAIL FROM:<address>")
         if sender.declared_size > self._limits.message_bytes:
             return TOO_LARGE
+        if refusal := await self._context.filter.check_sender(self._opening(sender)):
+            return Reply.of(refusal)
         reply = await self._delivery.begin(sender, self._forwarded)
         if reply.ok:
             self._sender = sender
@@ -195,6 +198,10 @@ class Proxy(SMTP):
             return Reply(501, "5.5.4 Syntax: RCPT TO:<address>")
         if len(self._recipients) >= self._limits.recipients:
             return Reply(452, "4.5.3 Too many recipients")
+        if refusal := await self._context.filter.check_recipient(
+            self._opening(self._sender), recipient.mailbox
+        ):
+            return Reply.of(refusal)
         reply = await self._delivery.add(recipient)
         if reply.ok:
             self._recipients.append(recipient)
@@ -217,11 +224,11 @@ class Proxy(SMTP):
         try:
             verdict = await self._context.filter.check(message, envelope)
             if verdict.action is Action.DEFER:
-                return TRY_LATER
+                return Reply.of(verdict.refusal) if verdict.refusal else TRY_LATER
             if verdict.action is Action.REJECT and envelope.may_reject:
                 return SPAM
             lacking = dict.fromkeys(envelope.recipients, str(TRY_LATER))
-            reply = await self._delivery.commit(message, verdict)
+            reply = await (self._divert if verdict.diverted else self._delivery.commit)(message, verdict)
             refused = () if reply.ok else self._recipients
             lacking = {
                 each.mailbox: str(reply)[:200]
@@ -232,16 +239,43 @@ class Proxy(SMTP):
         finally:
             untaken.set_result(lacking)
 
-    def _envelope(self, untaken: asyncio.Future[Mapping[str, str]]) -> Envelope:
-        sender = self._sender.mailbox if self._sender else ""
+    async def _divert(self, message: bytes, verdict: Verdict) -> Reply:
+        """Begin again, with an alias's own members in its place. The store has the copy for the others."""
+        assert self._sender
+        staying = [each for each in self._recipients if each.mailbox not in verdict.diverted]
+        members = {
+            member: verdict.for_recipient(alias)
+            for alias, own in verdict.diverted.items()
+            for member in own
+            if member not in (each.mailbox for each in staying)
+        }
+        if not (await self._delivery.begin(self._sender, self._forwarded)).ok:
+            return TRY_LATER
+        for recipient in (recipients := [*staying, *map(MailPath, members)]):
+            if not (await self._delivery.add(recipient)).ok:
+                return TRY_LATER
+        return (
+            await self._delivery.commit(message, replace(verdict, apart={**verdict.apart, **members}))
+            if recipients
+            else OK
+        )
+
+    def _opening(self, sender: MailPath) -> Envelope:
+        """All but the recipients."""
         return Envelope(
             way_in=self._way_in,
-            sender=sender,
-            recipients=tuple(recipient.mailbox for recipient in self._recipients),
+            sender=sender.mailbox,
             client_address=bare_address(xforward_text(self._forwarded.get("ADDR", ""))),
             helo=xforward_text(self._forwarded.get("HELO", "")),
-            login=sender if self._way_in == "submission" else "",
+            login=(mailbox(sender.mailbox) or "<>") if self._way_in == "submission" else "",
             queue_id=xforward_text(self._forwarded.get("IDENT", "")),
-            may_reject=self._context.settings.relay.before_queue,
+            may_reject=self._context.settings.relay.before_queue and self._way_in != "submission",
+        )
+
+    def _envelope(self, untaken: asyncio.Future[Mapping[str, str]]) -> Envelope:
+        return replace(
+            self._opening(self._sender or MailPath("")),
+            recipients=tuple(recipient.mailbox for recipient in self._recipients),
+            divertible=self._context.settings.relay.url.startswith("smtp:"),
             untaken=untaken,
         )

@@ -29,6 +29,10 @@ class Reply:
     text: str
     """Printable ASCII, with a line feed between the lines of a long reply."""
 
+    @classmethod
+    def of(cls, line: str) -> Self:
+        return cls(int(line[:3]), printable(line[4:].encode(errors="replace")))
+
     @property
     def ok(self) -> bool:
         return self.code < 300

@@ -35,6 +35,8 @@ class RuleIndex:
     """The lengths of the networks that rules name."""
     arrays: Arrays = field(default_factory=dict)
     """`anchors` and `owners`, sorted in that order; and for each, the `bounds` of its rule in `text`."""
+    rejects: bool = False
+    """Whether any rule does."""
 
     @classmethod
     def of(cls, rules: Sequence[Rule]) -> Self:
@@ -55,13 +57,18 @@ class RuleIndex:
             "owners": owners[order],
             "bounds": np.cumsum([0, *map(len, texts)]),
             "text": np.frombuffer(b"".join(texts), np.uint8),
+            "allowing": np.unique(owners[np.array([rule.kind == "allow" for rule in rules], bool)]),
         }
         prefixes = {int(term.pattern.rpartition("/")[2]) for term in terms if term.field == "network"}
-        return cls({name: sorted(each) for name, each in sizes.items()}, sorted(prefixes), arrays)
+        rejects = any(rule.kind == "reject" for rule in rules)
+        return cls({name: sorted(each) for name, each in sizes.items()}, sorted(prefixes), arrays, rejects)
 
     @property
     def meta(self) -> dict[str, Any]:
-        return {"sizes": self.sizes, "prefixes": self.prefixes}
+        return {"sizes": self.sizes, "prefixes": self.prefixes, "rejects": self.rejects}
+
+    def allows_any(self, owner: str) -> bool:
+        return np.uint64(_owner_key(owner)) in self.arrays["allowing"]
 
     def matching(self, values: Values, owners: Collection[str]) -> dict[str, list[Matcher]]:
         """For each of the owners who has any, their rules that the message meets; the one that wins first."""

@@ -16,16 +16,19 @@ from hamguard_learner.features.origin import Origin
 from hamguard_learner.labels import Label
 from hamguard_learner.mail.message import attached_messages
 from hamguard_milter.aside import by_size
+from hamguard_milter.checks.check import Passage
 from hamguard_milter.checks.together import Aside
 from hamguard_milter.config import Feedback
 from hamguard_milter.envelope import Envelope
 from hamguard_milter.feedback.consensus import Channel
 from hamguard_milter.feedback.record import Outcome, Report
+from hamguard_milter.filter.accounts import with_login
 from hamguard_milter.filter.counters import Meter
+from hamguard_milter.filter.headers import stamp_aside
 from hamguard_milter.filter.lanes import Lanes
 from hamguard_milter.filter.pipeline import Classified, Pipeline, unscored
 from hamguard_milter.filter.verdict import Action, Reason, ReportError, Verdict
-from hamguard_milter.filter.verdict_log import LogEntry
+from hamguard_milter.filter.verdict_log import LogEntry, withhold
 from hamguard_milter.server.backlog import Backlog
 from hamguard_milter.site import Site
 from hamguard_store import StoreError
@@ -37,6 +40,7 @@ T = TypeVar("T")
 
 LANE_THREADS = 3
 """Each waits for one reader at a time, so this bounds the readers too."""
+WITHHOLD_SECONDS = 10
 LINE_SECONDS = 5
 """How long a message's line in the log waits for a silent store, to say whether its verdict is stored."""
 
@@ -51,20 +55,27 @@ class Gateway:
         self._waiting = [ThreadPoolExecutor(LANE_THREADS, f"{name} lane") for name in Lanes._fields]
         self._lanes = Lanes(*map(_lane, self._waiting))
 
+    async def check_sender(self, envelope: Envelope) -> str:
+        return (await self._site().checks.sender(envelope)).refusal
+
+    async def check_recipient(self, envelope: Envelope, address: str) -> str:
+        return (await self._site().checks.recipient(envelope, address)).refusal
+
     async def check(self, message: bytes, envelope: Envelope) -> Verdict:
-        started, site = time.perf_counter(), self._site()
-        classified = await _classify(site, message, envelope, self._lanes)
-        feedback = site.settings.feedback
-        try:
-            await self._take_reports(message, envelope, classified, feedback)
-        except ReportError:
-            deferred = replace(
-                classified.verdict, action=Action.DEFER, detail="The report could not be stored."
-            )
-            classified = replace(classified, verdict=deferred)
+        started, site, envelope = time.perf_counter(), self._site(), with_login(envelope, message)
+        classified, feedback = await _classify(site, message, envelope, self._lanes), site.settings.feedback
+        if envelope.from_mail_server and classified.verdict.action in (Action.DELIVER, Action.JUNK):
+            classified = await _passed_on(site, message, envelope, classified)
         entry = LogEntry.of(
             site.store.now(), message, envelope, classified, feedback.audit_rate, self._chance
         )
+        try:
+            if not classified.verdict.refusal:
+                await self._take_reports(message, envelope, classified, feedback)
+                await self._withhold(site, message, entry)
+        except ReportError as error:
+            classified = _deferred(classified, str(error))
+            entry = replace(entry, classified=classified)
         log_it = partial(self._log, entry, len(message), time.perf_counter() - started)
         if envelope.untaken:
             envelope.untaken.add_done_callback(lambda done: log_it(done.result()))
@@ -91,12 +102,24 @@ class Gateway:
         if self._meter:
             self._meter.count(entry.envelope.way_in, entry.classified.logged, size, seconds)
 
+    async def _withhold(self, site: Site, message: bytes, entry: LogEntry) -> None:
+        if not entry.classified.diversions:
+            return
+        unjudged = replace(entry.classified.verdict, reason=Reason.OUTGOING, traced=False)
+        try:
+            stamped = await stamp_aside(message, unjudged)
+            storing = asyncio.wrap_future(self._reporting.submit(withhold, site.store, entry, stamped))
+            await asyncio.wait_for(storing, WITHHOLD_SECONDS)
+        except (StoreError, TimeoutError) as error:
+            log.error("Deferred junk that would have been forwarded: %r", error)
+            raise ReportError("It could not be withheld from an alias that forwards it.") from error
+
     async def _take_reports(
         self, message: bytes, envelope: Envelope, classified: Classified, feedback: Feedback
     ) -> None:
         """Learn from mail to traps alone, and from what a user forwards to a report address."""
         reasons = {verdict.reason for verdict in classified.by_recipient.values()}
-        if reasons == {Reason.TRAP} and envelope.sender and message.strip():
+        if reasons == {Reason.TRAP} and envelope.sender and not envelope.login and message.strip():
             origin = Origin(envelope.client_address, envelope.helo)
             try:
                 await asyncio.to_thread(self._site().trapped.add, classified.verdict.id, message, origin)
@@ -117,7 +140,7 @@ class Gateway:
                 error,
                 exc_info=not isinstance(error, StoreError | HamguardError),
             )
-            raise ReportError from error
+            raise ReportError("The report could not be stored.") from error
 
 
 async def _classify(site: Site, message: bytes, envelope: Envelope, lanes: Lanes) -> Classified:
@@ -130,6 +153,28 @@ async def _classify(site: Site, message: bytes, envelope: Envelope, lanes: Lanes
         return Classified(unscored("Scoring failed; see the log.", site.options))
 
 
+async def _passed_on(site: Site, message: bytes, envelope: Envelope, classified: Classified) -> Classified:
+    """With what the checks add to it, or their refusal."""
+    verdict, options = classified.verdict, site.options
+    passage = Passage(
+        verdict.id, message, envelope, classified.mail, classified.findings, classified.account_score
+    )
+    found = await site.checks.judged(passage, partial(by_size, len(message)))
+    if found.refusal:
+        return _deferred(classified, f"It was refused: {found.refusal}", found.refusal)
+    # Under the name of a verifier before us, they are that verifier's. The mail server removes forged ones.
+    is_ours = options.results_name.lower() != options.authserv_id.lower() and not options.in_shadow()
+    stamped = partial(replace, fields=found.fields, results_name=options.results_name * is_ours)
+    apart = {each: stamped(own) for each, own in verdict.apart.items()}
+    diverted = {each: way.members for each, way in classified.diversions.items()}
+    return replace(classified, verdict=stamped(verdict, apart=apart, diverted=diverted))
+
+
+def _deferred(classified: Classified, detail: str, refusal: str = "") -> Classified:
+    verdict = replace(classified.verdict, action=Action.DEFER, detail=detail, refusal=refusal)
+    return replace(classified, verdict=verdict, diversions={})
+
+
 def _lane(threads: ThreadPoolExecutor) -> Aside:
     async def wait(work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(threads, work)
@@ -138,7 +183,7 @@ def _lane(threads: ThreadPoolExecutor) -> Aside:
 
 
 def _reported_label(envelope: Envelope, feedback: Feedback) -> Label | None:
-    if not envelope.login:
+    if envelope.local or not envelope.login:
         return None
     recipients = {address.lower() for address in envelope.recipients}
     if recipients.intersection(feedback.ham_addresses):

@@ -8,10 +8,10 @@ from dataclasses import replace
 from functools import cache, partial
 
 from hamguard_learner.errors import HamguardError
+from hamguard_milter.admin.accounts import tell_of_new
 from hamguard_milter.admin.budget import note_budgets
 from hamguard_milter.admin.expiry import expire_site
 from hamguard_milter.admin.mailings.schedule import Post
-from hamguard_milter.admin.status.outgoing import OutgoingWatch
 from hamguard_milter.live.publisher import Publisher
 from hamguard_milter.server.following import Derived
 from hamguard_milter.server.retrainer import Retrainer
@@ -63,7 +63,7 @@ def run_keeper(site: Callable[[], Site], ready: Callable[[], object]) -> None:
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
     store, home = site().store, site().home
     publisher = Derived(site, lambda now: Publisher(store, now.live, now.options, now.fingerprint))
-    retrainer, syncer, watch = Retrainer(store, home), Syncer(home), OutgoingWatch(store)
+    retrainer, syncer = Retrainer(store, home), Syncer(home)
     post, noting_once = Post(), Derived(site, lambda now: cache(partial(note_budgets, store, now.options)))
     publishing = Chore("publish the live model", lambda: publisher().refresh())
     publishing.run()
@@ -74,7 +74,7 @@ def run_keeper(site: Callable[[], Site], ready: Callable[[], object]) -> None:
         (1, "start a sync", lambda: syncer.start_if_due(site().settings.sync)),
         (1, "note the budgets", lambda: noting_once()()),
         (POLL_SECONDS, "learn trapped mail", lambda: site().trapped.collect(site().recorder)),
-        (10, "watch outgoing mail", lambda: site().options.score_outgoing and watch.log_new()),
+        (5, "tell of paused accounts", lambda: tell_of_new(replace(site(), has_keeper=True))),
         (20, "send digests and reports", lambda: post.send_due(replace(site(), has_keeper=True))),
         (3600, "expire old data", lambda: expire_site(site())),
     ]

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from hamguard_learner.errors import HamguardError, NotFound
 from hamguard_learner.labels import Label
-from hamguard_milter.admin import budget, sender_rules
+from hamguard_milter.admin import accounts, budget, sender_rules
 from hamguard_milter.admin.messages.labelling import Speaker
 from hamguard_milter.admin.messages.reasons import summary
 from hamguard_milter.admin.messages.search import recipients_of, was_recipient
@@ -158,6 +158,17 @@ def set_budget(site: ThisSite, max_fpr: Annotated[float, Body(embed=True)]) -> S
 def domain_status(site: ThisSite, token: AnyAdminBearer, domain: str) -> DomainStatus:
     """One hosted domain's budget, mode and figures."""
     return read_domain_status(site, own_domain(token, domain))
+
+
+@router.get("/accounts")
+def list_accounts(site: ThisSite, token: AnyAdminBearer) -> list[accounts.Flagged]:
+    """Those that are paused, each with its last messages."""
+    return accounts.list_accounts(site, token.domain)
+
+
+@router.post("/accounts/{name:path}/resume", status_code=204)
+def resume_account(store: ThisStore, token: AnyAdminBearer, name: str) -> None:
+    accounts.resume(store, name, token.domain)
 
 
 @router.get("/rules")

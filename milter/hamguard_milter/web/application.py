@@ -16,6 +16,7 @@ from hamguard_milter.admin.messages.reach import MailboxFault
 from hamguard_milter.filter.counters import Counters
 from hamguard_milter.site import Site
 from hamguard_milter.web import (
+    account_pages,
     api,
     login,
     message_pages,
@@ -53,7 +54,7 @@ def create_app(site: Callable[[], Site], counters: Counters) -> Guard:
     for prefix in "", PREFIX:
         app.mount(f"{prefix}/static", StaticFiles(directory=Path(__file__).with_name("static")))
     console = overview_page, message_pages, recall_pages, review_pages, report_page, model_pages, rule_pages
-    for module in monitoring, login, *console, user_pages:
+    for module in monitoring, login, *console, account_pages, user_pages:
         app.include_router(module.router, include_in_schema=False)
     app.add_exception_handler(LoginNeeded, login.ask_for_login)
     for kind in HTTPException, RequestValidationError, ClientDisconnect, HamguardError, StoreError, Exception:

@@ -11,6 +11,7 @@ from hamguard_store.queries import search, senders, state, terms
 from hamguard_store.queries.domains import Party
 from hamguard_store.queries.verdicts import LOGGED, load
 from hamguard_store.tables import (
+    accounts,
     contacts,
     copies,
     digests,
@@ -23,6 +24,7 @@ from hamguard_store.tables import (
     samples,
     schedules,
     verdicts,
+    withheld,
 )
 
 
@@ -83,10 +85,10 @@ def erase_samples(db: Connection, party: Party, labelled: Collection[int], now: 
 
 
 def erase_settings(db: Connection, party: Party, delimiters: str) -> None:
-    """Their rules, contacts, links and preferences."""
+    """Their rules, contacts, links, preferences, counts and withheld mail."""
     db.execute(delete(rules).where(party.has_extended(rules.c.recipient, delimiters)))
     state.advance(db, "rule_revision")
-    for column in digests.c.recipient, preferences.c.owner:
+    for column in digests.c.recipient, preferences.c.owner, accounts.c.name, withheld.c.recipient:
         db.execute(delete(column.table).where(party.has(column)))
     for ending in [f" to {name}" for name in party.names] or [f"@{party.domain}"]:
         db.execute(

@@ -7,7 +7,7 @@ from datetime import datetime
 from sqlalchemy import ColumnElement, Connection, case, func, select
 
 from hamguard_store.records import WHOLE_SITE, Labelled, Scope, Tally, Volume
-from hamguard_store.tables import SCORED_OUTGOING, copies, labels, sample_recipients, samples, verdicts
+from hamguard_store.tables import copies, labels, sample_recipients, samples, verdicts
 
 _VOLUME = [func.count().filter(copies.c.tally == each.value) for each in Tally]
 _CLUSTERED = (copies.c.answered_in == "audit") | (
@@ -55,19 +55,6 @@ def _within(start: datetime, end: datetime, scope: Scope = WHOLE_SITE) -> list[C
 
 def _with_labels(start: datetime, end: datetime, scope: Scope = WHOLE_SITE) -> list[ColumnElement[bool]]:
     return [*_within(start, end, scope), copies.c.label.is_not(None), copies.c.tally.is_not(None)]
-
-
-def outgoing(db: Connection, since: datetime, junk_score: float, at_least: int) -> Sequence[tuple[str, bool]]:
-    """In order, the login and whether it was spam, for all that was sent by those who sent so much spam."""
-    recent, spam = (SCORED_OUTGOING, verdicts.c.at >= since), verdicts.c.score >= junk_score
-    logins = (
-        select(verdicts.c.login)
-        .where(*recent, spam)
-        .group_by(verdicts.c.login)
-        .having(func.count() >= at_least)
-    )
-    query = select(verdicts.c.login, spam).where(*recent, verdicts.c.login.in_(logins.correlate(None)))
-    return [(login, bool(is_spam)) for login, is_spam in db.execute(query.order_by(verdicts.c.at))]
 
 
 def newest_hideable_ham(db: Connection) -> datetime | None:

@@ -1,8 +1,11 @@
 from hamguard_learner.features.extractor import Extractor
 from hamguard_learner.mail.contents import Contents
+from hamguard_milter.checks.authentication import Authentication
+from hamguard_milter.checks.content import Content
 from hamguard_milter.checks.findings import Arrival
 from hamguard_milter.checks.options import CheckOptions
 from hamguard_milter.checks.runner import Checks
+from hamguard_milter.checks.scanner import Scanner
 from hamguard_milter.checks.together import inline
 from hamguard_milter.envelope import Envelope
 
@@ -19,7 +22,8 @@ def by_milter(client, sender="dana@partner.example"):
 
 async def signals(message, envelope=None, aside=inline, **options):
     arrived = arrival(message, envelope, **options)
-    return (await Checks(arrived.options).run(arrived, aside)).signals
+    checks = Checks([Content(), Scanner(arrived.options), Authentication(arrived.options)])
+    return (await checks.message(arrived, aside)).signals
 
 
 async def fired(*given, **options):

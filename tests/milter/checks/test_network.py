@@ -6,6 +6,7 @@ import socket
 import pytest
 
 from hamguard_milter.admin.doctor.checks import examine_checks
+from hamguard_milter.checks.authentication import Authentication
 from hamguard_milter.checks.runner import Checks
 from hamguard_milter.envelope import Envelope
 from tests.letters import TEXT, letter
@@ -138,10 +139,10 @@ async def test_answers_are_remembered():
         arrived = arrival(
             signed(letter(), "partner.example"), by_milter(PARTNER), resolver=address, seconds=30
         )
-        checks = Checks(arrived.options)
-        first = await checks.run(arrived)
+        checks = Checks([Authentication(arrived.options)])
+        first = await checks.message(arrived)
     assert first.signals["dmarc_pass"] == 1
-    assert await checks.run(arrived) == first
+    assert await checks.message(arrived) == first
 
 
 def test_a_silent_resolver_junks_nothing_and_doctor_says_so(open_site, silent):

@@ -141,7 +141,7 @@ def test_only_labelled_and_audited_mail_is_stored_and_the_audit_has_a_daily_limi
     assert rows(site, tables.samples) == 0
 
     auditing = open_site(store={"url": store_url}, feedback={"audit_rate": 1, "audit_per_day": 2})
-    deliver(auditing, make_message("ham", 9), login=BOB)
+    deliver(auditing, make_message("ham", 9), login=BOB, recipients=("dan@far.example",))
     for n in range(2, 6):
         deliver(auditing, make_message("ham", n))
     drawn = [stored_message(site.store, row.sample) for row in waiting(site.store, "audit", 10)]

@@ -55,9 +55,9 @@ def test_shadow_mode_adds_and_removes_only_our_own_field():
     )
 
 
-def test_outgoing_mail_is_not_touched():
-    message = b"X-Spam-Flag: YES\n\nHi\n"
-    assert stamp(message, Verdict("m1", Action.DELIVER, Reason.OUTGOING)) == message
+def test_outgoing_mail_loses_verdict_fields_and_gets_none():
+    message = b"To: a\n\nHi\n"
+    assert stamp(b"X-Spam-Flag: NO\n" + message, Verdict("m1", Action.DELIVER, Reason.OUTGOING)) == message
 
 
 @pytest.mark.parametrize(

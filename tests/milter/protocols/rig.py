@@ -37,6 +37,12 @@ class ObedientFilter:
     def __init__(self):
         self.messages, self.envelopes, self.reports = [], [], []
 
+    async def check_sender(self, envelope):
+        return ""
+
+    async def check_recipient(self, envelope, address):
+        return ""
+
     async def check(self, message, envelope):
         self.messages.append(message)
         self.envelopes.append(envelope)

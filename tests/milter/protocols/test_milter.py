@@ -14,9 +14,12 @@ def client(rig):
         yield client
 
 
-def test_no_step_is_answered_if_the_mail_server_allows_that(client):
+def test_only_mail_and_rcpt_are_answered_if_the_mail_server_allows_that(client):
     assert (client.version, client.edits) == (6, 0x1D)
-    assert client.steps == sum(client.UNANSWERED.values()) + client.LEADING_SPACE
+    assert (
+        client.steps
+        == sum(bit for step, bit in client.UNANSWERED.items() if step not in b"MR") + client.LEADING_SPACE
+    )
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import text
 
+from hamguard_milter.admin.messages.search import find_verdicts
 from hamguard_milter.admin.status.summary import read_status
 from hamguard_milter.admin.tokens import create_token
 from hamguard_milter.feedback.consensus import Channel
@@ -95,5 +96,5 @@ def test_a_locked_table_is_reported_and_keeps_no_reader_waiting(
         other.execute(text(f"LOCK TABLE {table} IN ACCESS EXCLUSIVE MODE"))
         assert "hamguard_store_up 0.0" in client.get("/metrics").text
         with pytest.raises(StoreError, match="locked by another session"):
-            read_status(site)
+            read_status(site), find_verdicts(site.store, "")
     assert "hamguard_store_up 1.0" in client.get("/metrics").text

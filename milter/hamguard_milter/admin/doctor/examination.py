@@ -15,6 +15,7 @@ from hamguard_milter.admin.doctor.finding import Finding
 from hamguard_milter.admin.doctor.postfix import examine_postfix
 from hamguard_milter.admin.doctor.probes import is_answering
 from hamguard_milter.admin.doctor.readers import examine_readers
+from hamguard_milter.admin.doctor.signing import examine_signing
 from hamguard_milter.admin.doctor.users import examine_mailer, examine_release
 from hamguard_milter.admin.sender_rules import dead_rules
 from hamguard_milter.admin.setup.service import SYSTEM_SPOOL
@@ -75,6 +76,7 @@ def examine(postfix_folder: Path | None = None) -> Iterator[Finding]:
     yield Finding("settings", "ok", f"{home.settings} is valid." if written else "The defaults apply.")
     yield from _site(home, settings)
     yield from _attempt("checks", examine_checks(options_of(settings)), "Check the settings under [checks].")
+    yield from _attempt("dkim", examine_signing(home, options_of(settings)), f"Check {home.keys}.")
     yield from examine_readers()
     yield from _attempt("tls", _tls(settings), "Check listen.tls_certificate, tls_key and relay.tls_ca.")
     # A server's options, or an edit that it has not taken up, make the file a wrong guide to where mail goes.

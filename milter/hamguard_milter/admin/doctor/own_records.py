@@ -9,12 +9,12 @@ from hamguard_learner.mail.authentication import AuthResult
 from hamguard_learner.mail.contents import Contents
 from hamguard_learner.reading.parse import parse
 from hamguard_milter.admin.doctor.finding import Finding
+from hamguard_milter.checks.authentication import Authentication
 from hamguard_milter.checks.dmarc import Record, tags_in
 from hamguard_milter.checks.findings import Arrival, Findings
 from hamguard_milter.checks.network.resolver import Resolver
 from hamguard_milter.checks.options import CheckOptions
-from hamguard_milter.checks.runner import Checks
-from hamguard_milter.checks.together import or_none
+from hamguard_milter.checks.together import inline, or_none
 from hamguard_milter.envelope import Envelope
 from hamguard_milter.live.options import Options
 
@@ -40,11 +40,11 @@ _ENFORCE = (
 
 async def examine_own_records(options: Options, resolver: Resolver) -> list[Finding]:
     asking = replace(options.checks, ip_lists=(), domain_lists=(), clamd="")
-    checks, turns = Checks(asking), asyncio.Semaphore(AT_ONCE)
+    checks, turns = Authentication(asking), asyncio.Semaphore(AT_ONCE)
 
     async def examine(domain: str) -> Finding:
         async with turns:
-            found = await checks.run(_forgery(domain, asking))
+            found = await checks.message(_forgery(domain, asking), inline)
             texts = await or_none(resolver.texts(f"_dmarc.{domain}"))
         return _in_words(domain, found, texts, options.sanctions)
 

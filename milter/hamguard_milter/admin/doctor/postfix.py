@@ -9,10 +9,12 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from hamguard_learner.errors import HamguardError
+from hamguard_learner.mail.domains import is_within
 from hamguard_milter.admin.doctor.finding import Finding
 from hamguard_milter.admin.doctor.smtpd import BrokenTable, Smtpd, items, smtp_services
 from hamguard_milter.admin.setup.postfix import Postfix, default_folder
 from hamguard_milter.config import Address, Settings
+from hamguard_milter.figures.rates import some
 from hamguard_milter.home import Home
 from hamguard_milter.protocols.listening import DEFAULT_SMTP, listeners
 
@@ -53,12 +55,23 @@ def _findings(first: Postfix, settings: Settings, ways: Ways) -> Iterator[Findin
     other_uses = settings.listen.spamd or ("milter" not in ways and settings.relay.url.startswith("maildir:"))
     for services in using or [next(filter(None, found), [])]:
         yield from _instance(first, services, ways, "warning" if other_uses and not using else "failed")
+    if using:
+        yield from _new_domains(first, settings)
     if "milter" in ways and using and first.hands_over_system_users and first.forwards_junk:
         said = "Spam that the milter sends to user+Junk reaches the inbox of a user who has a .forward."
         yield Finding(
             "postfix", "warning", said, "Run hamguard setup, or set forward_path as docs/postfix.md shows."
         )
     yield from _loops([each for services in found for each in services], settings)
+
+
+def _new_domains(postfix: Postfix, settings: Settings) -> Iterator[Finding]:
+    own = settings.policy.own_domains
+    if new := [
+        each for each in (postfix.domains if own else ()) if not any(is_within(each, one) for one in own)
+    ]:
+        said = f"Postfix takes mail for {some(new)}, which policy.own_domains lacks."
+        yield Finding("postfix", "warning", said, "Run hamguard setup again, or add them there.")
 
 
 def _loops(services: Sequence[Smtpd], settings: Settings) -> Iterator[Finding]:

@@ -5,7 +5,9 @@ from contextlib import suppress
 
 from hamguard_milter.admin.doctor.finding import Finding
 from hamguard_milter.admin.mailings.mailer import Mailer
+from hamguard_milter.admin.messages.forwarding import NO_WAY, mail_server
 from hamguard_milter.config import Settings
+from hamguard_milter.figures.rates import some
 from hamguard_milter.protocols import dovecot
 from hamguard_milter.protocols.delivery import DeliveryError
 from hamguard_milter.protocols.mailboxes import NoSuchUser
@@ -33,5 +35,14 @@ def examine_mailer(site: Site) -> Iterator[Finding]:
     if settings.digest.to or settings.report.to or any(each.report_to for each in settings.domains.values()):
         Mailer(site).check()
         yield Finding("mailer", "ok", f"Mail from {settings.mailer.sender} can be handed over.")
+    aliases = site.options.alias_table
+    if aliases.ambiguous:
+        said = f"A name has no domain in the aliases {some(aliases.ambiguous)}, so they are not followed."
+        yield Finding("aliases", "warning", said, "Set policy.local_domains, or run hamguard setup again.")
+    forwards = not site.options.forward_spam and any(aliases.leaving(each) for each in aliases.addresses)
+    if forwards and not mail_server(site):
+        yield Finding(
+            "mailer", "warning", "Junk that is withheld from a forwarding alias cannot be released.", NO_WAY
+        )
     if settings.digest.to and not settings.listen.http:
         yield Finding("mailer", "warning", "Nothing here serves the digests' links.", "Set listen.http.")

@@ -38,7 +38,9 @@ def choose(
     """By user, what their next digest would list. None for a user with nothing new, or one since `due`."""
     settings, oldest = site.settings.digest, site.store.now() - OLDEST
     if not settings.to:
-        raise HamguardError('Digests are off. Say who gets them, as in digest.to = ["@example.com"].')
+        raise HamguardError(
+            'Digests are off. Say who gets them, as in digest.to = ["@example.com"], and reload.'
+        )
     chosen = {}
     with site.store.reading() as db:
         users = {_reader(settings, *each) for each in mailings.with_junk(db, oldest, REASONS)} - {""}

@@ -17,6 +17,7 @@ from urllib.parse import quote
 from hamguard_learner.errors import HamguardError
 from hamguard_learner.mail.message import read_mail
 from hamguard_milter.envelope import domain_of
+from hamguard_milter.filter.site_checks.signing import keys_of
 from hamguard_milter.filter.verdict import Action, Reason, Verdict
 from hamguard_milter.live.senders import written_key
 from hamguard_milter.protocols.context import destination
@@ -24,14 +25,15 @@ from hamguard_milter.protocols.delivery import Delivery, DeliveryError
 from hamguard_milter.protocols.maildir import Maildirs
 from hamguard_milter.protocols.relay import Relay
 from hamguard_milter.protocols.smtp_codec import TRY_LATER, MailPath, Reply
+from hamguard_milter.signing.fields import signatures
 from hamguard_milter.site import Site
 from hamguard_store.queries import senders
 from hamguard_store.records import Contact
 
 LINE = 76
 """RFC 2045, 6.7."""
-_IN_A_QUEUE = timedelta(days=5)
-_UNSTAMPED = Verdict("", Action.DELIVER, Reason.OUTGOING)
+IN_A_QUEUE = timedelta(days=5)
+UNSTAMPED = Verdict("", Action.DELIVER, Reason.OUTGOING)
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ class Mailer:
             message.add_alternative(page, "html")
         # The email package would fold a long address into encoded words, which no client reads here.
         unsubscribe = stop and f"List-Unsubscribe:\r\n <{quote(stop, ':/?=@%[]+')}>\r\n"
-        return Letter(recipient, unsubscribe.encode() + bytes(message))
+        return Letter(recipient, self._signed(unsubscribe.encode() + bytes(message)))
 
     def send(self, letters: Sequence[Letter], settled: Callable[[str], None] = lambda _: None) -> Sent:
         """`settled` hears at once of each recipient who need not be tried again, so nobody gets two."""
@@ -109,10 +111,16 @@ class Mailer:
 
         asyncio.run(begin())
 
+    def _signed(self, message: bytes) -> bytes:
+        """It comes with no login, so the filter would not."""
+        keys, now = keys_of(self._site.home.keys, self._sender), int(self._site.store.now().timestamp())
+        fields = "".join(f"{name}: {value}\n" for name, value in signatures(message, keys, now))
+        return fields.replace("\n", "\r\n").encode() + message
+
     def _announce(self, letters: Sequence[Letter]) -> None:
         """They may come back through the filter, which knows them by a hash of their whole content."""
         store = self._site.store
-        until = store.now() + _IN_A_QUEUE
+        until = store.now() + IN_A_QUEUE
         known = [
             Contact(written_key(read_mail(each.message).digest), each.recipient, until) for each in letters
         ]
@@ -157,7 +165,7 @@ async def _hand_over(
         letter = waiting.popleft()
         try:
             if (reply := await delivery.add(MailPath(letter.recipient))).ok:
-                reply = await delivery.commit(letter.message, _UNSTAMPED)
+                reply = await delivery.commit(letter.message, UNSTAMPED)
         except DeliveryError as error:
             answered(letter, Reply(TRY_LATER.code, str(error)))
             return

@@ -56,7 +56,11 @@ def decide_again(site: Site, verdict_id: str, scope: str = "") -> dict[str, Verd
     envelope = Envelope(
         "smtp",
         row.envelope_sender,
-        tuple(row.recipients),
+        tuple(
+            dict.fromkeys(
+                each.recipient for each in row.copies if each.recipient and each.reason != Reason.OUTGOING
+            )
+        ),
         row.client_address,
         row.helo,
         may_reject=row.action == Action.REJECT,

@@ -9,7 +9,7 @@ from itertools import groupby, islice
 
 from hamguard_learner.errors import HamguardError
 from hamguard_milter.admin.messages.labelling import Speaker
-from hamguard_milter.admin.messages.reach import Reach
+from hamguard_milter.admin.messages.reach import OUT_OF_REACH, Reach
 from hamguard_milter.admin.messages.search import matching
 from hamguard_milter.envelope import domain_of
 from hamguard_milter.feedback import history
@@ -129,7 +129,8 @@ def _targets(site: Site, wave: Wave, speaker: Speaker) -> list[_Target]:
 
     def is_wanted(target: _Target) -> bool:
         if not wave.undo:
-            return target.copy.place == "inbox" and bool(target.copy.mailbox)
+            copy = target.copy
+            return copy.place == "inbox" and bool(copy.mailbox) and copy.reason != Reason.OUTGOING
         move = target.move
         return move is not None and move.deed == "recall" and wave.made_at in (None, move.at)
 
@@ -161,10 +162,8 @@ def _each(reach: Reach, targets: Sequence[_Target], act: Callable[[_Target], Aff
 
 
 def _why_out_of_reach(reach: Reach, target: _Target) -> str:
-    if target.row.reason == Reason.OUTGOING:
-        return "Mail from the site’s own users has no header by which to find it."
     if not reach.covers(target.row):
-        return "hamguard cannot reach the mailboxes. Set release.socket, as docs/dovecot.md says."
+        return OUT_OF_REACH
     return "" if reach.users(target.row, target.copy) else "It was passed on to a mailbox in another domain."
 
 

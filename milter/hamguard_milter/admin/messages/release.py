@@ -98,9 +98,11 @@ def release(
         try:
             fates[name] = move_to_inbox(site, reach, theirs, speaker.name)
         except DeliveryError as error:
-            faults.append(f"The copy of {name} was not released. {error}")
+            faults.append(f"The release to {name} did not finish. {error}")
             break
-    said = [words.format(some(names)) for fate, words in _IN_WORDS.items() if (names := _with(fates, fate))]
+    moved = {name: fate for name, fate in fates.items() if name not in reach.forwarded}
+    said = [words.format(some(names)) for fate, words in _IN_WORDS.items() if (names := _with(moved, fate))]
+    said += [f"Sent on to those behind {some(reach.forwarded)}."] * bool(reach.forwarded)
     if fates and (scored := [each.row.id for each in junked if each.row.feature_version is not None]):
         # A label speaks for no copy that was not meant, or that is still in Junk by our fault.
         some_only = {each.copy.mailbox for name in fates for each in by_recipient[name]}

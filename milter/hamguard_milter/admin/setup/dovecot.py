@@ -8,9 +8,11 @@ from itertools import count
 from pathlib import Path
 
 from hamguard_learner.errors import HamguardError
-from hamguard_milter.admin.setup.host import Command, Staging, run, shipped
+from hamguard_milter.admin.setup.host import Command, Staging, removing, run, shipped
 
 _FILTERING, _RELEASING = "95-hamguard.conf", "96-hamguard-release.conf"
+_MASTER = "97-hamguard-master.conf"
+_INCLUDED = r"^!include .*/9[5-7]-hamguard[a-z-]*\.conf$"
 _SCRIPTS = "junk.sieve", "report-ham.sieve", "report-spam.sieve"
 _LISTS = "mail_access_groups", "sieve_plugins", "sieve_global_extensions"
 _FROM_POSTFIX = """
@@ -133,6 +135,26 @@ class Dovecot:
         }
         settings = shipped(f"dovecot/{_RELEASING}", here)
         return [*staging.install(script, program, "755"), *self._including(staging, settings, _RELEASING)]
+
+    def removal(self) -> list[Command]:
+        """What undoes the changes, and the master login of docs/sync.md."""
+        scripts, commands = self.file.with_name("hamguard"), list[Command]()
+        settings = [self._own_file(name) for name in (_FILTERING, _RELEASING, _MASTER)]
+        programs = Path(self._value("sieve_pipe_bin_dir") or scripts)
+        compiled = (Path(name).with_suffix(suffix) for name in _SCRIPTS for suffix in (".sieve", ".svbin"))
+        own = [scripts / f"{name}{old}" for name in (*compiled, "hamguard-release") for old in ("", "~")]
+        if re.search(rf"(?m){_INCLUDED}", self.file.read_text(errors="replace")):
+            commands.append(("sed", "-i", "-E", "--follow-symlinks", f"\\#{_INCLUDED}#d", self.file))
+        commands += removing(*settings)
+        logins = self.file.with_name("master-users")
+        if logins.exists() and re.search(r"(?m)^hamguard:", logins.read_text(errors="replace")):
+            commands.append(("sed", "-i", "--follow-symlinks", "/^hamguard:/d", logins))
+        if commands and self.lmtp_socket.with_name("master.pid").exists():
+            commands.append(("doveadm", "-c", self.file, "reload"))
+        commands += removing(*own, programs / "hamguard-report")
+        return commands + [("rmdir", "--ignore-fail-on-non-empty", scripts)] * bool(
+            commands and scripts.is_dir()
+        )
 
     def has(self, user: str, folder: str, *search: str) -> bool:
         return bool(run("doveadm", "-c", self.file, "search", "-u", user, "mailbox", folder, *search).strip())

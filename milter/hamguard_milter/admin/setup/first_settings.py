@@ -1,9 +1,11 @@
-"""The first `hamguard.toml`."""
+"""The first `hamguard.toml`, and what a later setup adds to it."""
 
 import json
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+import tomlkit
 
 from hamguard_milter.config import load_settings
 from hamguard_milter.home import Home
@@ -15,9 +17,12 @@ _REMARKS = {
     "own_domains": "Look-alikes of these are junked, and forgeries too if your DMARC records say so.",
     "exempt": "These get all their mail.",
     "aliases": "A user's rules also reach the aliases in these tables.",
+    "local_domains": "Where an alias or a login with no domain belongs. The first is Postfix's myorigin.",
     "recipient_delimiter": "As in Postfix. A user's rules also reach their address with an extension.",
     "resolver": "For SPF, DKIM, DMARC and reverse DNS. No DNS list is asked unless you name one.",
-    "url": "Dovecot confirms that user+Junk exists, for mail that is spam for only some of its recipients.",
+    "host_name": "In the Authentication-Results that hamguard writes.",
+    "sender": "Of hamguard's own mail, such as the news that an account is paused.",
+    "relay.url": "Dovecot confirms that user+Junk exists, for mail that is spam for only some recipients.",
     "socket": "Through this, Dovecot moves a released message to the inbox.",
     "spool": "Where Dovecot leaves the messages that users move into or out of Junk.",
 }
@@ -30,8 +35,24 @@ def as_toml(home: Home, sections: Mapping[str, Mapping[str, Any]]) -> str:
         if given := {name: value for name, value in values.items() if value}:
             lines += ["", f"[{section}]"]
             for name, value in given.items():
-                lines += [f"# {_REMARKS[name]}"] if name in _REMARKS else []
+                remark = _REMARKS.get(name) or _REMARKS.get(f"{section}.{name}")
+                lines += [f"# {remark}"] if remark else []
                 lines.append(f"{name} = {json.dumps(value, default=str, ensure_ascii=False)}")
     text = "\n".join(lines) + "\n"
     load_settings(home, tomllib.loads(text))
     return text
+
+
+def with_additions(
+    home: Home, domains: Sequence[str], local_domains: Sequence[str], mailer: Mapping[str, str]
+) -> str:
+    """Every other line stays as it is."""
+    document: Any = tomlkit.parse(home.settings.read_text("utf-8-sig"))
+    if domains:
+        document.setdefault("policy", {}).setdefault("own_domains", []).extend(domains)
+    if local_domains:
+        document.setdefault("policy", {})["local_domains"] = local_domains
+    if mailer:
+        document.setdefault("mailer", {}).update(mailer)
+    load_settings(home, document.unwrap())
+    return str(tomlkit.dumps(document))

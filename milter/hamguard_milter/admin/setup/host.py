@@ -33,6 +33,12 @@ def as_typed(command: Command) -> str:
     return shlex.join(map(str, command))
 
 
+def removing(*paths: Path) -> list[Command]:
+    """Those of the files that exist."""
+    there = [each for each in dict.fromkeys(paths) if os.path.lexists(each)]
+    return [("rm", "-f", *there)] if there else []
+
+
 def shipped(name: str, changes: Mapping[str, str]) -> str:
     """The text of a file in `deploy/`, with some of it replaced."""
     packages = Path(__file__).parents[3]

@@ -2,12 +2,13 @@
 
 import pwd
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from hamguard_learner.errors import HamguardError
-from hamguard_milter.admin.setup.host import Command, Staging, run
+from hamguard_milter.admin.setup.host import Command, Staging, removing, run
 from hamguard_milter.config import Address
 from hamguard_milter.envelope import parse_domain
 
@@ -29,6 +30,11 @@ _DELIVERY = (
     "mailbox_transport_maps",
     "mailbox_command",
 )
+_DOMAIN_LISTS = "virtual_mailbox_domains", "virtual_alias_domains", "mydestination"
+_ENTRY = re.compile(r"\w+:\{[^}]*\}|[^\s,]+")
+_DOMAIN = re.compile(r"[\w-]+(\.[\w-]+)*\.[a-z][\w-]+")
+_LISTABLE = re.compile(r"(?:proxy:)?(?:hash|btree|lmdb|cdb|texthash|inline):")
+_MILTER_LISTS = "smtpd_milters", "non_smtpd_milters"
 _FROM_A_FILE = re.compile(r"(?:hash|btree|lmdb|cdb|texthash):(/[^\s,]+)")
 
 
@@ -57,18 +63,43 @@ class Postfix:
 
     @property
     def domains(self) -> list[str]:
-        """Those that it takes mail for, as far as main.cf names them itself."""
-        listed = " ".join(
-            self.values[name]
-            for name in ("virtual_mailbox_domains", "virtual_alias_domains", "mydestination")
-        )
-        names = [
+        """Those that it takes mail for, as far as main.cf, its files and its tables list them."""
+        entries = (each for name in _DOMAIN_LISTS for each in _ENTRY.findall(self.values[name]))
+        listed = [name.lower() for each in entries for name in self._names_in(each)]
+        names = [name for name in listed if _DOMAIN.fullmatch(name)]
+        public = {parse_domain(name): None for name in names if not name.startswith("localhost.")}
+        return [
             name
-            for name in re.split(r"[\s,]+", listed.lower())
-            if re.fullmatch(r"[\w-]+(\.[\w-]+)*\.[a-z][\w-]+", name)
+            for name in public
+            if not any(name.split(".", n)[-1] in public for n in range(1, name.count(".")))
         ]
-        public = [parse_domain(name) for name in dict.fromkeys(names) if not name.startswith("localhost.")]
-        return [name for name in public if not any(name.endswith(f".{other}") for other in public)]
+
+    @property
+    def local_domains(self) -> list[str]:
+        """Where a name with no domain is the user that it is in myorigin, which comes first."""
+        origin, destinations = (
+            [name.lower() for each in _ENTRY.findall(self.values[key]) for name in self._names_in(each)]
+            for key in ("myorigin", "mydestination")
+        )
+        names = origin + destinations if set(origin) <= set(destinations) else origin
+        return list(dict.fromkeys(parse_domain(name) for name in names if _DOMAIN.fullmatch(name)))
+
+    @property
+    def unlisted_tables(self) -> list[str]:
+        """Those of its tables of domains that answer questions but list nothing, as a database does."""
+        entries = (each for name in _DOMAIN_LISTS for each in _ENTRY.findall(self.values[name]))
+        return [each for each in entries if ":" in each and not _LISTABLE.match(each)]
+
+    def _names_in(self, entry: str, depth: int = 0) -> list[str]:
+        """An entry is a name, a file of entries, or a table whose keys are names."""
+        with suppress(OSError, HamguardError):
+            if entry.startswith("/") and depth < 3:
+                text = re.sub(r"(?m)^\s*#.*", "", Path(entry).read_text("utf-8-sig", "replace"))
+                return [name for each in _ENTRY.findall(text) for name in self._names_in(each, depth + 1)]
+            if _LISTABLE.match(entry):
+                listing = run("postmap", "-c", self.folder, "-s", entry.removeprefix("proxy:"))
+                return re.findall(r"(?m)^\S+", listing)
+        return [entry]
 
     @property
     def alias_files(self) -> list[Path]:
@@ -90,7 +121,7 @@ class Postfix:
     @property
     def forwards_junk(self) -> bool:
         """Whether a system user's .forward gets the mail to user+Junk, and so takes the +Junk off it."""
-        paths = run("postconf", "-c", self.folder, "-h", "forward_path").replace(",", " ").split()
+        paths = self._written("forward_path").replace(",", " ").split()
         stand_ins = [
             Path(each.replace("${extension}", "junk")) for each in paths[:1] if "${extension}" in each
         ]
@@ -128,19 +159,18 @@ class Postfix:
     def changes(self, staging: Staging, milter: Address, *, reroute: bool) -> list[Command]:
         """With `reroute`, people's mail is handed to Dovecot."""
         commands: list[Command] = []
-        ours = f"unix:{milter.host}" if milter.port is None else f"inet:{milter.host}:{milter.port}"
-        # Unexpanded, so that a reference to another parameter stays one.
-        milters = run("postconf", "-c", self.folder, "-h", "smtpd_milters").strip()
-        wanted = (
-            []
-            if ours in re.split(r"[\s,{}]+", self.values["smtpd_milters"])
-            else [f"smtpd_milters = {milters} {self._deferring(ours)}"]
-        )
+        ours = _endpoint(milter)
+        wanted = [
+            f"{name} = {self._written(name)} {self._deferring(ours)}"
+            for name in _MILTER_LISTS
+            if ours not in re.split(r"[\s,{}]+", self.values[name])
+            and "$smtpd_milters" not in self._written(name)
+        ]
         wanted += [] if self.values["recipient_delimiter"] else ["recipient_delimiter = +"]
         if (reroute or self.hands_over_system_users) and self.forwards_junk:
             stem = self.folder / "hamguard-forward"
             commands += staging.install(_NO_FORWARDING, Path(f"{stem}+junk"))
-            paths = run("postconf", "-c", self.folder, "-h", "forward_path").strip()
+            paths = self._written("forward_path")
             wanted += [f"forward_path = {stem}+${{extension}}, {paths}"] * (str(stem) not in paths)
         if reroute:
             table = self.folder / "hamguard-delivery"
@@ -153,6 +183,38 @@ class Postfix:
             commands.append(("postfix", "-c", self.folder, "reload"))
         return commands
 
+    def removal(self, milter: Address, *, set_the_delimiter: bool) -> list[Command]:
+        """What undoes `changes`. Whatever else those settings have stays."""
+        ours = re.escape(_endpoint(milter))
+        patterns = dict.fromkeys(
+            _MILTER_LISTS, rf"\{{\s*{ours}(?![^\s,}}])[^}}]*\}}|(?<![^\s,]){ours}(?![^\s,])"
+        ) | {
+            "forward_path": r"[^\s,]*/hamguard-forward\+\$\{extension\}",
+            "mailbox_transport_maps": r"pipemap:\{[^}]*/hamguard-delivery\}",
+            "recipient_delimiter": r"^\+$" if set_the_delimiter else "(?!)",
+        }
+        commands: list[Command] = []
+        for name, pattern in patterns.items():
+            rest, found = re.subn(rf"(?:{pattern})[\s,]*", "", self._written(name))
+            if found:
+                default = run("postconf", "-c", self.folder, "-dh", name).strip()
+                edit = ("-X", name) if (rest := rest.strip(" ,")) == default else ("-e", f"{name} = {rest}")
+                commands.append(("postconf", "-c", self.folder, *edit))
+        if commands and self._is_running:
+            commands.append(("postfix", "-c", self.folder, "reload"))
+        return commands + removing(self.folder / "hamguard-delivery", self.folder / "hamguard-forward+junk")
+
+    @property
+    def _is_running(self) -> bool:
+        with suppress(HamguardError):
+            run("postfix", "-c", self.folder, "status")
+            return True
+        return False
+
+    def _written(self, name: str) -> str:
+        """Unexpanded, so that a reference to another parameter stays one."""
+        return run("postconf", "-c", self.folder, "-h", name).strip()
+
     def _deferring(self, milter: str) -> str:
         """Its entry in smtpd_milters, such that mail waits while it is down, whatever other milters do."""
         if self.values["milter_default_action"].lower() in ("tempfail", "shutdown"):
@@ -160,6 +222,10 @@ class Postfix:
         # Postfix knows shutdown only from 3.11 on, where it is the default.
         action = run("postconf", "-c", self.folder, "-dh", "milter_default_action").strip()
         return f"{{ {milter}, default_action={action} }}"
+
+
+def _endpoint(milter: Address) -> str:
+    return f"unix:{milter.host}" if milter.port is None else f"inet:{milter.host}:{milter.port}"
 
 
 def default_folder() -> Path:

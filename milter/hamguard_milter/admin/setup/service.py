@@ -4,9 +4,11 @@ import grp
 import os
 import pwd
 import shutil
+import signal
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,19 +16,23 @@ from typing import Any, Self
 
 from hamguard_learner.errors import HamguardError
 from hamguard_milter.admin.doctor.probes import is_answering
-from hamguard_milter.admin.setup.host import Staging, run, shipped
+from hamguard_milter.admin.setup.host import Command, Staging, removing, run, shipped
 from hamguard_milter.config import Address
-from hamguard_milter.config.running import find_running
+from hamguard_milter.config.running import NEED_A_RESTART, Running, find_running
 from hamguard_milter.home import Home
 
 NAME = "hamguard"
 SYSTEM_HOME, SYSTEM_SPOOL = Path("/var/lib/hamguard"), Path("/var/spool/hamguard")
 START_SECONDS = 90
+_MASTER_PASSWORD = Path("/etc/hamguard/master.password")
 
 _PROGRAM = Path(sys.executable).with_name("hamguard")
+_COMMAND, _UNIT = Path("/usr/local/bin/hamguard"), Path("/etc/systemd/system/hamguard.service")
 _WRAPPER = f"""#!/bin/sh
 # Runs hamguard's commands on the service's state folder, and as its user.
 [ "${{1-}}" = setup ] && exec {_PROGRAM} "$@"
+# Only root can read another program's keys. The copies are given to the service's user.
+[ "${{1-}} ${{2-}}" = "dkim import" ] && exec env HAMGUARD_HOME={SYSTEM_HOME} {_PROGRAM} "$@"
 exec /usr/sbin/runuser -u {NAME} -- env HAMGUARD_HOME={SYSTEM_HOME} {_PROGRAM} "$@"
 """
 
@@ -38,9 +44,15 @@ class Service:
     """Run by root with no HAMGUARD_HOME, setup makes a user and a service. Otherwise it uses that folder."""
 
     @classmethod
-    def prepare(cls) -> Self:
+    def find(cls) -> Self:
         if os.geteuid() != 0 or os.environ.get("HAMGUARD_HOME", str(SYSTEM_HOME)) != str(SYSTEM_HOME):
             return cls(Home.from_environment(), system_wide=False)
+        return cls(Home(SYSTEM_HOME), system_wide=True)
+
+    @classmethod
+    def prepare(cls) -> Self:
+        if not (service := cls.find()).system_wide:
+            return service
         if NAME not in {each.pw_name for each in pwd.getpwall()}:
             run("groupadd", "--system", "--force", NAME)
             run(
@@ -55,7 +67,7 @@ class Service:
                 NAME,
             )
         run("install", "-d", "-o", NAME, "-g", NAME, "-m", "700", SYSTEM_HOME)
-        return cls(Home(SYSTEM_HOME), system_wide=True)
+        return service
 
     @property
     def user(self) -> str:
@@ -75,11 +87,36 @@ class Service:
         return str(spool.stat().st_gid)
 
     def write_settings(self, text: str) -> None:
-        owner = self.home.path.stat()
-        with os.fdopen(os.open(self.home.settings, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+        """In one step, and taken up by a server that is running."""
+        owner, draft = self.home.path.stat(), self.home.settings.with_suffix(".draft")
+        draft.unlink(missing_ok=True)
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
             file.write(text)
             if os.geteuid() == 0:
                 os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
+        draft.rename(self.home.settings)
+        if running := find_running(self.home):
+            os.kill(running.pid, signal.SIGHUP)
+            self._wait_until(lambda now: now is None or set(now.unapplied(self.home)) <= set(NEED_A_RESTART))
+
+    def removal(self) -> list[Command]:
+        commands: list[Command] = []
+        if self.system_wide and _UNIT.exists():
+            by_systemd = [("systemctl", "disable", "--now", NAME)] * Path("/run/systemd/system").is_dir()
+            commands += *by_systemd, *removing(_UNIT), *[("systemctl", "daemon-reload")] * len(by_systemd)
+        elif running := find_running(self.home):
+            commands.append(("sh", "-c", f"kill {running.pid}"))
+        if self.system_wide:
+            commands += removing(*[_COMMAND, Path(f"{_COMMAND}~")] * _is_our_wrapper(), _MASTER_PASSWORD)
+        return commands
+
+    def wait_until_stopped(self) -> None:
+        self._wait_until(lambda running: running is None)
+
+    def _wait_until(self, is_so: Callable[[Running | None], bool]) -> None:
+        deadline = time.monotonic() + START_SECONDS
+        while not is_so(find_running(self.home)) and time.monotonic() < deadline:
+            time.sleep(0.1)
 
     def command(self, *arguments: str, message: bytes = b"") -> subprocess.CompletedProcess[bytes]:
         """As the service's user, so that it sees what the server will, and leaves no file that is root's."""
@@ -95,13 +132,14 @@ class Service:
     def start(self, staging: Staging, milter: Address, *, in_background: bool) -> str:
         """Returns a sentence on what was done. Without systemd, it is started only `in_background`."""
         if self.system_wide:
-            for command in staging.install(_WRAPPER, Path("/usr/local/bin/hamguard"), "755"):
+            renewing = staging.renew(_WRAPPER, _COMMAND, "dkim import", "755") if _is_our_wrapper() else []
+            for command in staging.install(_WRAPPER, _COMMAND, "755") or renewing:
                 run(*command)
         if find_running(self.home) or is_answering("milter", milter):
             return "The server is running already."
         if self.system_wide and Path("/run/systemd/system").is_dir():
             unit = shipped("systemd/hamguard.service", {"/opt/hamguard/bin/hamguard": str(_PROGRAM)})
-            for command in staging.install(unit, Path("/etc/systemd/system/hamguard.service")):
+            for command in staging.install(unit, _UNIT):
                 run(*command)
             run("systemctl", "daemon-reload")
             run("systemctl", "enable", "--now", NAME)
@@ -139,6 +177,10 @@ class Service:
             return {"env": environment, "cwd": self.home.path}
         account = {"user": owner.st_uid, "group": owner.st_gid, "extra_groups": []}
         return {"env": environment | {"HOME": str(self.home.path)}, "cwd": self.home.path, **account}
+
+
+def _is_our_wrapper() -> bool:
+    return _COMMAND.is_file() and "runuser -u hamguard" in _COMMAND.read_text(errors="replace")
 
 
 def _wait_for(milter: Address, log: str, server: subprocess.Popen[bytes] | None = None) -> None:

@@ -10,16 +10,20 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from hamguard_learner.errors import HamguardError
+from hamguard_learner.mail.domains import is_within
+from hamguard_milter.admin.dkim import create_key
 from hamguard_milter.admin.doctor.finding import Finding
 from hamguard_milter.admin.libraries import installing, missing_libraries
 from hamguard_milter.admin.setup import trial
 from hamguard_milter.admin.setup.dovecot import Dovecot
-from hamguard_milter.admin.setup.first_settings import as_toml
+from hamguard_milter.admin.setup.first_settings import as_toml, with_additions
 from hamguard_milter.admin.setup.host import Command, Staging, as_typed, run
 from hamguard_milter.admin.setup.postfix import Postfix, default_folder
 from hamguard_milter.admin.setup.service import Service
+from hamguard_milter.admin.status.domain import hosted_domain
 from hamguard_milter.config import Address, Settings, load_settings
 from hamguard_milter.envelope import domain_of
+from hamguard_milter.signing.keys import keys_for
 from hamguard_milter.site import options_of
 
 TRIAL_DAYS = 7
@@ -62,9 +66,14 @@ class Setup:
                 "own_domains": wishes.domains,
                 "exempt": ["postmaster@", "abuse@"],
                 "aliases": connected and self.postfix.alias_files,
+                "local_domains": connected and self.postfix.local_domains,
                 "recipient_delimiter": connected and self.postfix.values["recipient_delimiter"],
             },
-            "checks": {"resolver": wishes.resolver != "none" and wishes.resolver},
+            "checks": {
+                "resolver": wishes.resolver != "none" and wishes.resolver,
+                "host_name": connected and self.postfix.values["myhostname"],
+            },
+            "mailer": {**self._mailer(wishes.domains)},
             "relay": {"url": can_move and f"lmtp:{self.dovecot.lmtp_socket}"},
             "feedback": {"spool": connected and wishes.spool},
             "release": {"socket": connected and self.dovecot.release_socket},
@@ -84,6 +93,41 @@ class Setup:
             self._say(
                 "It names no policy.own_domains, so forgeries and look-alikes of yours are not noticed."
             )
+
+    def lacking_domains(self, named: Sequence[str]) -> list[str]:
+        """Of these, those that the settings do not have yet."""
+        own = self.settings.policy.own_domains
+        return [
+            each
+            for each in dict.fromkeys(map(hosted_domain, named))
+            if not any(is_within(each, one) for one in own)
+        ]
+
+    def add_to_settings(self, domains: Sequence[str]) -> None:
+        settings, home = self.settings, self.service.home
+        has_mailer = settings.mailer.sender or settings.mailer.url
+        mailer = {} if has_mailer else self._mailer([*settings.policy.own_domains, *domains])
+        local = [] if settings.policy.local_domains or self.obstacle else self.postfix.local_domains
+        added = [*domains, *["policy.local_domains"] * bool(local), *["a [mailer]"] * bool(mailer)]
+        if added:
+            self.service.write_settings(with_additions(home, domains, local, mailer))
+        self._say(
+            f"Added {', '.join(added)} to {home.settings}." if added else f"{home.settings} is kept as it is."
+        )
+
+    @property
+    def unsigned_domains(self) -> list[str]:
+        return [
+            each for each in self.settings.policy.own_domains if not keys_for(self.service.home.keys, each)
+        ]
+
+    def make_keys(self) -> None:
+        self._say("Add these records to DNS. Until they are there, the signatures do neither good nor harm:")
+        for domain in self.unsigned_domains:
+            self._say(f"  {create_key(self.service.home, domain).zone_line}")
+        self._say(
+            "A program on this machine can sign as any sender, unless local_login_sender_maps limits it."
+        )
 
     def fetch_encoder(self) -> None:
         if any(self.service.home.encoder.glob("*")):
@@ -109,6 +153,8 @@ class Setup:
         applying = not commands or apply(list(map(as_typed, commands)))
         self._say(self.service.start(staging, milter, in_background=applying))
         if applying:
+            if not self.postfix.values["recipient_delimiter"]:
+                self.service.home.delimiter_was_set.touch()
             for command in commands:
                 run(*command)
             shutil.rmtree(staging.folder)
@@ -141,6 +187,13 @@ class Setup:
             return trial.by_command(self.service)
         shadow = options_of(self.settings).in_shadow(domain_of(mailbox))
         return trial.through_the_mail_server(self.postfix.smtp, self.dovecot, mailbox, shadow=shadow)
+
+    def _mailer(self, domains: Sequence[str]) -> dict[str, str]:
+        if self.obstacle or not domains:
+            return {}
+        host, port = self.postfix.smtp
+        url = f"smtp://[{host}]:{port}" if ":" in host else f"smtp://{host}:{port}"
+        return {"sender": f"postmaster@{hosted_domain(domains[0])}", "url": url}
 
     def _remember_postfix(self) -> None:
         """For `doctor`."""

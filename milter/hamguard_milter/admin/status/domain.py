@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from hamguard_learner.errors import HamguardError
 from hamguard_learner.model.threshold.calibration import Calibration
+from hamguard_milter.admin.accounts import flagged_accounts
 from hamguard_milter.admin.status.concern import Concern, in_view_of
 from hamguard_milter.admin.status.observations import BudgetOutcome, Record, Ruled, stretches
 from hamguard_milter.admin.status.summary import read_status
@@ -49,6 +50,7 @@ def read_domain_status(site: Site, domain: str) -> DomainStatus:
     with site.store.reading() as db:
         periods = BudgetHistory(db).periods(domain, since, now, max_fpr)
         record = Record(max_fpr, stretches(db, periods, Scope(domain)))
+        paused = [Concern("outgoing_spam", each.in_words) for each in flagged_accounts(site, db, domain)]
     observed, warnings = record.observed, tuple(record.broken(domain))
     calibration = live.layer.calibrations(max_fpr)[not whole.encoder.in_use] if live.layer else None
     doubts = [*whole.warnings, *(replace(each, voids_bound="its budget is broken") for each in warnings)]
@@ -65,5 +67,5 @@ def read_domain_status(site: Site, domain: str) -> DomainStatus:
         rescued=observed.junked.rescued,
         found_good=observed.junked.known("ham"),
         ruled=Ruled.of(observed),
-        warnings=warnings,
+        warnings=(*warnings, *paused),
     )

@@ -8,12 +8,12 @@ from hamguard_learner.errors import HamguardError
 from hamguard_learner.features.versions import FEATURE_VERSION
 from hamguard_learner.model.budget import ham_needed
 from hamguard_learner.model.threshold.calibration import HIDDEN_HAM, Calibration
+from hamguard_milter.admin.accounts import flagged_accounts
 from hamguard_milter.admin.expiry import mass_deletion
 from hamguard_milter.admin.status import assumptions
 from hamguard_milter.admin.status.concern import Concern, in_view_of
 from hamguard_milter.admin.status.meaning import EncoderUse, encoder_use
 from hamguard_milter.admin.status.observations import BudgetOutcome, Record, Ruled, broken_domains, stretches
-from hamguard_milter.admin.status.outgoing import spamming_accounts
 from hamguard_milter.admin.status.troubles import trouble_concerns
 from hamguard_milter.config import cautions, load_settings
 from hamguard_milter.config.running import NEED_A_RESTART, Running, find_running
@@ -131,7 +131,7 @@ def read_status(site: Site) -> Status:
             about_labels += assumptions.leaking_feature(
                 db, version.report, site.options.extractor(feature_version(live))
             )
-        about_mail = [*spamming_accounts(db, now).values()]
+        about_mail = [Concern("outgoing_spam", each.in_words) for each in flagged_accounts(site, db)]
         about_mail += broken_domains(db, site.options.domain_budgets, budgets, since, now)
         not_expiring = mass_deletion(db, site.settings.store, now)
         newest = model_versions.by_id(db, last.model) if last else None

@@ -43,13 +43,20 @@ def verify(
 
     x= bounds the time of arrival (RFC 6376, 3.5), so stored mail is verified without `expires`.
     """
+    if (parts := header_and_body(message)) is None:
+        return [AuthResult("dkim", "permerror", each.domain) for each, _ in keyed]
+    header, body = parts[0], cache(partial(canonical_body, parts[1]))
+    return [AuthResult("dkim", _result(each, key, header, body, expires), each.domain) for each, key in keyed]
+
+
+def header_and_body(message: bytes) -> tuple[Header, bytes] | None:
+    """None if the header is too long."""
     (end, start), header = _blank_line(message), defaultdict(list)
     if end == MAX_HEADER:
-        return [AuthResult("dkim", "permerror", each.domain) for each, _ in keyed]
+        return None
     for name, value in map(_field, _FIELD.finditer(message, 0, end)):
         header[name.lower()].append((name, value))
-    body = cache(partial(canonical_body, message[start:]))
-    return [AuthResult("dkim", _result(each, key, header, body, expires), each.domain) for each, key in keyed]
+    return header, message[start:]
 
 
 def canonical_body(body: bytes, relaxed: bool) -> bytes:

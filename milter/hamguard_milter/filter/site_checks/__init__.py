@@ -1,0 +1,1 @@
+"""The checks that need more of the site than its settings: its rules, contacts, keys or store."""

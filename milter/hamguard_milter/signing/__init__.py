@@ -1,0 +1,1 @@
+"""DKIM signatures and ARC seals of our own."""
