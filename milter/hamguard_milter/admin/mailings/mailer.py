@@ -25,7 +25,6 @@ from hamguard_milter.protocols.delivery import Delivery, DeliveryError
 from hamguard_milter.protocols.maildir import Maildirs
 from hamguard_milter.protocols.relay import Relay
 from hamguard_milter.protocols.smtp_codec import TRY_LATER, MailPath, Reply
-from hamguard_milter.signing.fields import signatures
 from hamguard_milter.site import Site
 from hamguard_store.queries import senders
 from hamguard_store.records import Contact
@@ -113,7 +112,11 @@ class Mailer:
 
     def _signed(self, message: bytes) -> bytes:
         """It comes with no login, so the filter would not."""
-        keys, now = keys_of(self._site.home.keys, self._sender), int(self._site.store.now().timestamp())
+        if not (keys := keys_of(self._site.home.keys, self._sender)):
+            return message
+        from hamguard_milter.signing.fields import signatures  # Slow to import, and many sites have no key.
+
+        now = int(self._site.store.now().timestamp())
         fields = "".join(f"{name}: {value}\n" for name, value in signatures(message, keys, now))
         return fields.replace("\n", "\r\n").encode() + message
 
