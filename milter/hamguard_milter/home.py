@@ -22,6 +22,18 @@ class Home:
             home._create_for(folder.st_uid, folder.st_gid)
         return home
 
+    def write_private(self, path: Path, content: bytes) -> None:
+        """In one step, and for the folder's owner alone, even if root runs this."""
+        owner, draft = self.path.stat(), path.with_suffix(".draft")
+        draft.unlink(missing_ok=True)
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+            if os.geteuid() == 0:
+                os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
+        draft.rename(path)
+
     def _create_for(self, user: int, group: int) -> None:
         """For a command run as root, which would otherwise create files that the service cannot write."""
         for path, create in (self.database, Path.touch), (self.live, Path.mkdir), (self.trapped, Path.mkdir):

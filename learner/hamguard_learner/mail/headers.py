@@ -18,6 +18,7 @@ OVERSIZED = b": oversized"
 
 _NAME = rb"(?:\xef\xbb\xbf)?+([!-9;-~]{1,100}+)"
 FIELD_VALUE = rb"[^\n]*+(?:\n[ \t][^\n]*+)*+"
+EMPTY_LINE = re.compile(rb"\n\r?\n")
 _FIELD = re.compile(rb"\n%s[ \t]*+:[ \t]*+(%s)" % (_NAME, FIELD_VALUE))
 _SECTION = re.compile(rb"(?:%s[ \t]*+:(?!//)%s\n?)*" % (_NAME, FIELD_VALUE))
 _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf|\n++|>?From (?![ \t]*+:)[^\n]*+){0,8}+")

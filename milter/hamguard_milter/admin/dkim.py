@@ -195,12 +195,6 @@ def _write(home: Home, key: Key) -> None:
     folder, owner = home.keys / key.domain, home.path.stat()
     for each in home.keys, folder:
         each.mkdir(0o700, exist_ok=True)
-    draft = folder / f"{key.selector}.draft"
-    draft.unlink(missing_ok=True)
-    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-        file.write(key.secret.private_bytes(*form))
-        file.flush()
-        os.fsync(file.fileno())
-    for each in (home.keys, folder, draft) if os.geteuid() == 0 else ():
-        os.lchown(each, owner.st_uid, owner.st_gid)
-    draft.rename(draft.with_suffix(".pem"))
+        if os.geteuid() == 0:
+            os.lchown(each, owner.st_uid, owner.st_gid)
+    home.write_private(folder / f"{key.selector}.pem", key.secret.private_bytes(*form))

@@ -18,7 +18,7 @@ from hamguard_store.records import Copy, LabelEvent, LoggedVerdict, Move, Place,
 _BY_MOVING = Channel.MOVE, Channel.SYNC
 _TAKING_OUT = USERS - {Channel.DIGEST}
 """A user's page moves a copy only by a release."""
-_DELIVERED: dict[str, Place] = {"deliver": "inbox", "junk": "junk"}
+PLACE_BY_ACTION: dict[str, Place] = {"deliver": "inbox", "junk": "junk"}
 
 
 def last_move(moves: Sequence[Move]) -> Move | None:
@@ -104,4 +104,4 @@ def _place(copy: Copy, at: datetime, events: Sequence[LabelEvent], move: Move | 
         return "junk" if by_user[-1].label == "spam" else "inbox"
     if move:
         return "junk" if move.deed == "recall" else "inbox"
-    return _DELIVERED.get(copy.action)
+    return PLACE_BY_ACTION.get(copy.action)

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from hamguard_learner.mail.domains import is_within
-from hamguard_learner.mail.headers import FIELD_VALUE
+from hamguard_learner.mail.headers import EMPTY_LINE, FIELD_VALUE
 from hamguard_learner.mail.message import Mail
 from hamguard_milter.envelope import Envelope, domain_of, in_ascii, is_among, mailbox
 from hamguard_milter.live.options import Options
@@ -15,7 +15,6 @@ PASSED_ON = "sendmail-forwarded"
 """For what they hand in and did not write. Strangers decide what that is, and must not stop the rest."""
 
 _SEARCHED = 1 << 17
-_HEADER_END = re.compile(rb"\n\r?\n")
 _RECEIVED = re.compile(rb"(?im)^received:(%s)" % FIELD_VALUE)
 _ROUTED = re.compile(r"[%!@]")
 """Postfix sends dan%far.example@here on to dan@far.example."""
@@ -26,7 +25,7 @@ def with_login(envelope: Envelope, message: bytes) -> Envelope:
     """Completed from the top Received field, which Postfix writes for the proxy and hides from a milter."""
     if not (envelope.local or envelope.way_in == "submission"):
         return envelope
-    end = _HEADER_END.search(message, 0, _SEARCHED)
+    end = EMPTY_LINE.search(message, 0, _SEARCHED)
     received = _RECEIVED.search(message, 0, end.start() + 1 if end else _SEARCHED)
     if envelope.local:
         # With one, it was written elsewhere, and Sieve or fetchmail is passing it on.

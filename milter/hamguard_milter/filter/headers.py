@@ -4,6 +4,7 @@ import re
 from functools import partial
 
 from hamguard_learner.labels import JUNK_SCORE
+from hamguard_learner.mail.headers import EMPTY_LINE, FIELD_VALUE
 from hamguard_milter.aside import THREAD_BYTES, by_size
 from hamguard_milter.filter.verdict import Action, Reason, Verdict
 
@@ -14,12 +15,11 @@ _LONGEST_NOTE = 300
 
 # "From :" is an obsolete spelling of the From field (RFC 5322 section 4.5.2), not an mbox separator.
 _MBOX_SEPARATOR = re.compile(rb"From (?![ \t]*+:)[^\n]*+\n")
-_EMPTY_LINE = re.compile(rb"\n\r?\n")
 RESULTS = "authentication-results"
 _LONGEST_NAME = 2000
 _QUOTED_PAIR, _COMMENT = re.compile(rb"\\(?:[()]|(.))"), re.compile(rb"\([^()]*+\)")
 _SERVER = re.compile(rb'\s*+"?([^\s";/(]++)[\s";/]')
-_RESULTS_FIELD = re.compile(rb"(?im)^%b[ \t]*+:(.*+(?:\n[ \t].*+)*+\n?)" % RESULTS.encode())
+_RESULTS_FIELD = re.compile(rb"(?im)^%b[ \t]*+:(%b\n?)" % (RESULTS.encode(), FIELD_VALUE))
 _UNQUOTABLE = re.compile(r'[^ -~]|["\\]')
 
 
@@ -65,7 +65,7 @@ def is_forged_result(value: bytes, verdict: Verdict) -> bool:
 
 def is_quick_to_stamp(message: bytes) -> bool:
     """Only an endless header takes long."""
-    return len(message) <= THREAD_BYTES or bool(_EMPTY_LINE.search(message, 0, THREAD_BYTES))
+    return len(message) <= THREAD_BYTES or bool(EMPTY_LINE.search(message, 0, THREAD_BYTES))
 
 
 async def stamp_aside(message: bytes, verdict: Verdict) -> bytes:
@@ -96,7 +96,7 @@ def _header_end(message: bytes, start: int) -> int:
     """Where the empty line after the header begins; the message's length if there is none."""
     if message.startswith((b"\n", b"\r\n"), start):
         return start
-    empty_line = _EMPTY_LINE.search(message, start)
+    empty_line = EMPTY_LINE.search(message, start)
     return empty_line.start() + 1 if empty_line else len(message)
 
 

@@ -17,13 +17,12 @@ from hamguard_milter.filter.verdict import NOT_JUDGED, Action, Reason, Verdict, 
 from hamguard_milter.live.examples import to_stored
 from hamguard_store.database import Store
 from hamguard_store.queries import copies, senders, terms, verdicts, withheld
-from hamguard_store.records import Contact, Copy, NewVerdict, Place, StoredFeatures, Tally, Withheld
+from hamguard_store.records import Contact, Copy, NewVerdict, StoredFeatures, Tally, Withheld
 
 BATCH = 500
 """The most entries to write in one transaction."""
 _MANY = 10
 _NOBODY = "rehearsal@hamguard.invalid"
-_PLACES: dict[Action, Place] = {Action.DELIVER: "inbox", Action.JUNK: "junk"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -175,7 +174,7 @@ def _copies(entry: LogEntry) -> Iterator[Copy]:
                     own.score,
                     own.detail,
                     tally.value if counts and mailbox not in withheld_too else None,
-                    _PLACES.get(own.action),
+                    history.PLACE_BY_ACTION.get(own.action),
                     grounds.to_stored() if grounds else None,
                 )
                 seen.add((name, mailbox, own.action))

@@ -13,7 +13,7 @@ from hamguard_store.queries.verdicts import LOGGED, SAME_IN_A_RETRY, load
 from hamguard_store.records import Copy, LoggedVerdict, Move, NewVerdict
 from hamguard_store.tables import copies, moves, verdicts
 
-_IN_A_QUEUE = timedelta(days=5)
+IN_A_QUEUE = timedelta(days=5)
 """How long senders go on trying, by RFC 5321, 4.5.4.1."""
 _HISTORY = "place", "label", "rescued", "answered_in", "audit_odds"
 _CHANGE = update(copies).where(copies.c.seq == bindparam("key"), copies.c.position == bindparam("nth"))
@@ -41,7 +41,7 @@ def note_retries(db: Connection, batch: Sequence[NewVerdict]) -> None:
             each
             for each in standing
             if each.seq != row.seq
-            and row.at - each.at < _IN_A_QUEUE
+            and row.at - each.at < IN_A_QUEUE
             and (each.action == "defer" or (each.action == row.action and row.message_id))
         ]
         retried += over

@@ -5,8 +5,7 @@ import secrets
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
-from datetime import timedelta
+from dataclasses import dataclass, field, replace
 from email.headerregistry import Address
 from email.message import EmailMessage
 from email.policy import SMTP
@@ -17,6 +16,7 @@ from urllib.parse import quote
 from hamguard_learner.errors import HamguardError
 from hamguard_learner.mail.message import read_mail
 from hamguard_milter.envelope import domain_of
+from hamguard_milter.filter.headers import stamp
 from hamguard_milter.filter.site_checks.signing import keys_of
 from hamguard_milter.filter.verdict import Action, Reason, Verdict
 from hamguard_milter.live.senders import written_key
@@ -27,11 +27,11 @@ from hamguard_milter.protocols.relay import Relay
 from hamguard_milter.protocols.smtp_codec import TRY_LATER, MailPath, Reply
 from hamguard_milter.site import Site
 from hamguard_store.queries import senders
+from hamguard_store.queries.copies import IN_A_QUEUE
 from hamguard_store.records import Contact
 
 LINE = 76
 """RFC 2045, 6.7."""
-IN_A_QUEUE = timedelta(days=5)
 UNSTAMPED = Verdict("", Action.DELIVER, Reason.OUTGOING)
 
 
@@ -117,8 +117,7 @@ class Mailer:
         from hamguard_milter.signing.fields import signatures  # Slow to import, and many sites have no key.
 
         now = int(self._site.store.now().timestamp())
-        fields = "".join(f"{name}: {value}\n" for name, value in signatures(message, keys, now))
-        return fields.replace("\n", "\r\n").encode() + message
+        return stamp(message, replace(UNSTAMPED, fields=tuple(signatures(message, keys, now))))
 
     def _announce(self, letters: Sequence[Letter]) -> None:
         """They may come back through the filter, which knows them by a hash of their whole content."""

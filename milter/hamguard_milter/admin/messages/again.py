@@ -99,7 +99,7 @@ def logged_features(db: Connection, row: LoggedVerdict, extractor: Extractor) ->
 
 
 def stand_in(row: LoggedVerdict) -> bytes:
-    """For a message scope text is not kept."""
+    """For a message whose text is not kept."""
     sender, subject = (" ".join(each.split()) for each in (row.sender, row.subject))
     return f"From: {sender}\nSubject: {subject}\n\n".encode(errors="replace")
 

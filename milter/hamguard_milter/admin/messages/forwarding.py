@@ -3,7 +3,7 @@
 import asyncio
 
 from hamguard_learner.mail.message import read_mail
-from hamguard_milter.admin.mailings.mailer import IN_A_QUEUE, UNSTAMPED
+from hamguard_milter.admin.mailings.mailer import UNSTAMPED
 from hamguard_milter.live.senders import released_key
 from hamguard_milter.protocols.context import destination
 from hamguard_milter.protocols.delivery import DeliveryError
@@ -12,6 +12,7 @@ from hamguard_milter.protocols.smtp_client import NextHop
 from hamguard_milter.protocols.smtp_codec import MailPath
 from hamguard_milter.site import Site
 from hamguard_store.queries import senders, withheld
+from hamguard_store.queries.copies import IN_A_QUEUE
 from hamguard_store.records import Contact, Withheld
 
 NO_WAY = 'To forward it, set mailer.url to the mail server, such as "smtp://127.0.0.1:25".'

@@ -64,9 +64,7 @@ class Postfix:
     @property
     def domains(self) -> list[str]:
         """Those that it takes mail for, as far as main.cf, its files and its tables list them."""
-        entries = (each for name in _DOMAIN_LISTS for each in _ENTRY.findall(self.values[name]))
-        listed = [name.lower() for each in entries for name in self._names_in(each)]
-        names = [name for name in listed if _DOMAIN.fullmatch(name)]
+        names = [name for name in self._listed(*_DOMAIN_LISTS) if _DOMAIN.fullmatch(name)]
         public = {parse_domain(name): None for name in names if not name.startswith("localhost.")}
         return [
             name
@@ -77,18 +75,20 @@ class Postfix:
     @property
     def local_domains(self) -> list[str]:
         """Where a name with no domain is the user that it is in myorigin, which comes first."""
-        origin, destinations = (
-            [name.lower() for each in _ENTRY.findall(self.values[key]) for name in self._names_in(each)]
-            for key in ("myorigin", "mydestination")
-        )
+        origin, destinations = self._listed("myorigin"), self._listed("mydestination")
         names = origin + destinations if set(origin) <= set(destinations) else origin
         return list(dict.fromkeys(parse_domain(name) for name in names if _DOMAIN.fullmatch(name)))
 
     @property
     def unlisted_tables(self) -> list[str]:
         """Those of its tables of domains that answer questions but list nothing, as a database does."""
-        entries = (each for name in _DOMAIN_LISTS for each in _ENTRY.findall(self.values[name]))
-        return [each for each in entries if ":" in each and not _LISTABLE.match(each)]
+        return [each for each in self._entries(*_DOMAIN_LISTS) if ":" in each and not _LISTABLE.match(each)]
+
+    def _entries(self, *parameters: str) -> list[str]:
+        return [each for name in parameters for each in _ENTRY.findall(self.values[name])]
+
+    def _listed(self, *parameters: str) -> list[str]:
+        return [name.lower() for each in self._entries(*parameters) for name in self._names_in(each)]
 
     def _names_in(self, entry: str, depth: int = 0) -> list[str]:
         """An entry is a name, a file of entries, or a table whose keys are names."""

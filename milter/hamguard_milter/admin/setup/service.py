@@ -88,13 +88,7 @@ class Service:
 
     def write_settings(self, text: str) -> None:
         """In one step, and taken up by a server that is running."""
-        owner, draft = self.home.path.stat(), self.home.settings.with_suffix(".draft")
-        draft.unlink(missing_ok=True)
-        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-            file.write(text)
-            if os.geteuid() == 0:
-                os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
-        draft.rename(self.home.settings)
+        self.home.write_private(self.home.settings, text.encode())
         if running := find_running(self.home):
             os.kill(running.pid, signal.SIGHUP)
             self._wait_until(lambda now: now is None or set(now.unapplied(self.home)) <= set(NEED_A_RESTART))

@@ -12,7 +12,7 @@ import dkim
 
 from hamguard_learner.mail.authentication import AuthResult
 from hamguard_learner.mail.domains import registered_domain
-from hamguard_learner.mail.headers import FIELD_VALUE
+from hamguard_learner.mail.headers import EMPTY_LINE, FIELD_VALUE
 from hamguard_milter.checks.network.keys import QUIET, Key, Signature
 
 MAX_SIGNATURES, MAX_SEEN = 10, 100
@@ -22,7 +22,6 @@ MAX_HEADER = 1 << 20
 _FIELD = re.compile(rb"(?m)^([!-9;-~]++):(%s)" % FIELD_VALUE)
 _SIGNATURE = re.compile(rb"(?mi)^(dkim-signature):(%s)" % FIELD_VALUE)
 _EXPIRY = re.compile(rb"(?:^|(?<=;))\s*+x\s*+=\s*+\d++\s*+(?:;|$)")
-_BLANK_LINE = re.compile(rb"\n\r?\n")
 
 Field = tuple[bytes, bytes]
 Header = Mapping[bytes, Sequence[Field]]
@@ -72,7 +71,7 @@ def canonical_body(body: bytes, relaxed: bool) -> bytes:
 
 
 def _blank_line(message: bytes) -> tuple[int, int]:
-    found = _BLANK_LINE.search(message, 0, MAX_HEADER)
+    found = EMPTY_LINE.search(message, 0, MAX_HEADER)
     return found.span() if found else (min(len(message), MAX_HEADER), len(message))
 
 

@@ -5,6 +5,7 @@ import time
 from functools import partial
 
 from hamguard_learner.mail.authentication import AuthResult
+from hamguard_learner.mail.headers import EMPTY_LINE
 from hamguard_milter.checks.check import NOTHING, Check, Passage
 from hamguard_milter.checks.findings import Findings
 from hamguard_milter.checks.together import Aside
@@ -15,7 +16,6 @@ _PROPERTIES = {"spf": "smtp.mailfrom", "dkim": "header.d", "dmarc": "header.from
 _RESULTS = {"pass", "fail", "softfail", "neutral", "none", "policy", "temperror", "permerror"}
 _DOMAIN = re.compile(r"[a-z0-9._-]{1,253}")
 _HAS_CHAIN = re.compile(rb"(?im)^arc-(?:seal|message-signature|authentication-results)[ \t]*:")
-_HEADER_END = re.compile(rb"\n\r?\n|\Z")
 
 
 class Results(Check):
@@ -42,8 +42,8 @@ class Results(Check):
         if (key := next(keys, None)) is None:
             return []
         chain = [each.result for each in passage.findings.results if each.method == "arc"]
-        end = _HEADER_END.search(message)
-        if end and _HAS_CHAIN.search(message, 0, end.start()) and set(chain) != {"pass"}:
+        end = EMPTY_LINE.search(message)
+        if _HAS_CHAIN.search(message, 0, end.start() if end else len(message)) and set(chain) != {"pass"}:
             return []
         from hamguard_milter.signing.fields import arc_set
 
