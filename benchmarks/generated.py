@@ -17,7 +17,7 @@ from hamguard_learner.features.vector import DIMENSION, SKETCH_SIZE, Features
 from hamguard_learner.features.versions import FEATURE_VERSION
 from hamguard_milter.site import Site
 from hamguard_store import tables
-from hamguard_store.queries import state
+from hamguard_store.queries.site import state
 
 OWN, BORROWED, NEW = 0.7, 0.2, 0.1
 NEAR_COPIES = 0.2

@@ -31,7 +31,7 @@ from hamguard_milter.retrain.job import retrain
 from hamguard_milter.site import Site
 from hamguard_milter.web.access import COOKIE
 from hamguard_milter.web.application import create_app
-from hamguard_store.queries import search, terms, verdicts
+from hamguard_store.queries.log import search, terms, verdicts
 from hamguard_store.records import Copy, NewVerdict, Tally
 from tests.mail import make_message
 

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, LargeBinary, Table, delete, func, insert, sel
 
 from hamguard_store import StoreError
 from hamguard_store.database import Store
-from hamguard_store.queries import state
+from hamguard_store.queries.site import state
 from hamguard_store.tables import leases, metadata, sessions, site, verdicts
 
 ROWS = 2000

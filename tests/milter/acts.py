@@ -15,7 +15,7 @@ from hamguard_milter.filter import verdict_log
 from hamguard_milter.protocols.maildir import Maildirs
 from hamguard_milter.protocols.smtp_codec import MailPath
 from hamguard_milter.retrain import job
-from hamguard_store.queries import samples
+from hamguard_store.queries.learning import samples
 from tests.mail import make_message
 
 BOB = "bob@example.com"

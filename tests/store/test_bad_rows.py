@@ -11,7 +11,8 @@ from hamguard_milter.feedback.record import Recorder
 from hamguard_store import RowRefused, StoreError, tables
 from hamguard_store.columns import NAME_BYTES
 from hamguard_store.database import Store
-from hamguard_store.queries import copies, state, verdicts
+from hamguard_store.queries.log import copies, verdicts
+from hamguard_store.queries.site import state
 from tests.mail import make_message
 from tests.milter.acts import BOB, deliver, label_counts, report
 from tests.milter.feedback.test_spool import collect_all, leave, left

@@ -14,7 +14,9 @@ from sqlalchemy import inspect, text
 from hamguard_store import StoreError
 from hamguard_store.database import SCHEMA_VERSION, Store
 from hamguard_store.migrations import configuration
-from hamguard_store.queries import retrains, rules, state
+from hamguard_store.queries.learning import retrains
+from hamguard_store.queries.people import rules
+from hamguard_store.queries.site import state
 from hamguard_store.records import NewRule
 from hamguard_store.tables import metadata
 

@@ -10,7 +10,11 @@ from sqlalchemy import MetaData, event, func, insert, select, text
 from hamguard_store import StoreError, tables
 from hamguard_store.database import schema_version
 from hamguard_store.migrations import configuration
-from hamguard_store.queries import budgets, labels, mailings, retention, samples, search, terms, verdicts
+from hamguard_store.queries.deleting import retention
+from hamguard_store.queries.learning import labels, samples
+from hamguard_store.queries.log import search, terms, verdicts
+from hamguard_store.queries.people import mailings
+from hamguard_store.queries.site import budgets
 
 AT = datetime.fromisoformat("2026-03-01T12:00")
 ODD = (

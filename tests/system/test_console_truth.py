@@ -23,7 +23,7 @@ from hamguard_milter.retrain import versions
 from hamguard_milter.web.access import COOKIE
 from hamguard_milter.web.application import create_app
 from hamguard_store import tables
-from hamguard_store.queries import model_versions, samples
+from hamguard_store.queries.learning import model_versions, samples
 from tests.mail import make_message
 from tests.milter import acts
 from tests.milter.acts import BOB

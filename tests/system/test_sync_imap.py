@@ -13,7 +13,7 @@ from imapclient import IMAPClient
 
 from hamguard_milter.config import ImapAccount
 from hamguard_milter.feedback.sync import imap, login, survey
-from hamguard_store.queries import labels
+from hamguard_store.queries.learning import labels
 from tests.mail import make_message
 from tests.mailboxes import JUNKED_BY_US, label_of
 from tests.milter.acts import sample, sync

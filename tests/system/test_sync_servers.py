@@ -19,7 +19,7 @@ from hamguard_learner.mail.compression import is_packed
 from hamguard_milter.config import ImapAccount, Sync
 from hamguard_milter.feedback.sync.login import log_in
 from hamguard_milter.feedback.sync.staleness import stale_sources
-from hamguard_store.queries import labels
+from hamguard_store.queries.learning import labels
 from tests.mail import make_message
 from tests.mailboxes import label_of
 from tests.milter.acts import later, sample, sync

@@ -14,7 +14,7 @@ from hamguard_milter.filter.accounts import PASSED_ON, SENDMAIL, account_name, c
 from hamguard_milter.filter.ledger import PERIOD
 from hamguard_milter.site import Site
 from hamguard_store.database import Store
-from hamguard_store.queries import accounts
+from hamguard_store.queries.people import accounts
 from hamguard_store.records import Account
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,8 @@ from hamguard_learner.errors import HamguardError
 from hamguard_milter.home import Home
 from hamguard_store import backups, copying
 from hamguard_store.database import Store
-from hamguard_store.queries import samples, state
+from hamguard_store.queries.learning import samples
+from hamguard_store.queries.site import state
 
 
 @dataclass(frozen=True)

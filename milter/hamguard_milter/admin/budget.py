@@ -9,7 +9,7 @@ from hamguard_milter.config import MIN_BUDGET, Policy
 from hamguard_milter.live.options import Options
 from hamguard_milter.live.publisher import Publisher
 from hamguard_store.database import Store
-from hamguard_store.queries import budgets, state
+from hamguard_store.queries.site import budgets, state
 
 if TYPE_CHECKING:
     from hamguard_milter.admin.status.summary import Status

@@ -7,7 +7,7 @@ from typing import Literal
 
 from hamguard_learner.labels import Label, label_for
 from hamguard_store.database import Store
-from hamguard_store.queries import comparison
+from hamguard_store.queries.log import comparison
 from hamguard_store.records import LoggedVerdict
 
 

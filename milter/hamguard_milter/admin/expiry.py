@@ -11,7 +11,10 @@ from hamguard_milter import config
 from hamguard_milter.protocols.partial import expire_marks
 from hamguard_milter.site import Site
 from hamguard_store.database import Store
-from hamguard_store.queries import accounts, retention, schedules, withheld
+from hamguard_store.queries.deleting import retention
+from hamguard_store.queries.log import withheld
+from hamguard_store.queries.people import accounts
+from hamguard_store.queries.site import schedules
 
 log = logging.getLogger(__name__)
 

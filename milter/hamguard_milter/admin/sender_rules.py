@@ -18,7 +18,9 @@ from hamguard_milter.rules.importing.files import read_rules
 from hamguard_milter.rules.parsing import how_read, parse_owner, parse_rule, refuse_encoded_word
 from hamguard_milter.rules.terms import IDENTITIES, TEXTS, WILDCARD, in_words
 from hamguard_store.database import Store
-from hamguard_store.queries import copies, rules, state
+from hamguard_store.queries.log import copies
+from hamguard_store.queries.people import rules
+from hamguard_store.queries.site import state
 from hamguard_store.records import NewRule, Rule, RuleKind
 
 _VERIFYING = "checks.resolver or policy.authserv_id"

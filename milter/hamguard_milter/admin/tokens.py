@@ -9,7 +9,7 @@ from hamguard_learner.errors import HamguardError, NotFound
 from hamguard_milter.feedback.consensus import Channel
 from hamguard_milter.feedback.record import ADMINISTRATOR
 from hamguard_store.database import Store
-from hamguard_store.queries import tokens
+from hamguard_store.queries.people import tokens
 from hamguard_store.records import Role, Token
 
 SESSION_LIFE = timedelta(hours=12)

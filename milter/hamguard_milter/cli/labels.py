@@ -186,7 +186,7 @@ def _confirm(recorder: "Recorder", ham: list[str], spam: list[str]) -> None:
 
 def _say_held(store: "Store", only: str | None = None) -> None:
     from hamguard_milter.feedback.reporters import held_in_words
-    from hamguard_store.queries import labels
+    from hamguard_store.queries.learning import labels
 
     with store.reading() as db:
         counts = labels.held_counts(db)

@@ -43,7 +43,7 @@ def sync(
 ) -> None:
     """Learn from mailboxes: those named, or else those in the settings. Trains a first model if it can."""
     from hamguard_learner.model.example import MIN_LABELS
-    from hamguard_store.queries import samples
+    from hamguard_store.queries.learning import samples
 
     site = open_site()
     account, password = _account(

@@ -33,7 +33,8 @@ from hamguard_milter.retrain.schedule import retrain_due
 from hamguard_milter.retrain.versions import ModelVersion
 from hamguard_milter.site import Site
 from hamguard_store.database import Store
-from hamguard_store.queries import samples, state
+from hamguard_store.queries.learning import samples
+from hamguard_store.queries.site import state
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
 GAP = timedelta(minutes=1)

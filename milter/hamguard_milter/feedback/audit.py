@@ -9,7 +9,8 @@ from sqlalchemy import Connection
 
 from hamguard_learner.labels import JUNK_SCORE
 from hamguard_milter.feedback.intake import sample_of_verdict
-from hamguard_store.queries import samples, state
+from hamguard_store.queries.learning import samples
+from hamguard_store.queries.site import state
 
 _SCORES = JUNK_SCORE, 7.5, 10, 12.5
 _ODDS = 1, 64, 32, 16, 4

@@ -12,7 +12,7 @@ from hamguard_learner.labels import Label
 from hamguard_learner.model.judgement import Judgement
 from hamguard_learner.model.scorer import STARTER
 from hamguard_milter.feedback.consensus import Channel
-from hamguard_store.queries import labels
+from hamguard_store.queries.learning import labels
 from hamguard_store.records import LabelEvent
 
 _CHANNELS = Channel.IMPORT, Channel.MAILBOX

@@ -12,7 +12,9 @@ from sqlalchemy import Connection
 
 from hamguard_milter.feedback.consensus import USERS, Channel, consensus, not_withdrawn, standing
 from hamguard_milter.feedback.scopes import scopes_of
-from hamguard_store.queries import copies, labels, samples, state, verdicts
+from hamguard_store.queries.learning import labels, samples
+from hamguard_store.queries.log import copies, verdicts
+from hamguard_store.queries.site import state
 from hamguard_store.records import Copy, LabelEvent, LoggedVerdict, Move, Place, Sample
 
 _BY_MOVING = Channel.MOVE, Channel.SYNC

@@ -13,7 +13,8 @@ from hamguard_learner.mail.message import Mail
 from hamguard_learner.model.judgement import Judgement
 from hamguard_milter.envelope import mailboxes
 from hamguard_milter.live.examples import to_stored
-from hamguard_store.queries import samples, verdicts
+from hamguard_store.queries.learning import samples
+from hamguard_store.queries.log import verdicts
 from hamguard_store.records import LoggedVerdict, Sample
 
 

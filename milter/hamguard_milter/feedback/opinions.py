@@ -21,7 +21,8 @@ from hamguard_learner.mail.domains import registered_domain
 from hamguard_milter.envelope import domain_of, spellings
 from hamguard_milter.feedback.consensus import FINAL, USERS, Channel
 from hamguard_milter.live.senders import choice_key, correspondent_key, forwarder_key, trust_key
-from hamguard_store.queries import senders, verdicts
+from hamguard_store.queries.log import verdicts
+from hamguard_store.queries.people import senders
 from hamguard_store.records import Contact, LabelEvent, Opinion, Sample
 
 LIFE = timedelta(days=730)

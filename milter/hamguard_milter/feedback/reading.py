@@ -15,7 +15,7 @@ from hamguard_milter.checks.findings import Arrival
 from hamguard_milter.checks.imported import SIGNED, as_arrived, last_verifier, stated_signals
 from hamguard_milter.checks.options import CheckOptions
 from hamguard_store.database import Store
-from hamguard_store.queries import verdicts
+from hamguard_store.queries.log import verdicts
 
 if TYPE_CHECKING:
     from hamguard_milter.checks.network.keyring import Keyring

@@ -36,7 +36,9 @@ from hamguard_milter.live.options import Options
 from hamguard_milter.live.publisher import Publisher
 from hamguard_milter.live.snapshot import Snapshot, feature_version
 from hamguard_store.database import Store
-from hamguard_store.queries import copies, labels, samples, state, verdicts
+from hamguard_store.queries.learning import labels, samples
+from hamguard_store.queries.log import copies, verdicts
+from hamguard_store.queries.site import state
 from hamguard_store.records import LabelEvent, LoggedVerdict, Sample
 
 ADMINISTRATOR = "admin"

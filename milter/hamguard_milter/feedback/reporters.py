@@ -12,8 +12,11 @@ from hamguard_milter.feedback.record import reporter_name, settle
 from hamguard_milter.feedback.sync.staleness import owner_of
 from hamguard_milter.rules.aliases import Aliases
 from hamguard_store.database import Store
-from hamguard_store.queries import erasure, labels, mailboxes, senders, state
+from hamguard_store.queries.deleting import erasure
 from hamguard_store.queries.domains import Party
+from hamguard_store.queries.learning import labels, mailboxes
+from hamguard_store.queries.people import senders
+from hamguard_store.queries.site import state
 
 _NO_ALIASES = Aliases()
 

@@ -8,7 +8,7 @@ from hamguard_learner.errors import NotFound
 from hamguard_learner.labels import Label
 from hamguard_milter.feedback.consensus import Channel
 from hamguard_store.database import Store
-from hamguard_store.queries import labels, samples
+from hamguard_store.queries.learning import labels, samples
 from hamguard_store.records import Queue
 
 QUEUES: tuple[Queue, ...] = "suspect", "disputed", "audit"

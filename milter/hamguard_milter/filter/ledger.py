@@ -12,7 +12,7 @@ from functools import partial
 from hamguard_milter.envelope import domain_of
 from hamguard_store import StoreError
 from hamguard_store.database import Store
-from hamguard_store.queries import accounts
+from hamguard_store.queries.people import accounts
 from hamguard_store.records import Account, Sending
 
 log = logging.getLogger(__name__)

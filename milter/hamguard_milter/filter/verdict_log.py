@@ -16,7 +16,8 @@ from hamguard_milter.filter.pipeline import Classified
 from hamguard_milter.filter.verdict import NOT_JUDGED, Action, Reason, Verdict, new_id
 from hamguard_milter.live.examples import to_stored
 from hamguard_store.database import Store
-from hamguard_store.queries import copies, senders, terms, verdicts, withheld
+from hamguard_store.queries.log import copies, terms, verdicts, withheld
+from hamguard_store.queries.people import senders
 from hamguard_store.records import Contact, Copy, NewVerdict, StoredFeatures, Tally, Withheld
 
 BATCH = 500

@@ -12,7 +12,7 @@ from hamguard_learner.features.vector import SKETCH_BYTES, Features
 from hamguard_learner.model.example import Example
 from hamguard_learner.model.history import sources_of
 from hamguard_learner.model.memory import CAPACITY
-from hamguard_store.queries import samples
+from hamguard_store.queries.learning import samples
 from hamguard_store.records import ReportedSample, Sample, StoredFeatures
 
 

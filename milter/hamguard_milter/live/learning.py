@@ -11,7 +11,7 @@ from hamguard_learner.model.online import OnlineLearner
 from hamguard_learner.model.trained import Model
 from hamguard_milter.live.examples import example_of, features_of, reports_to_remember
 from hamguard_milter.live.options import Options
-from hamguard_store.queries import samples
+from hamguard_store.queries.learning import samples
 from hamguard_store.records import StoredModel
 
 QUICK_REPLAY = 1000

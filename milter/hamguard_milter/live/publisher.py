@@ -26,7 +26,9 @@ from hamguard_milter.live.senders import Senders
 from hamguard_milter.live.snapshot import Snapshot
 from hamguard_milter.rules.index import RuleIndex
 from hamguard_store.database import Store
-from hamguard_store.queries import model_versions, rules, samples, senders, state
+from hamguard_store.queries.learning import model_versions, samples
+from hamguard_store.queries.people import rules, senders
+from hamguard_store.queries.site import state
 from hamguard_store.records import StoredModel
 
 if TYPE_CHECKING:

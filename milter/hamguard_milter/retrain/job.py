@@ -33,7 +33,8 @@ from hamguard_milter.retrain.observed import hidden_share
 from hamguard_milter.retrain.versions import RETRAIN_LEASE, ModelVersion, find_version, is_from_later_release
 from hamguard_store import StoreError
 from hamguard_store.database import Store
-from hamguard_store.queries import model_versions, retrains, samples, state
+from hamguard_store.queries.learning import model_versions, retrains, samples
+from hamguard_store.queries.site import state
 from hamguard_store.records import SiteState
 
 

@@ -19,7 +19,8 @@ from hamguard_learner.training.validation import Progress
 from hamguard_milter.checks.imported import as_arrived, stated_signals
 from hamguard_milter.live.examples import example_of, features_of, from_stored, to_stored
 from hamguard_store.database import Store
-from hamguard_store.queries import samples, verdicts
+from hamguard_store.queries.learning import samples
+from hamguard_store.queries.log import verdicts
 from hamguard_store.records import Sample
 
 BATCH = 200

@@ -13,7 +13,7 @@ from sqlalchemy import Connection
 from hamguard_learner.errors import HamguardError
 from hamguard_store import StoreError
 from hamguard_store.database import Store
-from hamguard_store.queries import retrains
+from hamguard_store.queries.learning import retrains
 
 
 class Lease:

@@ -15,7 +15,7 @@ from sqlalchemy import Connection
 
 from hamguard_learner.labels import LABELS, Label
 from hamguard_milter.retrain.sampling import Estimate, weighted_share
-from hamguard_store.queries import outcomes
+from hamguard_store.queries.log import outcomes
 from hamguard_store.records import WHOLE_SITE, Labelled, Scope, Tally, Volume
 
 OBSERVED_DAYS = 30

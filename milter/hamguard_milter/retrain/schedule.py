@@ -12,7 +12,8 @@ from hamguard_milter.config import Retrain, Settings
 from hamguard_milter.config.cron import next_time
 from hamguard_milter.retrain.versions import RETRAIN_LEASE, is_from_later_release
 from hamguard_store.database import Store
-from hamguard_store.queries import model_versions, retrains, samples, state
+from hamguard_store.queries.learning import model_versions, retrains, samples
+from hamguard_store.queries.site import state
 from hamguard_store.records import LoggedRetrain, SiteState, StoredModel
 
 DRIFT_LABELS = 50

@@ -12,7 +12,8 @@ from hamguard_learner.model.archive import FORMAT_VERSION
 from hamguard_milter.live.publisher import load_model
 from hamguard_milter.live.snapshot import Snapshot
 from hamguard_store.database import Store
-from hamguard_store.queries import model_versions, state
+from hamguard_store.queries.learning import model_versions
+from hamguard_store.queries.site import state
 from hamguard_store.records import StoredModel
 
 RETRAIN_LEASE = "retrain"

@@ -25,7 +25,8 @@ from hamguard_milter.web.access import OUR_FORM, SIGNED_IN, Administrator, ThisS
 from hamguard_milter.web.notices import Notice
 from hamguard_milter.web.rendering import go_to, page
 from hamguard_store.database import Store
-from hamguard_store.queries import copies, rules
+from hamguard_store.queries.log import copies
+from hamguard_store.queries.people import rules
 from hamguard_store.records import RuleKind, Token
 
 router = APIRouter(prefix="/messages", dependencies=SIGNED_IN)

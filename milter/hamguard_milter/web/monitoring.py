@@ -21,7 +21,8 @@ from hamguard_milter.site import Site
 from hamguard_milter.web.access import ThisSite
 from hamguard_store import StoreError
 from hamguard_store.database import Store
-from hamguard_store.queries import state, verdicts
+from hamguard_store.queries.log import verdicts
+from hamguard_store.queries.site import state
 
 router = APIRouter()
 

@@ -23,7 +23,7 @@ from hamguard_milter.web.access import (
 from hamguard_milter.web.notices import Notice
 from hamguard_milter.web.rendering import go_to, page
 from hamguard_store.database import Store
-from hamguard_store.queries import verdicts
+from hamguard_store.queries.log import verdicts
 from hamguard_store.records import Queue
 
 router = APIRouter(prefix="/review", dependencies=SITE_ADMINISTRATORS)

@@ -21,7 +21,7 @@ from hamguard_milter.web.notices import Notice
 from hamguard_milter.web.rendering import go_to, page
 from hamguard_milter.web.throttle import Throttle
 from hamguard_store import StoreError
-from hamguard_store.queries import mailings
+from hamguard_store.queries.people import mailings
 from hamguard_store.records import Digest
 
 log = logging.getLogger(__name__)

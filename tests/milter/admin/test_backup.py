@@ -16,7 +16,7 @@ from hamguard_milter.envelope import Envelope
 from hamguard_milter.feedback.record import Report
 from hamguard_milter.server.pipe import judge_once
 from hamguard_store import StoreError, copying, migrations
-from hamguard_store.queries import state
+from hamguard_store.queries.site import state
 from hamguard_store.tables import metadata
 from tests.mail import make_message
 from tests.mailboxes import Maildir, label_of

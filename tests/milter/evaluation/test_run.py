@@ -13,7 +13,7 @@ from hamguard_milter.evaluation.report import render_report
 from hamguard_milter.evaluation.run import run
 from hamguard_milter.evaluation.sandbox import open_sandbox
 from hamguard_milter.figures.rates import rate
-from hamguard_store.queries import labels
+from hamguard_store.queries.learning import labels
 from tests.server import write_index
 
 

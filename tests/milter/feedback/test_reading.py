@@ -16,7 +16,7 @@ from hamguard_milter.envelope import Envelope
 from hamguard_milter.evaluation.sandbox import open_sandbox
 from hamguard_milter.feedback.record import Report
 from hamguard_milter.live.examples import from_stored
-from hamguard_store.queries import samples
+from hamguard_store.queries.learning import samples
 from tests.letters import letter
 from tests.milter.acts import deliver, report, sample
 from tests.name_server import BROKEN, key_record, name_server, signed

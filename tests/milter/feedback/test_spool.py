@@ -9,7 +9,7 @@ from sqlalchemy import select
 from hamguard_milter.admin.status.summary import read_status
 from hamguard_milter.feedback import spool
 from hamguard_store import StoreError, tables
-from hamguard_store.queries import samples
+from hamguard_store.queries.learning import samples
 from tests.mail import make_message
 
 MESSAGE = make_message("spam", 1)

@@ -3,7 +3,8 @@
 from hamguard_milter.admin.sender_rules import add_rule
 from hamguard_milter.envelope import Envelope
 from hamguard_milter.filter.verdict import Action, Reason
-from hamguard_store.queries import samples, verdicts
+from hamguard_store.queries.learning import samples
+from hamguard_store.queries.log import verdicts
 from tests.mail import make_message
 from tests.milter.acts import BOB, deliver, report, sample
 

@@ -13,7 +13,7 @@ from hamguard_milter.admin.messages.explain import explain_message, explain_verd
 from hamguard_milter.admin.status.summary import read_status
 from hamguard_milter.envelope import Envelope
 from hamguard_milter.filter.verdict import Reason
-from hamguard_store.queries import verdicts
+from hamguard_store.queries.log import verdicts
 from tests.encoder import NAME, SYNONYMS, write_encoder
 from tests.mail import make_message
 from tests.milter.acts import BOB, deliver, judge, learn, report, retrain

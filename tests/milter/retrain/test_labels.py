@@ -7,7 +7,7 @@ from hamguard_learner.features.extractor import Extractor
 from hamguard_learner.features.versions import FEATURE_VERSION
 from hamguard_milter.retrain.labels import update_features
 from hamguard_store import tables
-from hamguard_store.queries import samples
+from hamguard_store.queries.learning import samples
 from tests.letters import letter
 from tests.milter.acts import deliver, report, sample
 

@@ -4,7 +4,7 @@ from hamguard_learner.errors import HamguardError
 from hamguard_milter.admin.sender_rules import add_rule, dead_rules, describe
 from hamguard_milter.rules.parsing import parse_rule
 from hamguard_milter.rules.terms import in_words
-from hamguard_store.queries import rules
+from hamguard_store.queries.people import rules
 from hamguard_store.records import NewRule
 from tests.letters import letter
 from tests.milter.acts import judge

@@ -14,7 +14,7 @@ from hamguard_milter.envelope import Envelope
 from hamguard_milter.filter.verdict import Action, Reason, ReportError
 from hamguard_milter.server.gateway import Gateway
 from hamguard_store import StoreError
-from hamguard_store.queries import verdicts
+from hamguard_store.queries.log import verdicts
 from tests.mail import make_message
 from tests.milter.acts import BOB, label_counts, sample
 

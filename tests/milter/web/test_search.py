@@ -8,7 +8,7 @@ from sqlalchemy import text
 from hamguard_milter.admin.expiry import expire
 from hamguard_milter.admin.messages.search import PAGE, find_verdicts, verdict_id
 from hamguard_milter.feedback.reporters import forget
-from hamguard_store.queries import terms
+from hamguard_store.queries.log import terms
 from hamguard_store.records import NewVerdict
 from tests.mail import make_message
 from tests.milter.acts import later

@@ -37,7 +37,8 @@ from hamguard_milter.retrain.versions import is_from_later_release
 from hamguard_milter.site import Site, options_of
 from hamguard_store import StoreError, database
 from hamguard_store.database import Store
-from hamguard_store.queries import model_versions, state
+from hamguard_store.queries.learning import model_versions
+from hamguard_store.queries.site import state
 
 FULL_BYTES = 100 * MB
 LOW_BYTES = 1024 * MB

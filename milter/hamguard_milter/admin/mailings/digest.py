@@ -19,7 +19,8 @@ from hamguard_milter.feedback.scopes import narrowed
 from hamguard_milter.filter.verdict import Reason
 from hamguard_milter.site import Site
 from hamguard_store.database import Store
-from hamguard_store.queries import mailings, state
+from hamguard_store.queries.people import mailings
+from hamguard_store.queries.site import state
 from hamguard_store.records import Digest, LoggedVerdict
 
 OLDEST = timedelta(days=8)

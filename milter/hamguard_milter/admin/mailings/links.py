@@ -5,7 +5,7 @@ import hmac
 import re
 
 from hamguard_store.database import Store
-from hamguard_store.queries import mailings
+from hamguard_store.queries.people import mailings
 from hamguard_store.records import Digest
 
 PREFIX = "/my"

@@ -26,8 +26,8 @@ from hamguard_milter.protocols.maildir import Maildirs
 from hamguard_milter.protocols.relay import Relay
 from hamguard_milter.protocols.smtp_codec import TRY_LATER, MailPath, Reply
 from hamguard_milter.site import Site
-from hamguard_store.queries import senders
-from hamguard_store.queries.copies import IN_A_QUEUE
+from hamguard_store.queries.log.copies import IN_A_QUEUE
+from hamguard_store.queries.people import senders
 from hamguard_store.records import Contact
 
 LINE = 76

@@ -16,7 +16,7 @@ from hamguard_milter.config.cron import next_time
 from hamguard_milter.retrain.lease import Lease
 from hamguard_milter.retrain.observed import TICK
 from hamguard_milter.site import Site
-from hamguard_store.queries import schedules
+from hamguard_store.queries.site import schedules
 
 log = logging.getLogger(__name__)
 

@@ -19,7 +19,9 @@ from hamguard_milter.filter.grounds import Grounds
 from hamguard_milter.filter.verdict import BY_SCORE, Action, Reason, Verdict
 from hamguard_milter.live.examples import features_of, from_stored
 from hamguard_milter.site import Site
-from hamguard_store.queries import rules, samples, verdicts
+from hamguard_store.queries.learning import samples
+from hamguard_store.queries.log import verdicts
+from hamguard_store.queries.people import rules
 from hamguard_store.records import LoggedVerdict
 
 _FATES = {

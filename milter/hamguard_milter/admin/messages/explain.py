@@ -23,7 +23,8 @@ from hamguard_milter.filter.grounds import CONTENT, Grounds
 from hamguard_milter.filter.pipeline import Pipeline
 from hamguard_milter.filter.verdict import Verdict
 from hamguard_store.database import Store
-from hamguard_store.queries import samples, verdicts
+from hamguard_store.queries.learning import samples
+from hamguard_store.queries.log import verdicts
 from hamguard_store.records import LoggedVerdict
 
 STRONGEST = 12

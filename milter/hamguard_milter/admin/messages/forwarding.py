@@ -11,8 +11,9 @@ from hamguard_milter.protocols.relay import Relay
 from hamguard_milter.protocols.smtp_client import NextHop
 from hamguard_milter.protocols.smtp_codec import MailPath
 from hamguard_milter.site import Site
-from hamguard_store.queries import senders, withheld
-from hamguard_store.queries.copies import IN_A_QUEUE
+from hamguard_store.queries.log import withheld
+from hamguard_store.queries.log.copies import IN_A_QUEUE
+from hamguard_store.queries.people import senders
 from hamguard_store.records import Contact, Withheld
 
 NO_WAY = 'To forward it, set mailer.url to the mail server, such as "smtp://127.0.0.1:25".'

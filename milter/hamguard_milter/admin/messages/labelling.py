@@ -15,7 +15,7 @@ from hamguard_milter.feedback.consensus import Channel
 from hamguard_milter.feedback.record import ADMINISTRATOR, Outcome, Report
 from hamguard_milter.feedback.scopes import narrowed
 from hamguard_milter.site import Site
-from hamguard_store.queries import verdicts
+from hamguard_store.queries.log import verdicts
 from hamguard_store.records import LoggedVerdict, RuleKind, Token
 
 EVERYONE = "*"

@@ -11,7 +11,7 @@ from hamguard_learner.mail.domains import registered_domain
 from hamguard_learner.model.memory import NEAR, band_hashes
 from hamguard_milter.envelope import domain_of
 from hamguard_milter.live.examples import from_stored
-from hamguard_store.queries import terms, verdicts
+from hamguard_store.queries.log import terms, verdicts
 from hamguard_store.records import LoggedVerdict
 
 

@@ -14,7 +14,7 @@ from hamguard_milter.protocols.delivery import DeliveryError
 from hamguard_milter.protocols.dovecot import DovecotMailboxes
 from hamguard_milter.protocols.mailboxes import Filed, Mailboxes, NoSuchUser, OwnMaildirs
 from hamguard_milter.site import Site
-from hamguard_store.queries import withheld
+from hamguard_store.queries.log import withheld
 from hamguard_store.records import Copy, LoggedVerdict, Withheld
 
 OUT_OF_REACH = "hamguard cannot reach the mailboxes. Set release.socket, as docs/dovecot.md says."

@@ -17,7 +17,7 @@ from hamguard_milter.filter.verdict import Reason
 from hamguard_milter.protocols.delivery import DeliveryError
 from hamguard_milter.protocols.mailboxes import Unreachable
 from hamguard_milter.site import Site
-from hamguard_store.queries import copies
+from hamguard_store.queries.log import copies
 from hamguard_store.records import Copy, LoggedVerdict, Move
 
 MOST = 5000

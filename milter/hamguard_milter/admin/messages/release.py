@@ -21,7 +21,7 @@ from hamguard_milter.filter.verdict import Action
 from hamguard_milter.protocols.delivery import DeliveryError
 from hamguard_milter.protocols.mailboxes import INBOX
 from hamguard_milter.site import Site
-from hamguard_store.queries import copies, verdicts
+from hamguard_store.queries.log import copies, verdicts
 from hamguard_store.records import Copy, LoggedVerdict, Move
 
 

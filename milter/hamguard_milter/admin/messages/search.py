@@ -20,8 +20,9 @@ from hamguard_milter.envelope import in_ascii, in_unicode, mailbox
 from hamguard_milter.feedback.scopes import by_outcome, narrowed, of_copies, within
 from hamguard_milter.filter.verdict import Action
 from hamguard_store.database import Store
-from hamguard_store.queries import copies, labels, samples, search, terms, verdicts
-from hamguard_store.queries.terms import CLIENT, FILE, LINK
+from hamguard_store.queries.learning import labels, samples
+from hamguard_store.queries.log import copies, search, terms, verdicts
+from hamguard_store.queries.log.terms import CLIENT, FILE, LINK
 from hamguard_store.records import Copy, LabelEvent, LoggedVerdict, Sample
 
 LIKE = "like:"

@@ -10,7 +10,7 @@ from hamguard_learner.mail.charsets import decode_text
 from hamguard_learner.mail.headers import first
 from hamguard_learner.mail.message import Parsed
 from hamguard_learner.reading.parse import parse
-from hamguard_store.queries.samples import MESSAGE_BYTES
+from hamguard_store.queries.learning.samples import MESSAGE_BYTES
 
 SITES, FILES = 30, 20
 _LONGEST = 200

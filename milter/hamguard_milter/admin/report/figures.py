@@ -14,8 +14,9 @@ from hamguard_milter.admin.status.observations import BudgetOutcome, Ruled, stre
 from hamguard_milter.figures.rates import Rate, caught, false_positives
 from hamguard_milter.retrain.observed import TICK, Observed, observe
 from hamguard_milter.site import Site
-from hamguard_store.queries import outcomes, state
-from hamguard_store.queries.budgets import BudgetHistory
+from hamguard_store.queries.log import outcomes
+from hamguard_store.queries.site import state
+from hamguard_store.queries.site.budgets import BudgetHistory
 from hamguard_store.records import BudgetPeriod, Scope
 
 WEEK = 7

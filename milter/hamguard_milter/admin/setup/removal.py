@@ -14,7 +14,8 @@ from hamguard_milter.figures.rates import some
 from hamguard_milter.signing.keys import key_files
 from hamguard_milter.site import Site
 from hamguard_store import StoreError
-from hamguard_store.queries import accounts, withheld
+from hamguard_store.queries.log import withheld
+from hamguard_store.queries.people import accounts
 
 
 def remove(

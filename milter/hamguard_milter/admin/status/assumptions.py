@@ -14,7 +14,8 @@ from hamguard_learner.model.threshold.held_out import window
 from hamguard_learner.model.trained import Model
 from hamguard_milter.admin.status.concern import Concern
 from hamguard_milter.figures.rates import percent
-from hamguard_store.queries import outcomes, samples
+from hamguard_store.queries.learning import samples
+from hamguard_store.queries.log import outcomes
 
 RECENT = 1000
 """How many of the latest verdicts are looked at."""

@@ -13,7 +13,7 @@ from hamguard_milter.envelope import parse_domain
 from hamguard_milter.figures.rates import Rate, caught, false_positives
 from hamguard_milter.retrain.observed import OBSERVED_DAYS
 from hamguard_milter.site import Site
-from hamguard_store.queries.budgets import BudgetHistory
+from hamguard_store.queries.site.budgets import BudgetHistory
 from hamguard_store.records import Scope
 
 

@@ -12,8 +12,8 @@ from sqlalchemy import Connection
 from hamguard_milter.admin.status.concern import Concern
 from hamguard_milter.figures.rates import Rate, false_positives, fewest_false_positives, percent
 from hamguard_milter.retrain.observed import TICK, Observed, observe
-from hamguard_store.queries import outcomes
-from hamguard_store.queries.budgets import BudgetHistory
+from hamguard_store.queries.log import outcomes
+from hamguard_store.queries.site.budgets import BudgetHistory
 from hamguard_store.records import BudgetPeriod, Scope, Tally
 
 _DOMAINS_NAMED = 10

@@ -27,8 +27,9 @@ from hamguard_milter.retrain.observed import OBSERVED_DAYS
 from hamguard_milter.retrain.schedule import is_taken_over, next_retrain
 from hamguard_milter.retrain.versions import RETRAIN_LEASE, is_from_later_release
 from hamguard_milter.site import Site
-from hamguard_store.queries import labels, model_versions, retrains, samples, state
-from hamguard_store.queries.budgets import BudgetHistory
+from hamguard_store.queries.learning import labels, model_versions, retrains, samples
+from hamguard_store.queries.site import state
+from hamguard_store.queries.site.budgets import BudgetHistory
 from hamguard_store.records import LoggedRetrain, Scope, StoredModel
 
 

@@ -24,7 +24,8 @@ from hamguard_milter.feedback.scopes import by_outcome, narrowed
 from hamguard_milter.filter.grounds import Grounds
 from hamguard_milter.filter.verdict import Action
 from hamguard_milter.site import Site
-from hamguard_store.queries import copies, labels, samples, search, verdicts
+from hamguard_store.queries.learning import labels, samples
+from hamguard_store.queries.log import copies, search, verdicts
 from hamguard_store.records import LoggedVerdict, Rule
 
 PAGE = 20

@@ -13,8 +13,11 @@ from hamguard_milter.feedback.record import Report
 from hamguard_milter.filter.verdict import Reason
 from hamguard_milter.live.senders import bulk_key, correspondent_key, trust_key
 from hamguard_milter.site import Site
-from hamguard_store.queries import copies, rules, samples, senders, state
 from hamguard_store.queries.domains import Party
+from hamguard_store.queries.learning import samples
+from hamguard_store.queries.log import copies
+from hamguard_store.queries.people import rules, senders
+from hamguard_store.queries.site import state
 from hamguard_store.records import Contact, OpinionKind, Rule
 
 _FOR_GOOD = timedelta(days=36_500)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from hamguard_store.database import Store
-from hamguard_store.queries import mailboxes
+from hamguard_store.queries.learning import mailboxes
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from hamguard_milter.feedback.sync.survey import Run, Survey, Synced
 from hamguard_milter.retrain.lease import Lease
 from hamguard_store import StoreError
 from hamguard_store.database import Store
-from hamguard_store.queries import mailboxes
+from hamguard_store.queries.learning import mailboxes
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from hamguard_milter.config import ImapAccount, Sync
 from hamguard_milter.feedback.sync.maildir import owner
 from hamguard_store.database import Store
-from hamguard_store.queries import mailboxes
+from hamguard_store.queries.learning import mailboxes
 
 MISSED_SYNCS = 4
 

@@ -25,7 +25,7 @@ from hamguard_milter.feedback.sync.judging import label_of, observe
 from hamguard_milter.feedback.sync.notes import Notes
 from hamguard_milter.live.snapshot import Snapshot
 from hamguard_milter.retrain.lease import Lease
-from hamguard_store.queries import labels, mailboxes, samples
+from hamguard_store.queries.learning import labels, mailboxes, samples
 from hamguard_store.records import History
 
 BATCH = 500

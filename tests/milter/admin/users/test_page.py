@@ -16,7 +16,7 @@ from hamguard_milter.admin.sender_rules import list_rules
 from hamguard_milter.admin.users.junk import PAGE
 from hamguard_milter.admin.users.words import CATALOGUES, LANGUAGES
 from hamguard_milter.config.sections import Language
-from hamguard_store.queries import senders
+from hamguard_store.queries.people import senders
 from tests.letters import letter
 from tests.mail import make_message
 from tests.milter.acts import BOB, deliver, folders, judge, later, relay, report

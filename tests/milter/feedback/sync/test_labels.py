@@ -9,7 +9,7 @@ from hamguard_milter.envelope import Envelope
 from hamguard_milter.feedback.consensus import Channel
 from hamguard_milter.feedback.record import Outcome, Report
 from hamguard_milter.server.pipe import judge_once
-from hamguard_store.queries import labels
+from hamguard_store.queries.learning import labels
 from tests.mail import make_message
 from tests.mailboxes import JUNKED_BY_ANOTHER, JUNKED_BY_US, PASSED_BY_US, Maildir, label_of
 from tests.milter.acts import later, sample, sync

@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, Select, bindparam, insert, select
 
 from hamguard_store.database import upsert
-from hamguard_store.queries import terms
+from hamguard_store.queries.log import terms
 from hamguard_store.queries.rows import columns, first
 from hamguard_store.records import Copy, LoggedVerdict, NewVerdict, StoredFeatures
 from hamguard_store.tables import copies, samples, verdict_features, verdicts

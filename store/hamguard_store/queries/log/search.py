@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, select, text, update
 
-from hamguard_store.queries.verdicts import LOGGED, load
+from hamguard_store.queries.log.verdicts import LOGGED, load
 from hamguard_store.records import LoggedVerdict
 from hamguard_store.tables import verdicts
 

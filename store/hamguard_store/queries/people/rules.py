@@ -8,9 +8,9 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Insert, Text, delete, func, or_, select, true, type_coerce
 
 from hamguard_store.database import upsert
-from hamguard_store.queries import state
 from hamguard_store.queries.domains import Party, is_at
 from hamguard_store.queries.rows import columns, every
+from hamguard_store.queries.site import state
 from hamguard_store.records import NewRule, Rule, RuleKind
 from hamguard_store.tables import rules
 

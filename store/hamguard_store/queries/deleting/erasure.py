@@ -6,10 +6,12 @@ from datetime import datetime
 from sqlalchemy import Connection, delete, or_, select, type_coerce, update
 
 from hamguard_store.columns import MailName
-from hamguard_store.queries import samples as sample_queries
-from hamguard_store.queries import search, senders, state, terms
 from hamguard_store.queries.domains import Party
-from hamguard_store.queries.verdicts import LOGGED, load
+from hamguard_store.queries.learning import samples as sample_queries
+from hamguard_store.queries.log import search, terms
+from hamguard_store.queries.log.verdicts import LOGGED, load
+from hamguard_store.queries.people import senders
+from hamguard_store.queries.site import state
 from hamguard_store.tables import (
     accounts,
     contacts,

@@ -5,7 +5,8 @@ from itertools import pairwise
 
 from sqlalchemy import Connection, delete, func, select, update
 
-from hamguard_store.queries import senders, state
+from hamguard_store.queries.people import senders
+from hamguard_store.queries.site import state
 from hamguard_store.tables import (
     contacts,
     digests,

@@ -8,8 +8,8 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, bindparam, func, insert, select, update
 
+from hamguard_store.queries.log.verdicts import LOGGED, SAME_IN_A_RETRY, load
 from hamguard_store.queries.rows import columns, every
-from hamguard_store.queries.verdicts import LOGGED, SAME_IN_A_RETRY, load
 from hamguard_store.records import Copy, LoggedVerdict, Move, NewVerdict
 from hamguard_store.tables import copies, moves, verdicts
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from sqlalchemy import Connection, insert, select, update
 
-from hamguard_store.queries import state
 from hamguard_store.queries.rows import columns, every, first
+from hamguard_store.queries.site import state
 from hamguard_store.records import StoredModel
 from hamguard_store.tables import models
 

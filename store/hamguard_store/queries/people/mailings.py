@@ -7,9 +7,9 @@ from datetime import datetime
 from sqlalchemy import ColumnElement, Connection, func, insert, select, update
 
 from hamguard_store.database import upsert
-from hamguard_store.queries.copies import ADDRESSED, is_for
+from hamguard_store.queries.log.copies import ADDRESSED, is_for
+from hamguard_store.queries.log.verdicts import LOGGED, load
 from hamguard_store.queries.rows import columns, first
-from hamguard_store.queries.verdicts import LOGGED, load
 from hamguard_store.records import Digest, LoggedVerdict, Preferences
 from hamguard_store.tables import contacts, copies, digests, preferences, rules, site, verdicts
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from sqlalchemy import Connection, LargeBinary, Text, bindparam, cast, func, insert, or_, select, update
 
-from hamguard_store.queries import state
 from hamguard_store.queries.rows import columns, every, first
+from hamguard_store.queries.site import state
 from hamguard_store.records import LabelGroup, Queue, ReportedSample, Sample, StoredFeatures
 from hamguard_store.tables import sample_contents, sample_recipients, samples
 

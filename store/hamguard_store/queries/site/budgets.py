@@ -7,7 +7,7 @@ from itertools import groupby, pairwise
 
 from sqlalchemy import Connection, insert, select
 
-from hamguard_store.queries import state
+from hamguard_store.queries.site import state
 from hamguard_store.records import BudgetPeriod
 from hamguard_store.tables import budgets
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from sqlalchemy import Connection, func, select
 
 from hamguard_learner.labels import Label
-from hamguard_store.queries.verdicts import LOGGED, load
+from hamguard_store.queries.log.verdicts import LOGGED, load
 from hamguard_store.records import LoggedVerdict
 from hamguard_store.tables import samples, verdicts
 

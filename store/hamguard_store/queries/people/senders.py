@@ -7,9 +7,9 @@ from datetime import datetime
 from sqlalchemy import ColumnElement, Connection, delete, func, insert, select
 
 from hamguard_store.database import upsert
-from hamguard_store.queries import state
 from hamguard_store.queries.domains import Party
 from hamguard_store.queries.rows import columns, every
+from hamguard_store.queries.site import state
 from hamguard_store.records import Contact, Opinion
 from hamguard_store.tables import contacts, opinions
 

@@ -1,0 +1,1 @@
+"""Deleting across all tables: by age, or all of one user or domain."""

@@ -1,0 +1,1 @@
+"""What users and administrators have: rules, contacts, digests, sending accounts and tokens."""

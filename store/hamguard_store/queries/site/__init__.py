@@ -1,0 +1,1 @@
+"""What all nodes agree on: the live model and revisions, the budgets, and when shared jobs ran."""
