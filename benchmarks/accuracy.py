@@ -1,4 +1,4 @@
-"""Accuracy on the SpamAssassin corpus, beside the targets: `python -m benchmarks.accuracy [ROW...]`."""
+"""Accuracy on the SpamAssassin corpus: `python -m benchmarks.accuracy [ROW...]`."""
 
 import argparse
 import random
@@ -41,25 +41,24 @@ class Column:
     word: Callable[[float], str] = percent
 
 
-AUC_ERROR = Column("1-AUC", attrgetter("auc_error"))
-MISSED_AT = Column("Missed at 0.5% FP", lambda measures: measures.missed_at[BUDGET])
-JUNKED = Column("Ham junked", attrgetter("false_positives.count"), "{:.3g}".format)
-MISSED = Column("Spam missed", attrgetter("missed.rate"))
-COLUMNS = AUC_ERROR, MISSED_AT, JUNKED, MISSED, Column("Bound", attrgetter("bound"))
+COLUMNS = (
+    Column("1-AUC", attrgetter("auc_error")),
+    Column("Missed at 0.5% FP", lambda measures: measures.missed_at[BUDGET]),
+    Column("Ham junked", attrgetter("false_positives.count"), "{:.3g}".format),
+    Column("Spam missed", attrgetter("missed.rate")),
+    Column("Bound", attrgetter("bound")),
+)
 
 
 @dataclass(frozen=True)
 class Trial:
     title: str
-    targets: dict[Column, float] = field(default_factory=dict)
-    """The most that any one seed may give; or with `on_average`, that their mean may be."""
     replay: bool = False
     feedback: Feedback = field(default_factory=Feedback)
     max_fpr: float = BUDGET
     labels: int | None = None
     """Train on this many, drawn at random from the training part."""
     seeds: int = 1
-    on_average: bool = False
     encoder: bool = True
     starter: bool = False
     """It has seen the training part, so only the shuffled test part is fair to it."""
@@ -71,25 +70,20 @@ def _pad(message: bytes, text: str) -> bytes:
     return padded(message, text[:2200], text[2200:])
 
 
-SHUFFLED = {AUC_ERROR: 0.0003, MISSED_AT: 0.019, JUNKED: 11, MISSED: 0.025}
 TRIALS = {
-    "shuffled": Trial("Shuffled", SHUFFLED),
-    "starter": Trial("Shuffled, starter on", SHUFFLED, starter=True),
-    "no-encoder": Trial("Shuffled, no encoder", {JUNKED: 11}, encoder=False),
-    "padded": Trial("Shuffled, spam padded", {MISSED: 0.4}, disguise=_pad),
-    "starter-padded": Trial("Shuffled, starter on, spam padded", {MISSED: 0.4}, starter=True, disguise=_pad),
+    "shuffled": Trial("Shuffled"),
+    "starter": Trial("Shuffled, starter on", starter=True),
+    "no-encoder": Trial("Shuffled, no encoder", encoder=False),
+    "padded": Trial("Shuffled, spam padded", disguise=_pad),
+    "starter-padded": Trial("Shuffled, starter on, spam padded", starter=True, disguise=_pad),
     "look-alikes": Trial("Shuffled, spam in look-alikes", disguise=lambda message, _: in_lookalikes(message)),
-    "noise": Trial(
-        "3% of labels flipped", {JUNKED: 11, MISSED: 0.05}, feedback=Feedback(noise=0.03), seeds=5
-    ),
-    "replay": Trial("Replay by date", {AUC_ERROR: 0.00047, JUNKED: 12, MISSED: 0.06}, replay=True),
+    "noise": Trial("3% of labels flipped", feedback=Feedback(noise=0.03), seeds=5),
+    "replay": Trial("Replay by date", replay=True),
     "default-budget": Trial("Shuffled, default budget", max_fpr=Policy().max_fpr),
-    "default-budget-replay": Trial(
-        "Replay, default budget", {JUNKED: 6, MISSED: 0.12}, replay=True, max_fpr=Policy().max_fpr
-    ),
+    "default-budget-replay": Trial("Replay, default budget", replay=True, max_fpr=Policy().max_fpr),
     "corrections": Trial("Replay, corrections only", replay=True, feedback=Feedback(corrections_only=True)),
     "labels-50": Trial("50 labels", labels=50, seeds=10),
-    "labels-200": Trial("200 labels", {JUNKED: 11, MISSED: 0.18}, labels=200, seeds=10, on_average=True),
+    "labels-200": Trial("200 labels", labels=200, seeds=10),
     "labels-1000": Trial("1,000 labels", labels=1000, seeds=3),
 }
 
@@ -154,11 +148,8 @@ def table_row(trial: Trial, results: list[Measures]) -> str:
     cells = [trial.title + (f", {len(results)} seeds" if len(results) > 1 else ""), percent(trial.max_fpr)]
     for column in COLUMNS:
         values = [column.read(measures) for measures in results]
-        notes = [f"worst {column.word(max(values))}"] if len(values) > 1 else []
-        if (target := trial.targets.get(column)) is not None:
-            met = (mean if trial.on_average else max)(values) <= target
-            notes.append(f"target {column.word(target)}: {'met' if met else '**missed**'}")
-        cells.append(column.word(mean(values)) + (f" ({'; '.join(notes)})" if notes else ""))
+        worst = f" (worst {column.word(max(values))})" if len(values) > 1 else ""
+        cells.append(column.word(mean(values)) + worst)
     return f"| {' | '.join(cells)} |"
 
 

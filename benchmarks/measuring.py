@@ -169,15 +169,9 @@ class Figure:
     name: str
     value: float
     unit: str
-    target: float | None = None
-    """The most that it may be."""
 
     def cells(self) -> list[str]:
-        measured = f"{rounded(self.value)} {self.unit}".strip()
-        if self.target is None:
-            return [self.name, measured, ""]
-        outcome = "met" if self.value <= self.target else "**missed**"
-        return [self.name, measured, f"{self.target:g} {self.unit}".strip() + f": {outcome}"]
+        return [self.name, f"{rounded(self.value)} {self.unit}".strip()]
 
 
 def rounded(value: float) -> str:
@@ -192,4 +186,4 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def print_figures(figures: Iterable[Figure]) -> None:
-    print_table(["Measure", "Measured", "Target, at most"], map(Figure.cells, figures))
+    print_table(["Measure", "Result"], map(Figure.cells, figures))

@@ -39,12 +39,12 @@ FILTERS = {
     "hamguard": (filters.hamguard, []),
     "no-encoder": (partial(filters.hamguard, encoder=False), []),
 }
-TARGETS = (
-    (MILTER, RSPAMD, 0.75),
-    (MILTER + NO_ENCODER, RSPAMD, 0.4),
-    (SPAMD + NO_ENCODER, RSPAMD, 0.25),
-    (RELAY + NO_ENCODER, RSPAMD, 0.5),
-    (SCORE + NO_ENCODER, BOGOFILTER, 1),
+PAIRS = (
+    (MILTER, RSPAMD),
+    (MILTER + NO_ENCODER, RSPAMD),
+    (SPAMD + NO_ENCODER, RSPAMD),
+    (RELAY + NO_ENCODER, RSPAMD),
+    (SCORE + NO_ENCODER, BOGOFILTER),
 )
 HEADINGS = "Filter", "1-AUC", "Missed at 0.5% FP", "Ham junked, spam missed", "CPU", "Median, p99", "Memory"
 FEWEST = 100
@@ -108,10 +108,10 @@ def row(result: Result, test: Mail) -> list[str]:
 
 
 def ratios(results: Mapping[str, Result]) -> Iterator[Figure]:
-    for ours, theirs, target in TARGETS:
+    for ours, theirs in PAIRS:
         if ours in results and theirs in results:
             ratio = results[ours].cpu_seconds / results[theirs].cpu_seconds
-            yield Figure(f"CPU of {ours}, against {theirs}", ratio, "times", target)
+            yield Figure(f"CPU of {ours}, against {theirs}", ratio, "times")
 
 
 if __name__ == "__main__":

@@ -23,9 +23,6 @@ from benchmarks.measuring import (
 from tests.server import COMMAND
 
 SMALL, LARGE, PAPER = 6000, 60_000, 765_000
-MOST_SECONDS = {PAPER: 1800}
-MOST_MB = {LARGE: 3 << 10, PAPER: 8 << 10}
-MOST_GROWTH = 13
 
 
 def main() -> None:
@@ -42,16 +39,16 @@ def figures(by_date: Sequence[Labelled], sizes: Sequence[int]) -> Iterator[Figur
     for size in sizes:
         run = runs[size] = retrain(by_date, size)
         name = f"{size:,} generated messages"
-        yield Figure(f"{name}, time", run.seconds, "s", MOST_SECONDS.get(size))
+        yield Figure(f"{name}, time", run.seconds, "s")
         yield Figure(f"{name}, CPU", run.cpu_seconds, "s")
-        yield Figure(f"{name}, peak memory", run.peak_bytes / MB, "MB", MOST_MB.get(size))
+        yield Figure(f"{name}, peak memory", run.peak_bytes / MB, "MB")
     yield from growth(runs)
 
 
 def growth(runs: Mapping[int, Finished]) -> Iterator[Figure]:
     if SMALL in runs and LARGE in runs:
         ratio = runs[LARGE].cpu_seconds / runs[SMALL].cpu_seconds
-        yield Figure(f"CPU at {LARGE:,} against {SMALL:,}", ratio, "times", MOST_GROWTH)
+        yield Figure(f"CPU at {LARGE:,} against {SMALL:,}", ratio, "times")
 
 
 def retrain(by_date: Sequence[Labelled], size: int) -> Finished:

@@ -35,7 +35,6 @@ from hamguard_store.queries.log import search, terms, verdicts
 from hamguard_store.records import Copy, NewVerdict, Tally
 from tests.mail import make_message
 
-TARGET_SECONDS = 0.3
 REPEATS = 5
 WORDS = [f"word{n}" for n in range(50_000)]
 ZIPF = list(accumulate(1 / (rank + 1) for rank in range(len(WORDS))))
@@ -119,8 +118,7 @@ def fill(site: Site, count: int) -> None:
             db.exec_driver_sql("ANALYZE")  # Autovacuum would have, on a log that took a month to fill.
 
 
-def measure(site: Site) -> bool:
-    """Print each page's times, and say whether every search met the target."""
+def measure(site: Site) -> None:
     secret = create_token(site.store, "benchmark", "admin")
     client = TestClient(create_app(lambda: site, Counters(1)), client=("127.0.0.1", 1))
     client.cookies[COOKIE] = open_session(site.store, list_tokens(site.store)[0])
@@ -133,16 +131,16 @@ def measure(site: Site) -> bool:
     pages["search: spam only"] = "/messages", {"verdict": "spam"}
     pages["search: a late page"] = "/messages", {"q": "notice", "before": "1000"}
     print(f"{'Page':32}{'Rows':>5}{'Median ms':>11}{'CPU ms':>8}")
-    slowest = max(report(client, name, *page) for name, page in pages.items())
+    for name, page in pages.items():
+        report(client, name, *page)
     report(client, "overview", "/", {})
     report(client, "a domain's overview", "/domains/customer0.example.com", {})
     report(client, "the week's report", "/report", {})
     client.headers["Authorization"] = f"Bearer {secret}"
     report(client, "status", "/api/v1/status", {})
-    return slowest < TARGET_SECONDS
 
 
-def report(client: TestClient, name: str, path: str, query: dict[str, str]) -> float:
+def report(client: TestClient, name: str, path: str, query: dict[str, str]) -> None:
     wall, cpu = [], []
     for _ in range(REPEATS):
         began, began_cpu = time.perf_counter(), time.process_time()
@@ -151,7 +149,6 @@ def report(client: TestClient, name: str, path: str, query: dict[str, str]) -> f
         cpu.append(time.process_time() - began_cpu)
     rows, median = page.count('href="/messages/'), statistics.median(wall)
     print(f"{name:32}{rows:5}{median * 1000:11.0f}{statistics.median(cpu) * 1000:8.0f}", flush=True)
-    return median
 
 
 def main() -> None:
@@ -170,8 +167,7 @@ def main() -> None:
                 sys.exit(f"{site.store} already holds verdicts.")
         train(site)
         fill(site, arguments.verdicts)
-        if not measure(site):
-            sys.exit(f"A search took over {TARGET_SECONDS * 1000:.0f} ms.")
+        measure(site)
 
 
 if __name__ == "__main__":

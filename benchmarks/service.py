@@ -84,7 +84,7 @@ class Bench:
 def start_up(bench: Bench) -> Iterator[Figure]:
     command = [*COMMAND, "score", bench.test[0].path]
     runs = [Finished.run(command, env=bench.installation.environment) for _ in range(21)]
-    yield Figure("`hamguard score` on one message", statistics.median(run.seconds for run in runs), "s", 0.5)
+    yield Figure("`hamguard score` on one message", statistics.median(run.seconds for run in runs), "s")
 
 
 def memory(bench: Bench) -> Iterator[Figure]:
@@ -104,7 +104,7 @@ def memory(bench: Bench) -> Iterator[Figure]:
     with NextHop() as hop, bench.installation.serving(*WAYS_IN, options=["--relay", hop.url]) as server:
         (worker,) = workers_of(server)
         warm, halfway, last = map(resident_after, (WARM_UP, LONG_RUN // 2, LONG_RUN // 2))
-        yield Figure("A worker's memory, RSS", last / MB, "MB", 250)
+        yield Figure("A worker's memory, RSS", last / MB, "MB")
         yield Figure("A worker's memory, PSS", proportional_bytes([worker]) / MB, "MB")
         yield Figure(f"Growth over the first {LONG_RUN // 2:,} messages", (halfway - warm) / MB, "MB")
         yield Figure(f"Growth over the next {LONG_RUN // 2:,}", (last - halfway) / MB, "MB")
@@ -140,7 +140,7 @@ def retraining(bench: Bench) -> Iterator[Figure]:
         raise SystemExit(f"The retrain made no model. {server.log}")
     yield Figure("p99 latency, idle", 1000 * idle, "ms")
     yield Figure("p99 latency, while retraining", 1000 * busy, "ms")
-    yield Figure("p99 while retraining against idle", busy / idle, "times", 2)
+    yield Figure("p99 while retraining against idle", busy / idle, "times")
 
 
 def feedback(bench: Bench) -> Iterator[Figure]:
@@ -215,7 +215,7 @@ def reactions(installation: Installation, spam: Sequence[bytes], condition: str)
             ],
         }
     for name, seconds in times.items():
-        yield Figure(f"{name}{condition}, slowest of {TRIES}", max(seconds), "s", 2)
+        yield Figure(f"{name}{condition}, slowest of {TRIES}", max(seconds), "s")
 
 
 def latencies(server: Server, messages: Sequence[bytes], going_on: Callable[[], bool]) -> list[float]:

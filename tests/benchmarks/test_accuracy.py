@@ -10,10 +10,10 @@ from hamguard_milter.figures.rates import rate
 from tests.server import write_index
 
 
-def test_a_target_is_met_only_if_the_worst_seed_meets_it():
+def test_a_row_of_several_seeds_gives_the_mean_and_the_worst():
     good = Measures(0.005, 0.004, 0.0002, {0.005: 0.01}, rate(2, 1000), rate(1, 100), 0, 0)
     row = accuracy.table_row(accuracy.TRIALS["noise"], [good, replace(good, false_positives=rate(12, 1000))])
-    assert "| 7 (worst 12; target 11: **missed**) | 1% (worst 1%; target 5%: met) |" in row
+    assert "| 7 (worst 12) | 1% (worst 1%) |" in row
 
 
 def test_a_small_start_is_judged_on_the_whole_test_part(tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks import filters, generated, peers
-from benchmarks.measuring import MB, Figure, Labelled
+from benchmarks.measuring import MB, Labelled
 from hamguard_learner.features.extractor import Extractor
 from hamguard_learner.features.vector import DIMENSION
 from tests.milter.acts import retrain
@@ -17,15 +17,10 @@ def mail(tmp_path):
     return [Labelled(label, tmp_path / "mail" / name) for label, name in map(str.split, lines)]
 
 
-def test_a_figure_over_its_target_is_said_to_be_missed():
-    assert Figure("Start", 0.51, "s", 0.5).cells() == ["Start", "0.51 s", "0.5 s: **missed**"]
-    assert Figure("Start", 0.5, "s", 0.5).cells() == ["Start", "0.5 s", "0.5 s: met"]
-
-
 def test_only_filters_that_were_measured_are_compared():
     costs = {filters.MILTER: 0.002, filters.SCORE: 0.001, filters.RSPAMD: 0.01}
     results = {name: filters.Result(name, [], seconds, MB) for name, seconds in costs.items()}
-    assert [(figure.value, figure.target) for figure in peers.ratios(results)] == [(0.2, 0.75)]
+    assert [figure.value for figure in peers.ratios(results)] == [0.2]
 
 
 def test_no_peer_is_started_in_a_namespace_with_a_network(monkeypatch):
