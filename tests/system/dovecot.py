@@ -220,7 +220,7 @@ class Dovecot:
             client.move(client.search(), target)
 
     def follow_the_how_to(self):
-        """Runs the commands of docs/dovecot.md on a server that is running, and is not connected."""
+        """Runs the commands of docs/how-to/dovecot.md on a server that is running, and is not connected."""
         self.make_spool()
         (self.folder / "conf.d").mkdir()
         with self.settings.open("a") as settings:
@@ -232,7 +232,7 @@ class Dovecot:
                     parents=True, exist_ok=True
                 )
                 install(path.relative_to(DEPLOY), folder, self._here)
-        blocks = re.findall(r"(?s)```sh\n(.*?)```", (DEPLOY.parent / "docs/dovecot.md").read_text())
+        blocks = re.findall(r"(?s)```sh\n(.*?)```", (DEPLOY.parent / "docs/how-to/dovecot.md").read_text())
         for line in "".join(blocks).splitlines():
             command, _, only_for = line.partition("# Dovecot ")
             if command.startswith("apt-get") or only_for not in ("", self.version):

@@ -77,7 +77,7 @@ def test_the_image_gets_all_that_the_wheel_needs_and_does_not_run_as_root():
 
 def test_the_postfix_how_tos_feedback_table_keeps_what_the_shipped_one_has():
     """A reader puts the block in place of the table, since TOML refuses a second one."""
-    blocks = re.findall(r"(?s)```toml\n(.*?)```", (ROOT / "docs/postfix.md").read_text())
+    blocks = re.findall(r"(?s)```toml\n(.*?)```", (ROOT / "docs/how-to/postfix.md").read_text())
     (feedback,) = (each["feedback"] for each in map(tomllib.loads, blocks) if "feedback" in each)
     for path in DEPLOY.glob("postfix/*/hamguard.toml"):
         settings = tomllib.loads(path.read_text())

@@ -1,4 +1,4 @@
-"""What docs/dovecot.md installs, under a real Dovecot of each version and with no hamguard running."""
+"""What docs/how-to/dovecot.md installs, under a real Dovecot of each version and with no hamguard running."""
 
 import stat
 import subprocess

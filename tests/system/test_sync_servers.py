@@ -28,7 +28,7 @@ from tests.system.dovecot import PASSWORD, Dovecot, needs_dovecot, on
 
 pytestmark = needs_dovecot
 
-MANUAL = (Path(__file__).parents[2] / "docs/sync.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/how-to/teach.md").read_text()
 SEEN, TOKEN = ["\\Seen"], "t0ken"
 COMPRESSIONS = "gz", "bz2", "lz4", "zstd", "deflate"
 # Dovecot 2.3 checks a bearer token as it would a password. Each user's name says how their mail is saved.

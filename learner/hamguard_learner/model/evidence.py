@@ -36,7 +36,7 @@ class Evidence(NamedTuple):
 _EXCUSED = (S.FORWARDED,)  # Forwarding breaks SPF, and lists break DKIM.
 
 # The weights of what a message shows by itself, and of being verified, were tuned on the starter's sources
-# (docs/starter.md). No public mail has the others as they were at delivery, so they are set by judgement.
+# (starter/sources.py). No public mail has the others as they were at delivery, so they are set by judgement.
 EVIDENCE: Mapping[str, Evidence] = {
     MEANING: Evidence(5.0, "what it is about is typical of {}"),
     VOTE: Evidence(1.0, "the marked messages that are most like it are {}"),

@@ -1,6 +1,6 @@
 """The starter: the model of a site that has no labels, and what every other model starts from.
 
-`docs/starter.md` gives its sources and limits, and `python -m starter` makes the file.
+`starter/sources.py` lists what it learned from, and `python -m starter` makes the file.
 """
 
 from dataclasses import dataclass

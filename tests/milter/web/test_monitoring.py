@@ -71,7 +71,9 @@ def test_the_alerts_and_the_manual_name_only_metrics_that_exist(trained, site, s
         site.recorder.record([Report(verdict_id, label, channel=Channel.AUDIT)])
     exported = set(re.findall(r"hamguard_\w+", stranger.get("/metrics").text))
     assert set(re.findall(r"hamguard_\w+", ALERTS.read_text())) <= exported
-    documented = set(re.findall(r"hamguard_\w+", (ALERTS.parents[2] / "docs/monitoring.md").read_text()))
+    documented = set(
+        re.findall(r"hamguard_\w+", (ALERTS.parents[2] / "docs/reference/monitoring.md").read_text())
+    )
     assert documented == {re.sub("_(bucket|count|sum)$", "", name) for name in exported}
 
 

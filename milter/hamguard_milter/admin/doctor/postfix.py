@@ -21,7 +21,7 @@ from hamguard_milter.protocols.listening import DEFAULT_SMTP, listeners
 Ways = Mapping[str, Address]
 """The listeners that can score Postfix's mail: milter and smtp."""
 
-_FIX = "Correct that as docs/postfix.md shows, and run postfix reload."
+_FIX = "Correct that as docs/how-to/postfix.md shows, and run postfix reload."
 
 
 def examine_postfix(home: Home, settings: Settings, folder: Path | None) -> Iterator[Finding]:
@@ -60,7 +60,10 @@ def _findings(first: Postfix, settings: Settings, ways: Ways) -> Iterator[Findin
     if "milter" in ways and using and first.hands_over_system_users and first.forwards_junk:
         said = "Spam that the milter sends to user+Junk reaches the inbox of a user who has a .forward."
         yield Finding(
-            "postfix", "warning", said, "Run hamguard setup, or set forward_path as docs/postfix.md shows."
+            "postfix",
+            "warning",
+            said,
+            "Run hamguard setup, or set forward_path as docs/how-to/postfix.md shows.",
         )
     yield from _loops([each for services in found for each in services], settings)
 

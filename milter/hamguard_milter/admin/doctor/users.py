@@ -24,7 +24,7 @@ def examine_release(settings: Settings) -> Iterator[Finding]:
         with suppress(NoSuchUser):
             dovecot.DovecotMailboxes(service).find(dovecot.NOBODY, "0")
     except DeliveryError as error:
-        fix = "Install 96-hamguard-release.conf as docs/dovecot.md says, and run this as hamguard's user."
+        fix = "Run hamguard setup or follow docs/how-to/dovecot.md, and run this as hamguard's user."
         yield Finding("release", "warning", f"Mail cannot be released or recalled. {error}", fix)
     else:
         yield Finding("release", "ok", f"Dovecot answers at {service}.")

@@ -17,7 +17,7 @@ from hamguard_milter.site import Site
 from hamguard_store.queries.log import withheld
 from hamguard_store.records import Copy, LoggedVerdict, Withheld
 
-OUT_OF_REACH = "hamguard cannot reach the mailboxes. Set release.socket, as docs/dovecot.md says."
+OUT_OF_REACH = "hamguard cannot reach the mailboxes. Set release.socket, as docs/how-to/dovecot.md says."
 
 Answer = TypeVar("Answer", Filed | None, bool)
 

@@ -137,7 +137,7 @@ class Dovecot:
         return [*staging.install(script, program, "755"), *self._including(staging, settings, _RELEASING)]
 
     def removal(self) -> list[Command]:
-        """What undoes the changes, and the master login of docs/sync.md."""
+        """What undoes the changes, and the master login of docs/how-to/teach.md."""
         scripts, commands = self.file.with_name("hamguard"), list[Command]()
         settings = [self._own_file(name) for name in (_FILTERING, _RELEASING, _MASTER)]
         programs = Path(self._value("sieve_pipe_bin_dir") or scripts)

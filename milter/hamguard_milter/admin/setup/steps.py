@@ -145,7 +145,7 @@ class Setup:
         settings, staging = self.settings, Staging(Path(tempfile.mkdtemp(prefix="hamguard-setup-")))
         if obstacle := self.obstacle or _lacking(settings):
             staging.folder.rmdir()
-            self._say(f"The mail server is not connected. {obstacle} See docs/postfix.md.")
+            self._say(f"The mail server is not connected. {obstacle} See docs/how-to/postfix.md.")
             return False
         self._remember_postfix()
         milter = Address.parse(settings.listen.milter or "")
