@@ -1,4 +1,4 @@
-"""Opening what any release stored. Earlier formats are converted here, and nothing else knows them."""
+"""Opening the model of any release. Earlier formats are converted here, and nothing else knows them."""
 
 from typing import Any
 
@@ -10,8 +10,6 @@ from hamguard_learner.model.cascade import Cascade
 from hamguard_learner.model.evidence import ALONE, EVIDENCE, MEANING, PASSAGE, STARTING_WEIGHTS, VOTE
 from hamguard_learner.model.exemplars import Exemplars
 from hamguard_learner.model.history import History
-from hamguard_learner.model.layer import Layer
-from hamguard_learner.model.memory import REPORT, SOURCE
 from hamguard_learner.model.threshold.held_out import HELD_OUT, HeldOut
 from hamguard_learner.model.trained import Model, tolerable
 from hamguard_learner.model.words import Linear, RiskArea
@@ -52,17 +50,6 @@ def open_model(buffer: Buffer) -> Model:
         tolerable(parts.get("hidden"), max_fpr),
         converted=True,
     )
-
-
-def open_layer(buffer: Buffer) -> Layer:
-    """An earlier release's serves only until the keeper has written its own, which takes seconds."""
-    meta, arrays = unpack(buffer)
-    if "reports" not in arrays or ("bare" in meta and "full" not in meta):
-        return Layer.from_archive(meta, arrays)
-    full = meta.get("full", meta["calibration"])
-    meta = {"bare": full, "others": [], **meta, "calibration": full, "refinements": {}, "reject": None}
-    nobody = np.zeros(len(arrays["reports"].view(REPORT)), SOURCE).view(np.uint8)
-    return Layer.from_archive(meta, {"sources": nobody, **arrays})
 
 
 def _plain(description: Any, arrays: Arrays) -> Any:

@@ -2,10 +2,17 @@
 
 import hashlib
 import os
+import re
+import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
+
+from hamguard_milter import __version__
+
+_IN_LIVE = re.compile(r"\d+\.\d+\.\d+\S*|scoring|rules|contacts|senders|options|draft|model-\d+-\w+")
+"""A release's folder, or a file from before each had one."""
 
 
 @dataclass(frozen=True)
@@ -36,10 +43,23 @@ class Home:
 
     def _create_for(self, user: int, group: int) -> None:
         """For a command run as root, which would otherwise create files that the service cannot write."""
-        for path, create in (self.database, Path.touch), (self.live, Path.mkdir), (self.trapped, Path.mkdir):
+        for path in self.database, self.live.parent, self.live, self.trapped:
             with suppress(OSError):
-                create(path, exist_ok=False)
+                if path == self.database:
+                    path.touch(exist_ok=False)
+                else:
+                    path.mkdir()
                 os.lchown(path, user, group)
+
+    def remove_other_live_folders(self) -> None:
+        """Only names that hamguard gives, as `live` may be a link to a folder that holds more."""
+        for path in self.live.parent.glob("*"):
+            if path != self.live and _IN_LIVE.fullmatch(path.name):
+                with suppress(OSError):
+                    if path.is_dir():
+                        shutil.rmtree(path)
+                    else:
+                        path.unlink()
 
     def settings_fingerprint(self) -> str:
         """Changes whenever the settings may have, and is far cheaper than reading them."""
@@ -59,8 +79,11 @@ class Home:
 
     @property
     def live(self) -> Path:
-        """This machine's copy of all that scoring needs. It is rebuilt from the store if removed."""
-        return self.path / "live"
+        """This machine's copy of all that scoring needs. It is rebuilt from the store if removed.
+
+        Each release has its own, so none ever reads what another wrote.
+        """
+        return self.path / "live" / __version__
 
     @property
     def encoder(self) -> Path:

@@ -1,7 +1,9 @@
 """Upgrading to a release with other features: a copy of this source, changed as a developer would."""
 
+import os
 import shutil
 import sqlite3
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -40,7 +42,7 @@ def upgrade(installation, change=REWORKED):
     shutil.copytree(Path(hamguard_learner.__file__).parent, source)
     with (source / "features" / "versions.py").open("a") as versions:
         versions.write(change)
-    installation.environment["PYTHONPATH"] = str(source.parent)
+    installation.environment["PYTHONPATH"] = os.pathsep.join([str(source.parent), *sys.path])
 
 
 def sql(installation, statement):

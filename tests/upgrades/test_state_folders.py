@@ -1,12 +1,7 @@
 """A state folder as an earlier release left it opens whole, and filters from the first message."""
 
-import shutil
-import sqlite3
-from contextlib import closing
-
 import pytest
 
-from hamguard_learner.model.archive import unpack
 from hamguard_milter.admin.messages.search import find_verdict, find_verdicts, was_recipient
 from hamguard_milter.admin.sender_rules import list_rules
 from hamguard_milter.admin.status.summary import read_status
@@ -54,7 +49,7 @@ def test_labels_rules_tokens_verdicts_and_contacts_are_all_there(old, site):
     assert was_recipient(store, ANN, verdict.id)
     (audited,) = waiting(store, "audit", 10)
     assert stored_message(store, audited.sample) == make_message("ham", 100)
-    assert site.live.senders().knows(correspondent_key(BOB, FAR))
+    assert site.pipeline().senders.knows(correspondent_key(BOB, FAR))
 
 
 def test_a_retrain_learns_every_label_with_or_without_its_text(old, site):
@@ -70,42 +65,18 @@ def test_a_users_mail_from_before_the_upgrade_can_be_erased(old, site):
     assert read_status(site).labels == {"ham": 60, "spam": 61}
 
 
-@pytest.mark.parametrize("live_folder", ["kept", "removed"])
-def test_the_old_model_filters_from_the_first_message(old, live_folder):
-    if live_folder == "removed":
-        shutil.rmtree(old.path / "live")
+def test_the_old_model_filters_from_the_first_message_and_the_old_live_folder_goes(old, site):
     with old.serving("milter") as server:
         assert served(server, make_message("spam", 900)) == (True, "1", "model")
         assert served(server, make_message("ham", 900)) == (False, "1", "model")
         assert served(server, make_message("ham", 101))[:2] == (True, "1")  # It was reported.
         assert served(server, BLOCKED) == (True, "1", "blocked")
+        wait_until(lambda: list((old.path / "live").iterdir()) == [site.live.path])
     assert old.unchanged_verdicts() >= 0.97
 
 
-def test_mail_is_filtered_while_the_migration_waits_and_logged_after_it(site, tmp_path):
-    old = OldFolder("0001", tmp_path)
-    with closing(sqlite3.connect(old.path / "hamguard.db")) as other:
-        other.execute("BEGIN IMMEDIATE")
-        with old.serving("milter") as server:
-            assert served(server, make_message("spam", 900), macros={"i": "Q900"}) == (True, "1", "model")
-            assert served(server, BLOCKED) == (True, "1", "blocked")
-            assert other.execute("SELECT * FROM alembic_version").fetchall() == [("0001",)]
-            other.rollback()
-            wait_until(lambda: find_verdicts(site.store, "Q900").verdicts)
-
-
-def test_a_server_that_has_not_been_restarted_can_read_what_a_new_command_publishes(old, site):
-    """Such a server stops scoring at an unknown key of the metadata, and at a missing array or stamp."""
-
-    def keys(name):
-        meta, arrays = unpack((site.live.path / name).read_bytes())
-        return meta.keys(), {*arrays, *meta["stamp"]} - {"max_fpr", "options", "settings"}
-
-    known, needed = keys("scoring")
-    shutil.rmtree(site.live.path)
-    site.publish()
-    assert keys("scoring")[0] == known
-    assert keys("scoring")[1] >= needed
+def test_a_filter_that_comes_first_migrates_the_store_and_judges_by_its_model_and_rules(tmp_path):
+    assert "model=1; reason=blocked" in OldFolder("0004", tmp_path).run("filter", input=BLOCKED).stdout
 
 
 @pytest.mark.parametrize("old", [each for each in SCHEMAS if each <= "0004"], indirect=True)

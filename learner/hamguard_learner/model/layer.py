@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any, Self
+from typing import Self
 
-from hamguard_learner.model.archive import Arrays, CorruptArchive, pack
+from hamguard_learner.model.archive import Arrays, Buffer, pack, unpack
 from hamguard_learner.model.cascade import AS_TRAINED, Refinements
 from hamguard_learner.model.exemplars import Exemplars
 from hamguard_learner.model.history import History
@@ -34,7 +34,6 @@ class Layer:
 
     def to_bytes(self) -> bytes:
         meta = {
-            "kind": "layer",
             "calibration": asdict(self.calibration),
             "bare": asdict(self.bare),
             "others": [[budget, *map(asdict, pair)] for budget, pair in self.other_budgets.items()],
@@ -47,9 +46,8 @@ class Layer:
         return pack(meta, arrays | ({} if words is None else {"weights": words}))
 
     @classmethod
-    def from_archive(cls, meta: dict[str, Any], arrays: Arrays) -> Self:
-        if meta.get("kind") != "layer":
-            raise CorruptArchive("the archive does not hold an online layer")
+    def from_bytes(cls, buffer: Buffer) -> Self:
+        meta, arrays = unpack(buffer)
 
         def under(prefix: str) -> Arrays:
             return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}

@@ -76,9 +76,8 @@ class Memory:
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        reports = arrays["reports"].view(REPORT)
-        reaches = arrays.get("reaches", np.zeros(len(reports), np.int64))
-        return cls(reports, arrays["index"], arrays["sources"].view(SOURCE), reaches)
+        reports, sources = arrays["reports"].view(REPORT), arrays["sources"].view(SOURCE)
+        return cls(reports, arrays["index"], sources, arrays["reaches"])
 
     def extended(self, examples: Sequence[Example]) -> Self:
         rows = [(e, *each) for e in examples[-CAPACITY:] for each in _reaches(e)][-CAPACITY:]

@@ -25,7 +25,8 @@ _MASS_SHARE, _MASS_COUNT = 0.1, 10
 
 
 def expire_site(site: Site, *, force: bool = False) -> None:
-    """This node's marks go first: whatever the clock or the store does, losing one costs only a duplicate."""
+    """This node's files go first, whatever the clock or the store does. A lost mark costs a duplicate."""
+    site.home.remove_other_live_folders()
     expire_marks(site.home.partial)
     expire(site.store, site.settings.store, force=force)
 

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from hamguard_milter import __version__
 from hamguard_milter.cli import (
     accounts,
     allow_block,
@@ -34,9 +35,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print("hamguard", version("hamguard"))
+        print("hamguard", __version__)
         raise typer.Exit
 
 

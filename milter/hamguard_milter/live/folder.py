@@ -1,8 +1,7 @@
 """The live folder: all that classifying needs, in files that are replaced whole.
 
 Workers map the files, so they share one copy of the arrays, go on scoring while the database is down, and
-swap models between two messages. `publisher.py` decides when they are written. During an upgrade, two
-releases use the same folder, so each must be able to read what the other writes.
+swap models between two messages. `publisher.py` decides when they are written.
 """
 
 import errno
@@ -13,8 +12,7 @@ import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, replace
-from datetime import UTC, datetime
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -22,22 +20,21 @@ from numpy.typing import NDArray
 
 from hamguard_learner.errors import HamguardError
 from hamguard_learner.model.archive import pack, unpack
+from hamguard_learner.model.layer import Layer
 from hamguard_learner.model.memory import Memory
 from hamguard_learner.model.starter import shipped
 from hamguard_learner.model.trained import Model
-from hamguard_learner.stored import open_layer, open_model
 from hamguard_milter.live.options import Options
 from hamguard_milter.live.revision import Revision, Stamp
 from hamguard_milter.live.senders import Senders
 from hamguard_milter.live.snapshot import Snapshot
 from hamguard_milter.live.watched import Watched, file_version, map_file
 from hamguard_milter.rules.index import RuleIndex
-from hamguard_store.records import Rule
 
 WAIT_SECONDS = 120
 """For another writer, which may be replaying many labels or be stuck on a silent store."""
 _SPARE_BYTES = 4 << 20
-_SNAPSHOT_FIELDS = "model_id", "model_file", "lacking", "drifting"
+_SNAPSHOT_FIELDS = "model_id", "model_file", "lacking", "drifting", "promoted"
 
 
 class LiveFolder:
@@ -46,19 +43,16 @@ class LiveFolder:
         self._scoring = Watched(path / "scoring", self._load_scoring)
         self._rules = Watched(path / "rules", _load_rules)
         self._contacts = Watched(path / "contacts", _load_contacts)
-        self._earlier_senders = Watched(path / "senders", _load_earlier_senders)
         self._model: tuple[object, Model] | None = None
 
     def current(self) -> Snapshot | None:
-        """None until something sound has been published on this machine."""
+        """None until this machine has a sound copy of the model, the rules and the contacts."""
         scoring = self._read_scoring()
-        return scoring[1] if scoring else None
+        return scoring[1] if scoring and self._rules.get() and self._contacts.get() else None
 
     def senders(self) -> Senders:
         rules, contacts = self._rules.get(), self._contacts.get()
-        if rules and contacts:
-            return Senders(rules[1], contacts[1])
-        return self._earlier_senders.get() or Senders()
+        return Senders(rules[1], contacts[1]) if rules and contacts else Senders()
 
     def revision(self) -> Revision | None:
         """What the files were made from. None if one of them is missing or damaged."""
@@ -70,7 +64,7 @@ class LiveFolder:
 
     def options(self, fingerprint: str) -> Options | None:
         """The options last written, if they came from the settings that have this fingerprint."""
-        with suppress(OSError, HamguardError, TypeError):  # TypeError: another release has other options.
+        with suppress(OSError, HamguardError):
             meta, _ = unpack((self.path / "options").read_bytes())
             if meta["fingerprint"] == fingerprint:
                 return Options.from_json(meta["options"])
@@ -79,7 +73,7 @@ class LiveFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Writers take turns, and each reads the store in its turn, so the files never go back in time."""
-        self.path.mkdir(exist_ok=True)
+        self.path.mkdir(parents=True, exist_ok=True)
         folder = os.open(self.path, os.O_RDONLY)
         try:
             self._lock(folder)
@@ -109,8 +103,6 @@ class LiveFolder:
 
     def write_contacts(self, keys: NDArray[np.int64], revision: Revision) -> None:
         self._replace("contacts", pack({"stamp": revision.of_contacts}, {"contacts": keys}))
-        # A server of an earlier release keeps what it has read from there.
-        self._earlier_senders.path.unlink(missing_ok=True)
 
     def write_options(self, options: Options, fingerprint: str) -> None:
         self._replace("options", pack({"options": asdict(options), "fingerprint": fingerprint}, {}))
@@ -134,7 +126,7 @@ class LiveFolder:
     def _read_model(self, name: str) -> Model:
         identity = self._identify(name)
         if self._model is None or self._model[0] != identity:
-            self._model = identity, open_model(map_file(self.path / name))
+            self._model = identity, Model.from_archive(*unpack(map_file(self.path / name)))
         return self._model[1]
 
     def _model_changed(self, snapshot: Snapshot) -> bool:
@@ -159,16 +151,15 @@ class LiveFolder:
 
     def _load_scoring(self, data: mmap.mmap) -> tuple[Stamp, Snapshot]:
         meta, arrays = unpack(data)
-        snapshot = Snapshot(
-            promoted=meta["stamp"]["model"], **{name: meta[name] for name in _SNAPSHOT_FIELDS}
+        stamp, has_model = meta["stamp"], meta["model_id"] is not None
+        return stamp, Snapshot(
+            model=self._read_model(meta["model_file"]) if has_model else None,
+            layer=Layer.from_bytes(arrays["layer"].data) if has_model else None,
+            starter=shipped() if stamp["starter"] else None,
+            labelled=Memory.from_arrays(arrays),
+            budgets=(stamp["max_fpr"], *stamp["domain_budgets"]),
+            **{name: meta[name] for name in _SNAPSHOT_FIELDS},
         )
-        if (stamp := meta["stamp"]).get("starter"):
-            budgets, labelled = (stamp["budgets"][0], *stamp.get("domains", ())), Memory.from_arrays(arrays)
-            snapshot = replace(snapshot, starter=shipped(), labelled=labelled, budgets=budgets)
-        if snapshot.model_id is not None:
-            layer = open_layer(arrays["layer"].data)
-            snapshot = replace(snapshot, model=self._read_model(snapshot.model_file), layer=layer)
-        return stamp, snapshot
 
 
 def _load_rules(data: mmap.mmap) -> tuple[Stamp, RuleIndex]:
@@ -179,10 +170,3 @@ def _load_rules(data: mmap.mmap) -> tuple[Stamp, RuleIndex]:
 def _load_contacts(data: mmap.mmap) -> tuple[Stamp, NDArray[np.int64]]:
     meta, arrays = unpack(data)
     return meta["stamp"], arrays["contacts"]
-
-
-def _load_earlier_senders(data: mmap.mmap) -> Senders:
-    """Earlier releases kept rules and contacts in one file. It serves while the store is being migrated."""
-    meta, arrays = unpack(data)
-    rules = [Rule(kind, sender, owner, {}, 0, datetime.now(UTC)) for sender, owner, kind in meta["rules"]]
-    return Senders(RuleIndex.of(rules), arrays["contacts"])

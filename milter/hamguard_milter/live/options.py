@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Self
 
 from hamguard_learner.features.extractor import Extractor
@@ -32,23 +32,23 @@ class Options:
     domain_shadows: Mapping[str, bool]
     score_outgoing: bool
     report_addresses: tuple[str, ...]
-    checks: CheckOptions = field(default_factory=CheckOptions)
-    recipient_delimiter: str = "+"
-    quote_text: bool = True
+    checks: CheckOptions
+    recipient_delimiter: str
+    quote_text: bool
     """Whether the reasons for junking a message may keep phrases of its text, and not only of its subject."""
-    related_domains: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    related_domains: Mapping[str, Sequence[str]]
     """For each domain with settings of its own, the others that have the same owner."""
-    bulk_folder: str = ""
-    forward_spam: bool = False
-    filter_local: bool = True
-    pause_accounts: bool = True
-    hourly_limits: Mapping[str, int] = field(default_factory=dict)
+    bulk_folder: str
+    forward_spam: bool
+    filter_local: bool
+    pause_accounts: bool
+    hourly_limits: Mapping[str, int]
     """By login, by @ and a domain, and under "" for all others. 0 is no limit."""
-    account_senders: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    contact: str = ""
-    results_name: str = ""
+    account_senders: Mapping[str, Sequence[str]]
+    contact: str
+    results_name: str
     """The authserv-id of the Authentication-Results that we write. Empty if we write none."""
-    local_domains: tuple[str, ...] = ()
+    local_domains: tuple[str, ...]
 
     @classmethod
     def from_json(cls, values: Mapping[str, Any]) -> Self:
@@ -56,8 +56,8 @@ class Options:
             return {name: tuple(each) if isinstance(each, list) else each for name, each in table.items()}
 
         fields = with_tuples(values)
-        fields |= {name: with_tuples(values.get(name, {})) for name in ("related_domains", "account_senders")}
-        fields["checks"] = CheckOptions(**with_tuples(values.get("checks", {})))
+        fields |= {name: with_tuples(values[name]) for name in ("related_domains", "account_senders")}
+        fields["checks"] = CheckOptions(**with_tuples(values["checks"]))
         return cls(**fields)
 
     def extractor(self, feature_version: int) -> Extractor:

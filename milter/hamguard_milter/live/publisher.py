@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from hamguard_learner.errors import HamguardError
+from hamguard_learner.model.archive import unpack
 from hamguard_learner.model.example import MIN_LABELS
 from hamguard_learner.model.memory import Memory
 from hamguard_learner.model.starter import shipped
@@ -186,7 +187,7 @@ class Publisher:
     def _model(self, db: Connection, version: StoredModel) -> Model:
         try:
             # Read and not mapped, because a damaged file is written again from this copy.
-            return open_model((self._folder.path / _file_name(version)).read_bytes())
+            return Model.from_archive(*unpack((self._folder.path / _file_name(version)).read_bytes()))
         except (OSError, HamguardError):
             return load_model(db, version)
 

@@ -8,7 +8,7 @@ from hamguard_milter.live.options import Options
 from hamguard_store.records import SiteRevisions
 
 Stamp = Mapping[str, Any]
-"""A revision as JSON. Servers of earlier releases read it during an upgrade, so its keys stay."""
+"""The fields of a revision that one file depends on, as JSON."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,39 +46,24 @@ class Revision:
         """From the three files, which are written apart. None if they are of different epochs."""
         if not scoring["epoch"] == rules["epoch"] == contacts["epoch"]:
             return None
-        max_fpr, reject_fpr = scoring["budgets"]
-        return cls(
-            scoring["epoch"],
-            scoring["model"],
-            scoring["labels"],
-            max_fpr,
-            reject_fpr,
-            tuple(scoring.get("domains", ())),
-            rules["rules"],
-            contacts["contacts"],
-            contacts["removals"],
-            scoring.get("starter", False),
-        )
+        fields = {**scoring, **rules, **contacts}
+        fields["domain_budgets"] = tuple(fields["domain_budgets"])
+        return cls(**fields)
 
     @property
     def of_scoring(self) -> Stamp:
-        """What that file depends on."""
-        return {
-            "epoch": self.epoch,
-            "model": self.model,
-            "labels": self.labels,
-            "budgets": [self.max_fpr, self.reject_fpr],
-            "domains": list(self.domain_budgets),
-            "starter": self.starter,
-        }
+        return self._stamp("model", "labels", "max_fpr", "reject_fpr", "domain_budgets", "starter")
 
     @property
     def of_rules(self) -> Stamp:
-        return {"epoch": self.epoch, "rules": self.rules}
+        return self._stamp("rules")
 
     @property
     def of_contacts(self) -> Stamp:
-        return {"epoch": self.epoch, "contacts": self.contacts, "removals": self.removals}
+        return self._stamp("contacts", "removals")
+
+    def _stamp(self, *names: str) -> Stamp:
+        return {name: getattr(self, name) for name in ("epoch", *names)}
 
     def includes(self, other: Self) -> bool:
         """Whether this is `other`, or that with later labels, rules and contacts."""

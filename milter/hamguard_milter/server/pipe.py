@@ -21,8 +21,9 @@ WAIT_SECONDS = 1
 
 
 def judge_once(site: Site, message: bytes, envelope: Envelope) -> Verdict:
-    store = Store(site.store.engine.url, wait_seconds=WAIT_SECONDS)
-    site = replace(site, store=store, live=LiveFolder(site.live.path, WAIT_SECONDS))
+    folder = LiveFolder(site.live.path, WAIT_SECONDS)
+    if folder.current():  # Otherwise it must be built first, and another process may be doing so.
+        site = replace(site, store=Store(site.store.engine.url, wait_seconds=WAIT_SECONDS), live=folder)
     try:
         site.publish()
     except (HamguardError, StoreError, OSError) as error:

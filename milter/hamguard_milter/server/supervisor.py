@@ -29,9 +29,10 @@ from hamguard_milter.server.worker import run_worker
 log = logging.getLogger(__name__)
 
 START_SECONDS = 60
-"""How long mail waits for the keeper to publish, when this machine has nothing to score with."""
+"""How long mail waits for the keeper to publish, when this machine has nothing to score with.
+After that it is deferred, as a migration can take minutes."""
 CATCH_UP_SECONDS = 10
-"""The same when it has. The store may be migrating, which can take minutes."""
+"""How long it waits when there is a live folder. After that it is scored from the folder as it is."""
 LAST_WRITES_SECONDS = 60
 """After the drain, for a worker to store its last verdicts and reports."""
 RESTART_SECONDS = 1
@@ -84,7 +85,7 @@ def serve(home: Home, configure: Callable[[Settings], Settings]) -> None:
         reloading.announce()
         bulletin.post([])
         children[0].start()
-        # No message should pass unscored only because it came before the first model was published.
+        # No message should be deferred only because it came before the first model was published.
         can_score = LiveFolder(home.live).current() is not None
         # The store's time starts once the keeper has its libraries, which is slow on a busy machine.
         catching_up = CATCH_UP_SECONDS if can_score else START_SECONDS

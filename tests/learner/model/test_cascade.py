@@ -6,9 +6,10 @@ import pytest
 from hamguard_learner.features.meaning import Meaning
 from hamguard_learner.model.adapting import REACH
 from hamguard_learner.model.evidence import STARTING_WEIGHTS, WITHOUT_STARTER
+from hamguard_learner.model.layer import Layer
 from hamguard_learner.model.ranking import auc_error
 from hamguard_learner.model.scorer import Scorer
-from hamguard_learner.stored import open_layer, open_model
+from hamguard_learner.stored import open_model
 from hamguard_learner.training.train import train
 from tests.learner.labelled import example, judge, junked, mixed, serving
 
@@ -67,7 +68,7 @@ def test_only_doubtful_mail_waits_for_the_encoder_and_all_mail_has_its_signals_w
 
 def test_a_stored_model_and_layer_keep_their_meanings(model):
     scorer = serving(model, LATER[:200])
-    loaded = Scorer(open_model(model.to_bytes()), open_layer(scorer.layer.to_bytes()))
+    loaded = Scorer(open_model(model.to_bytes()), Layer.from_bytes(scorer.layer.to_bytes()))
     assert len(loaded.layer.refinements.exemplars)
     assert [judge(loaded, e) for e in LATER[:400]] == [judge(scorer, e) for e in LATER[:400]]
 

@@ -9,11 +9,12 @@ from hamguard_learner.model import trained as model_module
 from hamguard_learner.model.adapting import Adapting
 from hamguard_learner.model.archive import CorruptArchive
 from hamguard_learner.model.evidence import STARTING_WEIGHTS
+from hamguard_learner.model.layer import Layer
 from hamguard_learner.model.scorer import Scorer
 from hamguard_learner.model.threshold.held_out import held_out
 from hamguard_learner.model.trained import Model
 from hamguard_learner.model.words import RiskArea
-from hamguard_learner.stored import open_layer, open_model
+from hamguard_learner.stored import open_model
 from hamguard_learner.training.candidates import CANDIDATES
 from hamguard_learner.training.prequential import fit_rows
 from hamguard_learner.training.screening import with_screening
@@ -57,7 +58,7 @@ def test_the_score_follows_the_raw_score_and_reaches_five_above_the_threshold(mo
 
 def test_a_stored_model_and_layer_judge_as_the_originals_do(model):
     scorer = serving(model, [replace(e, reported=True) for e in DOUBTFUL[:20]])
-    loaded = Scorer(open_model(model.to_bytes()), open_layer(scorer.layer.to_bytes()))
+    loaded = Scorer(open_model(model.to_bytes()), Layer.from_bytes(scorer.layer.to_bytes()))
     assert [judge(loaded, e) for e in DOUBTFUL] == [judge(scorer, e) for e in DOUBTFUL]
 
 

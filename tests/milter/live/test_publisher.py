@@ -47,6 +47,15 @@ def test_the_keeper_leaves_alone_a_publication_that_scores_the_same(trained, ope
     assert site.live.options(other.fingerprint) == other.options
 
 
+def test_only_the_live_folders_of_other_releases_are_removed(tmp_path):
+    home = Home(tmp_path)
+    for folder in home.live, home.live.with_name("0.2.9"), home.live.with_name("notes"):
+        folder.mkdir(parents=True)
+        (folder / "scoring").touch()
+    home.remove_other_live_folders()
+    assert {path.name for path in home.live.parent.iterdir()} == {home.live.name, "notes"}
+
+
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 def test_a_command_run_as_root_leaves_the_folders_owner_able_to_write(installation):
     os.chown(installation.path, 12345, 12345)

@@ -34,8 +34,10 @@ async def check(site, message, **envelope):
 
 @pytest.mark.parametrize(("on_error", "action"), [("pass", Action.DELIVER), ("defer", Action.DEFER)])
 async def test_a_fault_in_scoring_passes_or_defers_by_setting(open_site, monkeypatch, on_error, action):
-    monkeypatch.setattr(Extractor, "read", lambda *_: 1 / 0)
-    verdict = await check(open_site(policy={"on_error": on_error}), SPAM)
+    site = open_site(policy={"on_error": on_error})
+    site.publish()
+    monkeypatch.setattr(Extractor, "with_source", lambda *_: 1 / 0)
+    verdict = await check(site, SPAM)
     assert (verdict.action, verdict.reason) == (action, Reason.UNSCORED)
 
 
@@ -49,9 +51,15 @@ async def test_a_large_message_gets_the_same_verdict_from_a_process_of_its_own(t
         assert verdicts.features(db, verdicts.by_id(db, apart.id))
 
 
-async def test_with_no_store_and_no_model_mail_passes_unscored(open_site):
-    verdict = await check(open_site(store=ABSENT), SPAM)
-    assert (verdict.action, verdict.reason) == (Action.DELIVER, Reason.UNSCORED)
+@pytest.mark.parametrize("missing", ["scoring", "rules", "contacts"])
+async def test_until_the_live_folder_is_whole_mail_is_deferred_whatever_the_settings(open_site, missing):
+    site = open_site()
+    site.publish()
+    (site.live.path / missing).unlink()
+    site = open_site(store=ABSENT, policy={"on_error": "pass", "shadow": True})
+    for envelope in {}, {"login": BOB, "recipients": ("far@example.net",)}:
+        verdict = await check(site, SPAM, **envelope)
+        assert (verdict.action, verdict.reason) == (Action.DEFER, Reason.UNSCORED)
 
 
 async def test_with_no_store_the_last_model_still_scores(trained, open_site):

@@ -106,7 +106,7 @@ def _folder(home: Home) -> Iterator[Finding]:
     with tempfile.TemporaryFile(dir=home.path, buffering=0) as probe:
         probe.write(b"\n")
     folder = home.path.stat()
-    written = [*home.path.glob(f"{home.database.name}*"), home.live]
+    written = [*home.path.glob(f"{home.database.name}*"), home.live.parent, home.live]
     strays = [path for path in written if path.exists() and path.stat().st_uid != folder.st_uid]
     if strays and folder.st_uid != 0:
         fix = f"chown -R {folder.st_uid} {home.path}, and run hamguard's commands as that user."
