@@ -97,6 +97,20 @@ def test_a_migration_that_fails_at_its_last_step_leaves_the_first_schema_whole(f
         assert verdicts.by_id(db, "v2").recipients == LISTS[1]
 
 
+def test_only_the_synced_mail_that_was_unreadable_is_read_again(first_schema):
+    with first_schema.engine.begin() as db:
+        old = MetaData()
+        old.reflect(db, only=["mailboxes", "mailbox_copies"])
+        mailboxes, copies = old.tables["mailboxes"], old.tables["mailbox_copies"]
+        db.execute(insert(mailboxes), blank(mailboxes) | {"id": 1})
+        for place, unreadable in ("plain", False), ("compressed", True):
+            db.execute(
+                insert(copies), blank(copies) | {"mailbox": 1, "place": place, "unreadable": unreadable}
+            )
+    with first_schema.reading() as db:
+        assert db.scalars(select(copies.c.place)).all() == ["plain"]
+
+
 def test_answers_to_the_audit_and_a_tightened_budget_keep_their_meaning(first_schema):
     with first_schema.engine.begin() as db:
         command.upgrade(configuration(db), "0003")

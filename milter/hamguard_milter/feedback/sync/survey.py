@@ -180,20 +180,18 @@ class Survey:
         for place, history in self._known.items():
             places.setdefault(history.fingerprint, []).append(place)
         earlier = dict(self._known)
-        unseen = [place for place in self._present if place not in earlier or self._may_be_readable(place)]
+        unseen = [place for place in self._present if place not in earlier]
         # Headers leave half of the downloads to the messages that they lead to.
         reserve = self._allowance.left / 2 if self._allowance.left < math.inf else 0
         for new in _chunks(unseen, HEADS if reserve else None):
             if self._allowance.left <= max(reserve, 0):
-                self._synced.deferred += sum(place not in earlier for place in new)
+                self._synced.deferred += len(new)
                 continue
             arrived, left = {}, set()
             for copy, head in self._reader.heads([self._present[place] for place in new]):
                 self._allowance.spend(len(head.header))
                 header = headers.canonical(head.header).partition(b"\n\n")[0]
                 fingerprint = _hash(b"%d %b" % (head.size, header))
-                if (before := earlier.get(_place(copy))) and before.fingerprint == fingerprint:
-                    continue
                 if twins := places.get(fingerprint):
                     origin = max(twins, key=lambda place: _origin_rank(earlier[place], copy))
                     arrived[_place(copy)] = observe(earlier[origin], copy.marks, self._now)
@@ -201,10 +199,6 @@ class Survey:
                 else:
                     arrived[_place(copy)] = _first_sight(copy, head, header, fingerprint, self._now)
             self._save(arrived, left)
-
-    def _may_be_readable(self, place: str) -> bool:
-        """Earlier releases took a compressed file for unreadable. Once expanded, its header differs."""
-        return self._known[place].unreadable and self._known[place].size <= self._limit
 
     def _due(self, label: Label) -> list[str]:
         return [

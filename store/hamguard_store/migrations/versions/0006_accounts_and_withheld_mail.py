@@ -29,3 +29,5 @@ def upgrade() -> None:
     )
     op.create_index("ix_withheld_at", "withheld", ["at"])
     op.drop_index("ix_verdicts_login", "verdicts")
+    # Compressed files were once taken for unreadable. Forgetting them makes the next sync read them again.
+    op.execute("DELETE FROM mailbox_copies WHERE unreadable")

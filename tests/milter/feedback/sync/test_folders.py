@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from hamguard_milter.config import Sync
-from hamguard_milter.feedback.sync import maildir
 from hamguard_milter.feedback.sync.folder_names import JUNK, TRASH, spelling
 from hamguard_milter.feedback.sync.folders import Role, role_by_name, suggested_by
 from hamguard_milter.feedback.sync.staleness import stale_sources
@@ -145,14 +144,6 @@ def test_compressed_mail_is_learned_and_a_bomb_is_not(open_site, box):
     (synced,) = sync(site, [box.path])
     assert (synced.spam, synced.unreadable, synced.problems) == (len(COMPRESSORS), 1, [])
     assert (label_of(site, make_message("spam", 0)), label_of(site, SPAM)) == ("spam", None)
-
-
-def test_compressed_mail_that_an_earlier_release_passed_over_is_learned(site, box, monkeypatch):
-    box.add(COMPRESSORS["gz"](SPAM), "Junk")
-    with monkeypatch.context() as patch:
-        patch.setattr(maildir, "is_packed", lambda head: False)
-        assert sync(site, [box.path])[0].unreadable == 1
-    assert sync(site, [box.path])[0].spam == 1
 
 
 @pytest.mark.parametrize(
