@@ -1,11 +1,12 @@
 import re
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import pytest
 
 from hamguard_learner.errors import HamguardError
-from hamguard_milter.config import Address, Settings, cautions, load_settings, setting_names
+from hamguard_milter.config import Address, Settings, load_settings, setting_names
 from hamguard_milter.config.cron import next_time
 from hamguard_milter.home import Home
 
@@ -28,7 +29,10 @@ def load(tmp_path, text):
         ("[policy]\nreject_fpr = 0.01", "reject_fpr must be lower than max_fpr"),
         ("[listen]\nsmtp = 'localhost'", "listen.smtp: 'localhost' is not HOST:PORT"),
         ("[relay]\nurl = 'http://x'", "relay.url"),
-        ("[retrain]\ncron = '0 3 * * 0'", "as a name"),
+        ("[retrain]\ncron = '0 3 * * fri-mon'", "split a range that passes Sunday"),
+        ("[digest]\ncron = '0 3 31 2 *'", "digest.cron: bad day-of-month"),
+        ("[report]\ncron = '0 3 */31 * 1#2'", "never comes"),
+        ("[report]\ncron = '0 0 3 * * *'", "write five fields"),
         ("[retrain]\ncron = 'daily'", "retrain.cron"),
         ("required_score = 4", "change the budget: policy.max_fpr"),
         ("[policy\n", "line 1"),
@@ -48,26 +52,34 @@ def test_a_mistake_is_named_with_its_cure(tmp_path, text, advice):
         ("@daily", [2, 3, 4, 5, 6]),
         ("@Weekly", [6, 13, 20, 27, 3]),
         ("0 3 * * sun-thu", [2, 3, 6, 7, 8]),
-        ("0 3 * * FRI-mon,wed", [2, 4, 5, 6, 7]),
+        ("0 3 * * FRI-sun,1,wed", [2, 4, 5, 6, 7]),
         ("0 3 * * mon-fri", [2, 3, 4, 7, 8]),
-        ("0 3 1-7 * sun", [6, 3, 3, 7, 5]),
+        ("0 3 * * 0", [6, 13]),
+        ("0 3 * * 7", [6, 13]),
+        ("0 3 2,15 * sun", [2, 6, 13, 15, 20]),
     ],
 )
-def test_a_schedule_is_read_as_cron_would_except_that_both_days_must_match(tmp_path, cron, days):
+def test_a_schedule_is_read_as_cron_would(tmp_path, cron, days):
     settings = load(tmp_path, f"[retrain]\ncron = '{cron}'")
     times = [datetime(2030, 1, 1, 12).astimezone()]
     for _ in days:
-        times.append(next_time(settings.retrain.cron, times[-1] + timedelta(seconds=1)))
-    assert [each.day for each in times[1:]] == days
-    assert any(cautions(settings)) == ("1-7" in cron)
+        times.append(next_time(settings.retrain.cron, times[-1]))
+    assert [each.astimezone().day for each in times[1:]] == days
 
 
 @pytest.mark.parametrize(
-    ("cron", "caution"), [("0 3 31 2 *", "never comes"), ("0 3 1 JAN-dec/3 *", "ignored")]
+    ("cron", "after", "fires"),
+    [
+        ("30 2 * * *", "03-31T01:00+01", "03-31T03:00+02"),
+        ("30 2 * * *", "10-27T02:30+02", "10-28T02:30+01"),
+        ("30 2 * * *", "10-27T02:10+01", "10-28T02:30+01"),
+        ("30 * * * *", "10-27T02:30+02", "10-27T02:30+01"),
+    ],
 )
-def test_a_schedule_that_will_not_do_what_it_says_gets_a_caution(tmp_path, cron, caution):
-    [said] = cautions(load(tmp_path, f"[retrain]\ncron = '{cron}'"))
-    assert said.startswith("retrain.cron ") and caution in said
+def test_a_fixed_time_comes_once_on_the_days_when_the_clocks_change(monkeypatch, cron, after, fires):
+    monkeypatch.setattr("hamguard_milter.config.cron.get_localzone", lambda: ZoneInfo("Europe/Berlin"))
+    after, fires = (datetime.fromisoformat(f"2030-{each}") for each in (after, fires))
+    assert next_time(cron, after) == fires
 
 
 def test_a_file_saved_on_windows_reads_the_same(tmp_path):

@@ -18,7 +18,6 @@ config = typer.Typer(no_args_is_help=True, help="Check the settings.")
 @config.command()
 def check() -> None:
     """Name every mistake in the settings, and the nearest valid name for one that is mistyped."""
-    from hamguard_milter.config import cautions
     from hamguard_milter.rules.aliases import entries
 
     site = open_site()
@@ -26,8 +25,6 @@ def check() -> None:
         entries(table)
     path = site.home.settings
     say(f"{path} is valid." if path.exists() else f"There is no {path}; the defaults apply.")
-    for caution in cautions(site.settings):
-        say(f"Warning: {caution}")
 
 
 def expire(

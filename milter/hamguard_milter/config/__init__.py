@@ -1,7 +1,6 @@
 """Settings: `hamguard.toml` in the state folder, overridden by HAMGUARD_SECTION__NAME variables."""
 
 from hamguard_milter.config.loading import (
-    cautions,
     describe_mistakes,
     load_settings,
     setting_names,
@@ -46,7 +45,6 @@ __all__ = [
     "Settings",
     "Store",
     "Sync",
-    "cautions",
     "describe_mistakes",
     "load_settings",
     "setting_names",

@@ -14,7 +14,6 @@ from pydantic import (
 from pydantic_settings import SettingsError
 
 from hamguard_learner.errors import HamguardError
-from hamguard_milter.config.cron import surprises
 from hamguard_milter.config.sections import Settings
 from hamguard_milter.home import Home
 
@@ -50,13 +49,6 @@ def load_settings(home: Home, written: dict[str, Any] | None = None) -> Settings
         raise HamguardError(f"Mistakes in {path} or the environment:\n{describe_mistakes(error)}") from None
     except (OSError, ValueError) as error:
         raise HamguardError(f"Cannot read {path}: {error}") from None
-
-
-def cautions(settings: Settings) -> Iterator[str]:
-    """About settings that are valid, but may not mean what was intended."""
-    for name in "retrain", "digest", "report":
-        if cron := getattr(settings, name).cron:
-            yield from (f"{name}.cron {surprise}" for surprise in surprises(cron))
 
 
 def _unknown_sections() -> dict[str, Any]:

@@ -11,7 +11,6 @@ def start_logging() -> None:
     """To standard error, where a service manager collects it and adds the time."""
     logging.basicConfig(level=logging.WARNING, format="hamguard[%(process)d] %(levelname)s %(message)s")
     logging.getLogger("hamguard_milter").setLevel(logging.INFO)
-    logging.getLogger("apscheduler").setLevel(logging.ERROR)
     mail = logging.getLogger("hamguard.mail")
     mail.setLevel(logging.INFO)
     mail.addHandler(logging.StreamHandler())

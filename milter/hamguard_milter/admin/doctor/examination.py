@@ -48,7 +48,6 @@ _CHECK_OF_CONCERN = {
     "stale_sync": "sync",
     "settings_changed": "settings",
     "outgoing_spam": "outgoing",
-    "cron": "settings",
     "not_expiring": "store",
     Trouble.NOT_STORING: "store",
     Trouble.BACKLOG_FULL: "store",

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
-from functools import lru_cache, partial
+from functools import partial
 
 from hamguard_learner.errors import HamguardError
 from hamguard_milter.admin.mailings.digest import send_digests
@@ -102,14 +102,9 @@ def _due(site: Site, name: str, cron: str, last: datetime | None) -> datetime | 
     if last is None or last > now + _CLOCK_ERROR:
         _note_run(site, name, now)
         return None
-    while (fires := _next_time(cron, due or last)) and fires <= now:
+    while (fires := next_time(cron, due or last)) <= now:
         due = fires
     return due
-
-
-@lru_cache
-def _next_time(cron: str, after: datetime) -> datetime | None:
-    return next_time(cron, after + TICK)
 
 
 def _run(site: Site, name: str, cron: str, send: Send) -> bool:

@@ -15,7 +15,7 @@ from hamguard_milter.admin.status.concern import Concern, in_view_of
 from hamguard_milter.admin.status.meaning import EncoderUse, encoder_use
 from hamguard_milter.admin.status.observations import BudgetOutcome, Record, Ruled, broken_domains, stretches
 from hamguard_milter.admin.status.troubles import trouble_concerns
-from hamguard_milter.config import cautions, load_settings
+from hamguard_milter.config import load_settings
 from hamguard_milter.config.running import NEED_A_RESTART, Running, find_running
 from hamguard_milter.feedback.reporters import held_in_words
 from hamguard_milter.feedback.spool import Spool
@@ -139,7 +139,6 @@ def read_status(site: Site) -> Status:
     concerns = (
         *trouble_concerns(site.home),
         *(_settings_concerns(running, site.home) if running else ()),
-        *(Concern("cron", caution) for caution in cautions(site.settings)),
         *([Concern("not_expiring", not_expiring)] if not_expiring else []),
         *about_mail,
         *_version_concerns(live, promoted),
