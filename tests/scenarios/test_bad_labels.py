@@ -9,7 +9,7 @@ from benchmarks.scenarios.made_up import made_up, of_label, with_hard_ham
 from benchmarks.scenarios.site import staged
 from benchmarks.scenarios.situations import served
 from hamguard_learner.mail.mailboxes import read_path
-from hamguard_learner.model.budget import interval
+from hamguard_learner.model.interval import interval
 from hamguard_milter.feedback.reporters import discard
 from tests.mail import make_message
 

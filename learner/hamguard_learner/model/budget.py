@@ -48,11 +48,6 @@ def fpr_bound(k: int, n: int, delta: float = DELTA) -> float:
     return high
 
 
-def interval(k: int, n: int) -> tuple[float, float]:
-    """The two-sided 95% Clopper-Pearson interval for a rate after k errors in n."""
-    return (fpr_bound(k - 1, n, 1 - DELTA / 2) if k else 0.0), fpr_bound(k, n, DELTA / 2)
-
-
 @lru_cache(maxsize=10_000)  # Each hosted domain may have a budget.
 def ham_needed(max_fpr: float, errors: int = SETTLED) -> int:
     """The fewest ham that show this budget with so many errors among them."""

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from hamguard_learner.arrays import Flags, Floats, Rows
-from hamguard_learner.model.budget import interval
 from hamguard_learner.model.example import MIN_LABELS
+from hamguard_learner.model.interval import interval
 from hamguard_learner.model.ranking import auc_error
 from hamguard_learner.model.threshold.calibration import Calibration
 from hamguard_learner.model.threshold.held_out import HeldOut, window

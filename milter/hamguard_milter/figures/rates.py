@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from hamguard_learner.model.budget import DELTA
+from hamguard_learner.model.interval import interval
 from hamguard_learner.model.threshold.calibration import NO_FAIR_HAM
 from hamguard_milter.retrain.observed import Observed
 from hamguard_milter.retrain.sampling import Estimate
@@ -28,12 +28,7 @@ class Rate:
 
 def rate(count: int, of: int, clump: float = 1) -> Rate | None:
     """The interval is Clopper and Pearson's, with `clump` of them as one observation."""
-    from scipy.special import betaincinv  # It takes a tenth of a second to import.
-
-    hits, misses = count / clump, (of - count) / clump
-    low = float(betaincinv(hits, misses + 1, DELTA / 2)) if hits else 0.0
-    high = float(betaincinv(hits + 1, misses, 1 - DELTA / 2)) if misses else 1.0
-    return Rate(count, of, count / of, low, high) if of else None
+    return Rate(count, of, count / of, *interval(count / clump, of / clump)) if of else None
 
 
 def false_positives(observed: Observed) -> Rate | None:

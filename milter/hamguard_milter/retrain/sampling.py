@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hamguard_learner.arrays import Flags, Floats
-from hamguard_learner.model.budget import DELTA
+from hamguard_learner.model.interval import interval
 
 
 class Estimate(NamedTuple):
@@ -21,16 +21,14 @@ def weighted_share(odds: Floats, hits: Flags) -> Estimate:
     The upper end allows for one more hit, as heavy as the heaviest that was seen or as a typical member.
     It is too low if the hits lie only among the members that are least often drawn, and none was.
     """
-    from scipy.special import betaincinv  # It takes a tenth of a second to import.
-
     weights = 1 / odds
     total, found, squares = weights.sum(), weights[hits].sum(), np.sum(weights[hits] ** 2)
     unseen = max(np.exp(np.log(weights).mean()), weights[hits].max(initial=0))
     low, high = 0.0, 1.0
     if hits.any():
         unit = squares / found
-        low = betaincinv(found / unit, (total - found) / unit + 1, DELTA / 2)
+        low = interval(found / unit, total / unit)[0]
     if not hits.all():
         unit = (squares + unseen**2) / (found + unseen)
-        high = betaincinv((found + unseen) / unit, (total - found) / unit, 1 - DELTA / 2)
-    return Estimate(float(low), float(found / total), float(high))
+        high = interval((found + unseen) / unit - 1, (total + unseen) / unit - 1)[1]
+    return Estimate(low, float(found / total), high)

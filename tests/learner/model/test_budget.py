@@ -9,9 +9,9 @@ from hamguard_learner.model.budget import (
     allowed_errors,
     fpr_bound,
     ham_needed,
-    interval,
     passed_over,
 )
+from hamguard_learner.model.interval import interval
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from hamguard_learner.model.budget import interval
+from hamguard_learner.model.interval import interval
 from hamguard_milter.retrain.sampling import weighted_share
 
 

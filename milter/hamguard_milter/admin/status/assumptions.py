@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from hamguard_learner.features.extractor import Extractor
 from hamguard_learner.features.origin import Origin
-from hamguard_learner.model.budget import interval
+from hamguard_learner.model.interval import interval
 from hamguard_learner.model.threshold.calibration import Calibration
 from hamguard_learner.model.threshold.held_out import window
 from hamguard_learner.model.trained import Model
