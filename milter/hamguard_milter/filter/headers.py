@@ -63,14 +63,14 @@ def is_forged_result(value: bytes, verdict: Verdict) -> bool:
     return named is None or named[1].lower().rstrip(b".") == verdict.results_name.lower().encode()
 
 
-def is_quick_to_stamp(message: bytes) -> bool:
+def _is_quick_to_stamp(message: bytes) -> bool:
     """Only an endless header takes long."""
     return len(message) <= THREAD_BYTES or bool(EMPTY_LINE.search(message, 0, THREAD_BYTES))
 
 
 async def stamp_aside(message: bytes, verdict: Verdict) -> bytes:
     work = partial(stamp, message, verdict)
-    return work() if is_quick_to_stamp(message) else await by_size(len(message), work)
+    return work() if _is_quick_to_stamp(message) else await by_size(len(message), work)
 
 
 def stamp(message: bytes, verdict: Verdict) -> bytes:

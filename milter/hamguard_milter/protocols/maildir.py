@@ -7,12 +7,10 @@ import secrets
 import time
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
-from hamguard_milter.aside import forked
-from hamguard_milter.filter.headers import is_quick_to_stamp, stamp
+from hamguard_milter.filter.headers import stamp_aside
 from hamguard_milter.filter.verdict import Action, Verdict
 from hamguard_milter.protocols.delivery import DeliveryError, by_verdict
 from hamguard_milter.protocols.smtp_codec import OK, MailPath, Reply
@@ -48,10 +46,20 @@ class Maildirs:
         return OK
 
     async def commit(self, message: bytes, verdict: Verdict) -> Reply:
-        groups = by_verdict(verdict, self._recipients.values())
+        """Write every copy before showing any, so that a full disk delivers to nobody."""
+        name = f"{time.time():.6f}".replace(".", ".M") + f"P{os.getpid()}R{secrets.token_hex(8)}.hamguard"
+        folders: list[Path] = []
         try:
-            await asyncio.to_thread(_deliver, message, groups, self._root)
+            for own, recipients in by_verdict(verdict, self._recipients.values()).items():
+                stamped = await stamp_aside(message, own)
+                for home in (self._root / mailbox_name(each) for each in recipients):
+                    folders.append(await asyncio.to_thread(ready_folder, home, _folder_for(own)))
+                    await asyncio.to_thread(_write, folders[-1] / "tmp" / name, stamped)
+            await asyncio.to_thread(_show, folders, name)
         except OSError as error:
+            for folder in folders:
+                with suppress(OSError):
+                    (folder / "tmp" / name).unlink()
             raise DeliveryError(f"Cannot write mail under {self._root}: {error}") from error
         return OK
 
@@ -59,25 +67,10 @@ class Maildirs:
         """Nothing stays open between messages."""
 
 
-def _deliver(message: bytes, groups: Mapping[Verdict, Iterable[MailPath]], root: Path) -> None:
-    """Write every copy before showing any, so that a full disk delivers to nobody."""
-    name = f"{time.time():.6f}".replace(".", ".M") + f"P{os.getpid()}R{secrets.token_hex(8)}.hamguard"
-    folders: list[Path] = []
-    try:
-        for verdict, recipients in groups.items():
-            stamping = partial(stamp, message, verdict)
-            stamped = stamping() if is_quick_to_stamp(message) else forked(stamping)
-            for recipient in recipients:
-                folders.append(ready_folder(root / mailbox_name(recipient), _folder_for(verdict)))
-                _write(folders[-1] / "tmp" / name, stamped)
-        for folder in folders:
-            (folder / "tmp" / name).rename(folder / "new" / name)
-            sync_folder(folder / "new")
-    except OSError:
-        for folder in folders:
-            with suppress(OSError):
-                (folder / "tmp" / name).unlink()
-        raise
+def _show(folders: Iterable[Path], name: str) -> None:
+    for folder in folders:
+        (folder / "tmp" / name).rename(folder / "new" / name)
+        sync_folder(folder / "new")
 
 
 def _folder_for(verdict: Verdict) -> str:
