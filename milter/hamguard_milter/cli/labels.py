@@ -42,8 +42,8 @@ def learn(
     ] = "",
 ) -> None:
     """Record labels. A PATH is a message, an mbox, a Maildir, a folder of messages, or -."""
-    from hamguard_learner.mail.containers import buried_separators
     from hamguard_learner.mail.mailboxes import read_index
+    from hamguard_learner.mail.message import read_mail
     from hamguard_milter.feedback.importing import ImportCounts, import_labels
     from hamguard_milter.feedback.record import Outcome, reporter_name
 
@@ -51,7 +51,7 @@ def learn(
         raise HamguardError("Name something to learn: --ham PATH, --spam PATH or --index FILE.")
     site, counts = open_site(), ImportCounts()
     recorder = replace(site.recorder, earlier_verifier=authserv_id.strip())
-    limit = site.settings.limits.message_bytes
+    unseen_id, limit = recorder.earlier_verifier, site.settings.limits.message_bytes
     indexed = read_index(index, limit) if index else ()
     if index and not indexed:
         complain(f"{index} lists no messages.")
@@ -62,11 +62,11 @@ def learn(
         task = bar.add_task("Learning", total=None if named else len(indexed))
 
         def seen(entry: "Entry") -> None:
+            nonlocal unseen_id
             bar.advance(task)
-            if entry.raw is None:
-                complain(f"Skipped {entry.name}: {entry.problem}")
-            elif more := len(buried_separators(entry.raw)):
-                complain(f"Read {entry.name} as one message, though it quotes or has run into {more:,} more.")
+            if unseen_id and entry.raw and read_mail(entry.raw, unseen_id).authentication:
+                unseen_id = ""
+            _say_faults(entry)
             if bar.disable and (count := int(bar.tasks[0].completed)) % PROGRESS_EVERY == 0:
                 complain(f"Read {count:,} messages")
 
@@ -78,12 +78,26 @@ def learn(
     said = [f"{counts.outcomes[kind]} {kind}" for kind in (Outcome.NEW, Outcome.CHANGED, Outcome.REPEATED)]
     said += [f"{held} held"] if (held := counts.outcomes[Outcome.HELD]) else []
     say(f"{', '.join(said)}, {counts.unreadable} unreadable")
+    if unseen_id and counts.outcomes:
+        complain(
+            f"No message has Authentication-Results from {unseen_id!r}, so --authserv-id did nothing. "
+            "The id is the first word of that field."
+        )
     if held:
         _say_held(site.store, only=reporter_name(reporter))
     if live.lacking:
         say(live.lacking)
     if not counts.outcomes:
         raise HamguardError("No readable message was found.")
+
+
+def _say_faults(entry: "Entry") -> None:
+    from hamguard_learner.mail.containers import buried_separators
+
+    if entry.raw is None:
+        complain(f"Skipped {entry.name}: {entry.problem}")
+    elif more := len(buried_separators(entry.raw)):
+        complain(f"Read {entry.name} as one message, though it quotes or has run into {more:,} more.")
 
 
 def _read(path: str, label: Label, limit: int) -> Iterator["Entry"]:

@@ -129,8 +129,9 @@ def test_results_inside_a_report_that_came_from_outside_earn_nothing(site):
 
 def test_an_earlier_verifier_gives_signals_and_no_word_features(site, installation):
     message, later = stated("old") + letter(), stated("old") + letter()
-    installation.run("learn", "--authserv-id", "old", "--ham", "-", input=message)
-    installation.run("learn", "--ham", "-", input=later)
+    assert not installation.run("learn", "--authserv-id", "old", "--ham", "-", input=message).stderr
+    mistyped = installation.run("learn", "--authserv-id", "odl", "--ham", "-", input=later)
+    assert "No message has Authentication-Results from 'odl'" in mistyped.stderr
     assert (checked(site, message), checked(site, later)) == (SIGNED, {})
     words = list(from_stored(stored(site, message)).indices)
     assert words == list(Extractor().features(message).indices)
