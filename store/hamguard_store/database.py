@@ -20,7 +20,7 @@ from sqlalchemy.exc import (
     StatementError,
 )
 
-from hamguard_store import RowRefused, StoreError
+from hamguard_store import RowRefused, StoreError, StoreLocked
 from hamguard_store.tables import metadata
 
 SCHEMA_VERSION = "0006"
@@ -138,6 +138,8 @@ class Store:
             cause = " ".join(str(error.orig if isinstance(error, StatementError) else error).split())
             if _sqlstate(error) == _LOCK_NOT_AVAILABLE:
                 cause = "it is locked by another session. pg_locks shows which."
+            if _is_lock(error):
+                raise StoreLocked(f"Cannot use {self}: {cause}") from error
             if _is_refusal(error):
                 raise RowRefused(f"{self} refused a row: {cause[:300]}") from error
             raise StoreError(f"Cannot use {self}: {cause}") from error
@@ -159,6 +161,11 @@ def _is_refusal(error: SQLAlchemyError) -> bool:
     if not isinstance(error, DBAPIError):
         return isinstance(error, StatementError)  # A column's type could not convert the value.
     return isinstance(error, DataError | IntegrityError) or _sqlstate(error).startswith(_REFUSING_STATES)
+
+
+def _is_lock(error: SQLAlchemyError) -> bool:
+    code = getattr(getattr(error, "orig", None), "sqlite_errorcode", None)
+    return code == sqlite3.SQLITE_BUSY or _sqlstate(error) == _LOCK_NOT_AVAILABLE
 
 
 def _sqlstate(error: SQLAlchemyError) -> str:

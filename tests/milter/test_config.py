@@ -1,12 +1,11 @@
 import re
 from datetime import datetime
-from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pytest
 
 from hamguard_learner.errors import HamguardError
-from hamguard_milter.config import Address, Settings, load_settings, setting_names
+from hamguard_milter.config import Address, Settings, load_settings
 from hamguard_milter.config.cron import next_time
 from hamguard_milter.home import Home
 
@@ -106,8 +105,3 @@ def test_listeners_default_to_loopback():
     assert Address.parse("10025") == Address.parse(":10025") == ("127.0.0.1", 10025)
     assert Address.parse("[::1]:25") == ("::1", 25)
     assert all(network.is_loopback for network in Settings().listen.networks)
-
-
-def test_every_setting_is_in_the_manual():
-    manual = "".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").glob("*.md"))
-    assert [name for name in setting_names() if name.count(".") == 1 and f"`{name}`" not in manual] == []

@@ -28,9 +28,7 @@ TELL_SPAM = {"Message-class": "spam", "Set": "local", "User": "bob"}
 
 
 def model_of(server, message=SPAM):
-    """None if the message is deferred."""
-    answer = spamd_send(server.spamd, "PROCESS", message)
-    return None if answer.code == 75 else re.search(rb"model=(\w+)", answer.body)[1].decode()
+    return re.search(rb"model=(\w+)", spamd_send(server.spamd, "PROCESS", message).body)[1].decode()
 
 
 def tell(server, message):

@@ -1,5 +1,9 @@
 """A state folder as an earlier release left it opens whole, and filters from the first message."""
 
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
+
 import pytest
 
 from hamguard_milter.admin.messages.search import find_verdict, find_verdicts, was_recipient
@@ -7,14 +11,18 @@ from hamguard_milter.admin.sender_rules import list_rules
 from hamguard_milter.admin.status.summary import read_status
 from hamguard_milter.admin.tokens import find_token
 from hamguard_milter.config import Settings
+from hamguard_milter.envelope import Envelope
 from hamguard_milter.feedback.reporters import forget
 from hamguard_milter.feedback.review import stored_message, waiting
 from hamguard_milter.live.senders import correspondent_key
 from hamguard_milter.retrain.schedule import retrain_due
+from hamguard_milter.server.pipe import judge_once
+from hamguard_store import StoreLocked, database
 from hamguard_store.database import SCHEMA_VERSION
 from tests.mail import make_message
 from tests.milter.acts import retrain
 from tests.peers import wait_until
+from tests.server import Server, free_address
 from tests.upgrades.folders import LABELS, SCHEMAS, OldFolder, served
 from tests.upgrades.make_fixture import ANN, BOB, FAR
 
@@ -73,6 +81,29 @@ def test_the_old_model_filters_from_the_first_message_and_the_old_live_folder_go
         assert served(server, BLOCKED) == (True, "1", "blocked")
         wait_until(lambda: list((old.path / "live").iterdir()) == [site.live.path])
     assert old.unchanged_verdicts() >= 0.97
+
+
+def test_mail_waits_while_another_process_migrates_the_store(tmp_path):
+    old = OldFolder("0004", tmp_path)
+    with closing(sqlite3.connect(old.path / "hamguard.db")) as other, ThreadPoolExecutor() as pool:
+        other.execute("BEGIN IMMEDIATE")
+        server = Server(old, {"milter": free_address()}, ())
+        try:
+            wait_until(lambda: "database is locked" in server.log, 120)
+            answer = pool.submit(served, server, BLOCKED)
+            assert not wait([answer], 1).done
+            other.rollback()
+            assert answer.result() == (True, "1", "blocked")
+        finally:
+            server.stop()
+
+
+def test_a_filter_gives_up_for_now_while_another_process_migrates_the_store(open_site, tmp_path, monkeypatch):
+    monkeypatch.setattr(database, "WAIT_SECONDS", 0.1)
+    old = OldFolder("0004", tmp_path)
+    with closing(sqlite3.connect(old.path / "hamguard.db")) as other, pytest.raises(StoreLocked):
+        other.execute("BEGIN IMMEDIATE")
+        judge_once(open_site(), BLOCKED, Envelope("filter"))
 
 
 def test_a_filter_that_comes_first_migrates_the_store_and_judges_by_its_model_and_rules(tmp_path):

@@ -41,7 +41,6 @@ from hamguard_milter.rules.aliases import Aliases, Diversion
 
 _NO_LOOKUPS = Checks([Content(), Authentication(CheckOptions())])
 _INLINE = Lanes()
-_NOT_PUBLISHED = "The model and the rules had not been read from the store yet."
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,10 +115,6 @@ class Pipeline:
         parsed = await self.lanes.parse(message, extractor)
         features, source = extractor.with_source(parsed, Origin(envelope.client_address, envelope.helo))
         mail, contents, aliases = parsed.mail, Contents.of(parsed), self.options.alias_table
-        if self.snapshot is None:
-            # Whatever policy.on_error says, or mail would pass unfiltered for as long as an upgrade takes.
-            waiting = Verdict(new_id(), Action.DEFER, Reason.UNSCORED, detail=_NOT_PUBLISHED)
-            return Classified(waiting, mail, features, aliases=aliases)
         if detail := self._why_ours(mail, envelope):
             return Classified(
                 Verdict(new_id(), Action.DELIVER, Reason.OUTGOING, detail=detail), mail, aliases=aliases
@@ -132,16 +127,19 @@ class Pipeline:
         arrival = Arrival(message, envelope, mail, contents, options.checks, borrows_a_name, own_from)
         findings = await self.checks.message(arrival, aside)
         views = self._views(arrival, findings, features, aliases, judged) if judged or not inside else []
+        if self.snapshot is None and views:
+            verdict = unscored("No model could be loaded; run hamguard doctor.", options)
+            return Classified(verdict, mail, views[0].features, aliases=aliases, findings=findings)
         if not inside:
             decided = await self._decide(await self._score(views), aliases, source)
             return replace(decided, findings=findings)
 
         # A stolen account is verified and has a good history, so it is judged by what it writes alone.
         account = _View("", domain_of(envelope.login), {}, arrival, Findings(), features)
-        if options.score_outgoing:
-            *views, account = await self._score([*views, account])
-        else:
-            views = await self._score(views)
+        scores_account = options.score_outgoing and self.snapshot is not None
+        *views, account = (
+            await self._score([*views, account]) if scores_account else [*await self._score(views), account]
+        )
         leaving = self._outgoing(account, findings)
         decided = await self._decide(views, aliases, source, leaving) if views else Classified(leaving, mail)
         allowed = {each.reason for each in decided.by_recipient.values()} == {Reason.ALLOWED}
@@ -333,6 +331,12 @@ class Pipeline:
         return policy.grounds.scored(
             view.scored, source if junked else None, quote_text=self.options.quote_text
         )
+
+
+def unscored(detail: str, options: Options) -> Verdict:
+    shadow = options.in_shadow()
+    action = Action.DEFER if options.defer_on_error and not shadow else Action.DELIVER
+    return Verdict(new_id(), action, Reason.UNSCORED, tests=("HG_UNSCORED",), detail=detail, shadow=shadow)
 
 
 def _by_model(key: str, view: _View, snapshot: Snapshot) -> Verdict:

@@ -26,10 +26,9 @@ from hamguard_milter.filter.accounts import with_login
 from hamguard_milter.filter.counters import Meter
 from hamguard_milter.filter.headers import stamp_aside
 from hamguard_milter.filter.lanes import Lanes
-from hamguard_milter.filter.pipeline import Classified, Pipeline
-from hamguard_milter.filter.verdict import Action, Reason, ReportError, Verdict, new_id
+from hamguard_milter.filter.pipeline import Classified, Pipeline, unscored
+from hamguard_milter.filter.verdict import Action, Reason, ReportError, Verdict
 from hamguard_milter.filter.verdict_log import LogEntry, withhold
-from hamguard_milter.live.options import Options
 from hamguard_milter.server.backlog import Backlog
 from hamguard_milter.site import Site
 from hamguard_store import StoreError
@@ -151,13 +150,7 @@ async def _classify(site: Site, message: bytes, envelope: Envelope, lanes: Lanes
         return await pipeline.classify(message, envelope, partial(by_size, len(message)))
     except Exception:
         log.exception("Could not score a message")
-        return Classified(_unscored(site.options))
-
-
-def _unscored(options: Options) -> Verdict:
-    shadow, detail = options.in_shadow(), "Scoring failed; see the log."
-    action = Action.DEFER if options.defer_on_error and not shadow else Action.DELIVER
-    return Verdict(new_id(), action, Reason.UNSCORED, tests=("HG_UNSCORED",), detail=detail, shadow=shadow)
+        return Classified(unscored("Scoring failed; see the log.", site.options))
 
 
 async def _passed_on(site: Site, message: bytes, envelope: Envelope, classified: Classified) -> Classified:

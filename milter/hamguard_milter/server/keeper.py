@@ -17,7 +17,7 @@ from hamguard_milter.server.following import Derived
 from hamguard_milter.server.retrainer import Retrainer
 from hamguard_milter.server.syncer import Syncer
 from hamguard_milter.site import Site
-from hamguard_store import StoreError
+from hamguard_store import StoreError, StoreLocked
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +31,7 @@ class Chore:
         self.name = name
         self._job = job
         self._failure = ""
+        self.locked_out = False
 
     def run(self) -> None:
         try:
@@ -39,11 +40,11 @@ class Chore:
             if repr(error) != self._failure:
                 explained = isinstance(error, HamguardError | StoreError | OSError)
                 log.error("Could not %s: %s", self.name, error, exc_info=not explained)
-            self._failure = repr(error)
+            self._failure, self.locked_out = repr(error), isinstance(error, StoreLocked)
         else:
             if self._failure:
                 log.info("Able to %s again", self.name)
-            self._failure = ""
+            self._failure, self.locked_out = "", False
 
     def repeat(self, seconds: float, stop: threading.Event) -> threading.Thread:
         """In a thread of its own, from now on. The wait is not by the calendar's clock, which can jump."""
@@ -67,6 +68,9 @@ def run_keeper(site: Callable[[], Site], ready: Callable[[], object]) -> None:
     post, noting_once = Post(), Derived(site, lambda now: cache(partial(note_budgets, store, now.options)))
     publishing = Chore("publish the live model", lambda: publisher().refresh())
     publishing.run()
+    # Another process may be migrating the store. That is no outage, for which mail might pass unscored.
+    while publishing.locked_out and not site().live.current() and not stop.wait(POLL_SECONDS):
+        publishing.run()
     ready()
 
     chores: list[tuple[float, str, Callable[[], object]]] = [

@@ -11,7 +11,7 @@ from hamguard_milter.filter.verdict import Verdict
 from hamguard_milter.live.folder import LiveFolder
 from hamguard_milter.server.gateway import Gateway
 from hamguard_milter.site import Site
-from hamguard_store import StoreError
+from hamguard_store import StoreError, StoreLocked
 from hamguard_store.database import Store
 
 log = logging.getLogger(__name__)
@@ -27,6 +27,8 @@ def judge_once(site: Site, message: bytes, envelope: Envelope) -> Verdict:
     try:
         site.publish()
     except (HamguardError, StoreError, OSError) as error:
+        if isinstance(error, StoreLocked) and not folder.current():
+            raise
         log.warning("Using the last published model, if any: %s", error)
     with closing(Gateway(lambda: site)) as gateway:
         verdict = asyncio.run(gateway.check(message, envelope))

@@ -3,6 +3,7 @@
 import gc
 import importlib
 import logging
+import math
 import multiprocessing
 import os
 import signal
@@ -29,10 +30,10 @@ from hamguard_milter.server.worker import run_worker
 log = logging.getLogger(__name__)
 
 START_SECONDS = 60
-"""How long mail waits for the keeper to publish, when this machine has nothing to score with.
-After that it is deferred, as a migration can take minutes."""
+"""For the keeper to load its libraries."""
 CATCH_UP_SECONDS = 10
-"""How long it waits when there is a live folder. After that it is scored from the folder as it is."""
+"""How long mail then waits for it to bring the live folder up to date.
+With no folder, mail waits until the keeper has built one or failed, as a migration can take minutes."""
 LAST_WRITES_SECONDS = 60
 """After the drain, for a worker to store its last verdicts and reports."""
 RESTART_SECONDS = 1
@@ -85,10 +86,10 @@ def serve(home: Home, configure: Callable[[Settings], Settings]) -> None:
         reloading.announce()
         bulletin.post([])
         children[0].start()
-        # No message should be deferred only because it came before the first model was published.
+        # No message should pass unscored only because it came before the first model was published.
         can_score = LiveFolder(home.live).current() is not None
         # The store's time starts once the keeper has its libraries, which is slow on a busy machine.
-        catching_up = CATCH_UP_SECONDS if can_score else START_SECONDS
+        catching_up = CATCH_UP_SECONDS if can_score else math.inf
         for step, seconds in (loaded, START_SECONDS), (published, catching_up):
             deadline = time.monotonic() + seconds
             while not (step.acquire(timeout=0.2) or stopping or time.monotonic() > deadline):

@@ -52,14 +52,13 @@ async def test_a_large_message_gets_the_same_verdict_from_a_process_of_its_own(t
 
 
 @pytest.mark.parametrize("missing", ["scoring", "rules", "contacts"])
-async def test_until_the_live_folder_is_whole_mail_is_deferred_whatever_the_settings(open_site, missing):
+async def test_with_no_store_and_half_a_live_folder_mail_passes_or_waits_by_setting(open_site, missing):
     site = open_site()
     site.publish()
     (site.live.path / missing).unlink()
-    site = open_site(store=ABSENT, policy={"on_error": "pass", "shadow": True})
-    for envelope in {}, {"login": BOB, "recipients": ("far@example.net",)}:
-        verdict = await check(site, SPAM, **envelope)
-        assert (verdict.action, verdict.reason) == (Action.DEFER, Reason.UNSCORED)
+    for on_error, action in ("pass", Action.DELIVER), ("defer", Action.DEFER):
+        verdict = await check(open_site(store=ABSENT, policy={"on_error": on_error}), SPAM)
+        assert (verdict.action, verdict.reason) == (action, Reason.UNSCORED)
 
 
 async def test_with_no_store_the_last_model_still_scores(trained, open_site):
