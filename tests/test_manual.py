@@ -112,7 +112,7 @@ def test_every_command_is_listed_with_its_options():
 def test_every_command_in_an_example_is_accepted():
     hamguard = get_command(app)
     lines = [line for block in blocks("sh") for line in block.splitlines()]
-    examples = [found[1] for line in lines if (found := re.match(r"(?:/opt/\S+/)?hamguard (.*)", line))]
+    examples = [found[1] for line in lines if (found := re.match(r"(?:/opt/\S+/)?hamguard ([^&]*)", line))]
     assert len(examples) > 50
     for example in examples:
         command, words = hamguard, shlex.split(example, comments=True)

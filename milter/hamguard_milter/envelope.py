@@ -33,6 +33,8 @@ class Envelope:
     """A program on the mail server's own machine handed it in, through `sendmail`."""
     hosted: Collection[str] = frozenset()
     """The recipients that the mail server says it delivers itself."""
+    system_users: Collection[str] = frozenset()
+    """Those that are, or may lead to, a user of its machine, who can have a .forward."""
     divertible: bool = field(default=False, compare=False)
     """Whether it goes on to a mail server that follows aliases, and a recipient can be taken off it."""
     movable: Callable[[Mapping[str, Sequence[str]]], Awaitable[Collection[str]]] | None = field(

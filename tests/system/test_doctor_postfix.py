@@ -48,6 +48,7 @@ def examine(tmp_path):
             services = services.replace(old, new)
         extras = shipped("report-addresses.main.cf") + shipped("authentication-results.main.cf")
         site = f"compatibility_level = 3.6\nqueue_directory = {tmp_path}/queue\n"
+        site += "virtual_transport = lmtp:unix:private/dovecot-lmtp\n"
         (tmp_path / "queue/hamguard").mkdir(parents=True)
         (tmp_path / "link").symlink_to("queue/hamguard")
         (tmp_path / "bypass").write_text(f"/^/ {BYPASS}\n")
@@ -215,3 +216,11 @@ def test_doctor_agrees_with_what_a_running_postfix_does(installation):
         wait_until(lambda: not is_filtered())
         status, line = doctor()
         assert (status, "-o receive_override_options=no_milters in master.cf" in line) == (1, True)
+
+
+def test_a_postfix_that_goes_round_dovecot_is_warned_of(examine):
+    found = examine("milter", "virtual_transport = virtual", {}, {})
+    assert [(each.state, "does not file" in each.message) for each in found] == [
+        ("ok", False),
+        ("warning", True),
+    ]

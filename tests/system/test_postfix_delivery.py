@@ -82,6 +82,11 @@ def test_a_forward_file_and_an_extension_leave_the_log_true(trained_home, tmp_pa
         junked = wait_until(lambda: find_verdicts(system.site.store, "", "spam").verdicts)
         assert [row.recipients for row in junked] == [[system_user, tagged]]
 
+        # Junk for all its recipients needs no +Junk to be filed, but does to stay here.
+        assert smtp_send(postfix.smtp, new_message("spam"), recipients=[system_user]).code == 250
+        folders = [[folder for folder, _ in system.delivered(user)] for user in (system_user, target)]
+        assert folders == [["Junk", "Junk"], ["INBOX"]]
+
 
 def test_in_shadow_mode_the_earlier_filter_routes_and_compare_lists_the_disagreements(trained_home, tmp_path):
     with running("milter", trained_home, tmp_path, policy={"shadow": True}) as system:

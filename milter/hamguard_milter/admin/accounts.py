@@ -10,10 +10,9 @@ from sqlalchemy import Connection
 from hamguard_learner.errors import HamguardError, NotFound
 from hamguard_milter.admin.mailings.mailer import LINE, Mailer
 from hamguard_milter.envelope import Envelope
-from hamguard_milter.filter.accounts import PASSED_ON, SENDMAIL, account_name, contact_for
+from hamguard_milter.filter.accounts import PASSED_ON, SENDMAIL, account_name, contact_for, known_as
 from hamguard_milter.filter.ledger import PERIOD
 from hamguard_milter.site import Site
-from hamguard_store.database import Store
 from hamguard_store.queries.people import accounts
 from hamguard_store.records import Account
 
@@ -54,7 +53,9 @@ class Flagged:
     def in_words(self) -> str:
         state = "is paused" if self.paused else "would be paused, but its mail is not stopped"
         cure = _CURES.get(self.name, "change its password")
-        resume = ", and then run hamguard accounts resume" * self.paused
+        resume = (
+            ", delete its spam from the queue, and run hamguard accounts resume with its name" * self.paused
+        )
         return f"The account {self.name!a} {state}. {self.reason} If that was not meant, {cure}{resume}."
 
 
@@ -67,15 +68,16 @@ def list_accounts(site: Site, domain: str = "") -> list[Flagged]:
         return flagged_accounts(site, db, domain)
 
 
-def resume(store: Store, typed: str, domain: str = "") -> str:
+def resume(site: Site, typed: str, domain: str = "") -> str:
     """Its counts start afresh."""
     name = account_name(Envelope(login=typed))
-    with store.writing() as db:
-        account = accounts.find(db, name, lock=True)
-        if account is None or account.flagged_at is None or domain not in ("", account.domain):
-            raise NotFound(f"No account {typed[:80]!a} is paused.")
-        accounts.save(db, Account(account.name, account.domain, account.sent_at))
-    return f"{name} can send again."
+    logins = [each for each in (name, name.partition("@")[0]) if name in known_as(each, site.options)]
+    with site.store.writing() as db:
+        for account in filter(None, (accounts.find(db, each, lock=True) for each in logins)):
+            if account.flagged_at and domain in ("", account.domain):
+                accounts.save(db, Account(account.name, account.domain, account.sent_at))
+                return f"{account.name} can send again."
+    raise NotFound(f"No account {typed[:80]!a} is paused.")
 
 
 def tell_of_new(site: Site) -> None:
@@ -104,7 +106,7 @@ def _mail(site: Site, flagged: Flagged) -> bool:
     for_site = settings.report.to or (contact_for("", site.options),)
     readers = {*for_site, contact_for(flagged.name, site.options), *(own.report_to if own else ())} - {
         "",
-        flagged.name,
+        *known_as(flagged.name, site.options),
     }
     if not (readers and settings.mailer.sender):
         return True

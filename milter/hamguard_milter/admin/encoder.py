@@ -12,6 +12,9 @@ from hamguard_milter.config import DEFAULT_ENCODER, MB
 # The hub's client reads these when it is imported. Its telemetry tells the hub what else runs here, and its
 # Xet transport has telemetry of its own and keeps logs in the home folder.
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_XET="1")
+os.environ.setdefault(
+    "HF_HUB_VERBOSITY", "error"
+)  # It warns of each retry, and the last failure says it all.
 
 MAX_BYTES = 1024 * MB
 _PLACES = {
@@ -88,5 +91,6 @@ def _download(name: str, place: str, scratch: str) -> Path | None:
         cause = str(error).strip().partition("\n")[0]
         raise HamguardError(
             f"Cannot fetch {name} from the model hub: {cause}\n"
-            "Check model.encoder, or copy the files here and use --from DIR."
+            f"Check model.encoder. With no network, copy its {TOKENIZER} and ONNX model into a folder, "
+            "and run hamguard encoder fetch --from FOLDER."
         ) from None

@@ -47,4 +47,4 @@ def resume(name: str) -> None:
     """Let an account send again. Its counts start afresh."""
     from hamguard_milter.admin import accounts
 
-    say(accounts.resume(served_site().store, name))
+    say(accounts.resume(served_site(), name))

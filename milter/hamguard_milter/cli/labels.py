@@ -176,8 +176,12 @@ def forget(
     say(f"Withdrew labels on {gone.labels} messages.")
     if erase:
         say(f"Erased {gone.verdicts} verdicts and {gone.samples} stored messages.")
-    if "." in name and "@" not in name and not (gone.labels or gone.verdicts or gone.samples):
-        raise HamguardError(f"Nothing is stored under {name[:80]!a}. For a whole domain, put @ before it.")
+    if "@" not in name and not (gone.labels or gone.verdicts or gone.samples):
+        if "." in name:
+            raise HamguardError(
+                f"Nothing is stored under {name[:80]!a}. For a whole domain, put @ before it."
+            )
+        complain(f"Nothing is stored under {name[:80]!a}. For a user's mail, name their address.")
     if trained and (gone.labels or gone.samples):
         say("A running server now retrains without them; otherwise run hamguard retrain.")
     if gone.in_the_log:
@@ -195,7 +199,8 @@ def _confirm(recorder: "Recorder", ham: list[str], spam: list[str]) -> None:
         return Report(about, label, channel=channel_for(recorder.store, about))
 
     reports = [report(name, "spam") for name in spam] + [report(name, "ham") for name in ham]
-    say(f"Confirmed {len(recorder.record(reports))} labels.")
+    count = len(recorder.record(reports))
+    say(f"Confirmed {count} label{'s' * (count != 1)}.")
 
 
 def _say_held(store: "Store", only: str | None = None) -> None:

@@ -103,9 +103,9 @@ def rollback() -> None:
 
 
 def describe(version: "ModelVersion", as_json: bool) -> None:
-    from hamguard_milter.figures.rates import bound_in_words, percent
+    from hamguard_milter.figures.rates import percent
 
-    report, calibration = version.report, version.report["calibration"]
+    report = version.report
     if as_json:
         fields = {key: value for key, value in asdict(version).items() if key not in ("id", "report")}
         say_json({"model": version.id, "promoted": version.promoted_at is not None, **fields, **report})
@@ -125,6 +125,13 @@ def describe(version: "ModelVersion", as_json: bool) -> None:
     say()
     say(report["validation"])
     say()
+    sum_up(version)
+
+
+def sum_up(version: "ModelVersion") -> None:
+    from hamguard_milter.figures.rates import bound_in_words, percent
+
+    report, calibration = version.report, version.report["calibration"]
     bound = bound_in_words(calibration["bound"], calibration["ham"], calibration.get("not_shown", ""))
     condition = ", on a node that has the encoder" if report.get("encoder") else ""
     rows = [

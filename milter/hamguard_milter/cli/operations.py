@@ -107,4 +107,7 @@ def say_finding(finding: "Finding") -> None:
 
 
 def _contents(rows: dict[str, int]) -> str:
-    return ", ".join(f"{rows[table]:,} {table}" for table in ("labels", "models", "rules", "verdicts"))
+    return ", ".join(
+        f"{rows[table]:,} {table[:-1] if rows[table] == 1 else table}"
+        for table in ("labels", "models", "rules", "verdicts")
+    )

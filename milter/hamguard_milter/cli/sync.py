@@ -63,7 +63,7 @@ def sync(
         version = models.retrain_with_progress(site, "first sync")
         if not as_json:
             say()
-            models.describe(version, as_json=False)
+            models.sum_up(version)
     elif live.lacking and not as_json:
         say(live.lacking)
     if as_json:

@@ -39,6 +39,8 @@ ASKED = Channel.DIGEST, Channel.AUDIT
 """Channels through which hamguard asks for a label."""
 USERS = {Channel.SYNC, Channel.MOVE, Channel.API, Channel.SPAMD, Channel.ADDRESS, Channel.DIGEST}
 """Channels through which a user says where they want their own mail."""
+BY_LOGIN = {Channel.MAILBOX, Channel.SYNC, Channel.MOVE, Channel.ADDRESS, Channel.SPAMD}
+"""Channels whose reporter is a login of the mail server. A system user's has no domain."""
 UNCAPPED = {*ADMINISTRATORS, Channel.MAILBOX, Channel.TRAP}
 _RESCUING = {*USERS, Channel.REVIEW, Channel.DOMAIN}
 

@@ -1,6 +1,6 @@
 """What an administrator can do about a person or a domain: trust them, forget them, erase their mail."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection
@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 from hamguard_learner.errors import HamguardError
 from hamguard_milter.envelope import domain_of, parse_domain, spellings
 from hamguard_milter.feedback import opinions
+from hamguard_milter.feedback.consensus import BY_LOGIN
 from hamguard_milter.feedback.record import reporter_name, settle
 from hamguard_milter.feedback.sync.staleness import owner_of
 from hamguard_milter.rules.aliases import Aliases
@@ -42,9 +43,9 @@ def discard(store: Store, reporter: str) -> int:
 
 def forget(store: Store, name: str, *, erase_mail: bool = False, aliases: Aliases = _NO_ALIASES) -> Forgotten:
     """Withdraw the labels of a reporter or of @domain, and ask for a model that never saw them."""
-    party = _party(reporter_name(name), aliases if erase_mail else None)
     with store.writing() as db:
         trained = state.lock(db).live_model is not None
+        party = _party(db, reporter_name(name), aliases, with_aliases=erase_mail)
         labelled = labels.remove(db, party)
         opinions.publish(db, senders.remove_opinions_of(db, party, about_them_too=erase_mail))
         forgotten, about_them = Forgotten(len(labelled)), set()
@@ -55,6 +56,9 @@ def forget(store: Store, name: str, *, erase_mail: bool = False, aliases: Aliase
             )
             erasure.erase_settings(db, party, aliases.delimiters)
             _erase_accounts(db, party)
+        else:
+            # Only these labels tied it to them, so a later erasure would not find it.
+            erasure.erase_samples(db, Party(), labelled, store.now())
         settle(db, labelled | about_them, store.now())
         if trained and (forgotten.labels or forgotten.samples):
             state.change(db, retrain_request="labels withdrawn")
@@ -69,21 +73,39 @@ def held_in_words(reporter: str, count: int) -> str:
     )
 
 
-def _party(name: str, aliases: Aliases | None) -> Party:
-    """With `aliases`, a user has all the addresses that lead to them alone."""
+def _party(db: Connection, name: str, aliases: Aliases, *, with_aliases: bool) -> Party:
+    """`with_aliases`, a user also has all the addresses that lead to them alone."""
     if not name:
         raise HamguardError("Name the reporter or user to forget.")
+    is_login = labels.reporters_without_domain(db, BY_LOGIN)
     if name.startswith("@"):
         try:
-            return Party(domain=parse_domain(name))
+            domain = parse_domain(name)
         except ValueError as error:
             raise HamguardError(f"{error}.") from None
-    if aliases and aliases.plain(name) != name:
+        return Party(tuple(filter(is_login.get, is_login)) if domain in aliases.login_domains else (), domain)
+    if with_aliases and aliases.plain(name) != name:
         raise HamguardError(
             f"Mail is kept by mailbox, so that would erase all of {aliases.plain(name)!a}. To do so, name it."
         )
-    names = aliases.addresses_of(name) if aliases else [name]
+    names = _same_user(name, aliases.login_domains, is_login)
+    if with_aliases:
+        names = [alias for each in names for alias in aliases.addresses_of(each)]
     return Party(tuple(form for each in names for form in spellings(each)))
+
+
+def _same_user(name: str, domains: Sequence[str], is_login: Mapping[str, bool]) -> list[str]:
+    """A system user gets mail under an address, and reports it under a login with no domain.
+
+    An import or a token has such a name too, and `admin` is not admin@example.com.
+    """
+    local, at, _ = name.partition("@")
+    addresses = [f"{local}@{each}" for each in domains]
+    if not at:
+        return [name, *addresses] if is_login.get(name) else [name]
+    if domain_of(name) not in domains:
+        return [name]
+    return [*addresses, local] if is_login.get(local, True) else addresses
 
 
 def _erase_accounts(db: Connection, party: Party) -> None:

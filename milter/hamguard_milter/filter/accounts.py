@@ -39,6 +39,12 @@ def account_name(envelope: Envelope) -> str:
     return in_ascii(name) if "@" in name else name
 
 
+def known_as(name: str, options: Options) -> list[str]:
+    """The names under which an administrator may mean this account. A system user's login has no domain."""
+    is_bare = "@" not in name and name not in (SENDMAIL, PASSED_ON)
+    return [name, *(f"{name}@{each}" for each in options.alias_table.login_domains if is_bare)]
+
+
 def has_own_from(mail: Mail, envelope: Envelope, options: Options) -> bool:
     if not (envelope.login and mail.sender) or mail.ambiguous_sender or mail.other_senders:
         return False
@@ -51,7 +57,8 @@ def may_use(address: str, envelope: Envelope, options: Options) -> bool:
     A program has those of its envelope sender, which Postfix's local_login_sender_maps can restrict.
     """
     aliases, name = options.alias_table, account_name(envelope)
-    if is_among(address.lower(), options.account_senders.get(name, ())):
+    given = [each for known in known_as(name, options) for each in options.account_senders.get(known, ())]
+    if is_among(address.lower(), given):
         return True
     if envelope.local:
         name = in_ascii(aliases.plain(envelope.sender))

@@ -31,7 +31,7 @@ from hamguard_milter.filter.excuses import excused, spares_everyone, spares_user
 from hamguard_milter.filter.grounds import Grounds
 from hamguard_milter.filter.lanes import Lanes
 from hamguard_milter.filter.policy import RULE_SCORE, Names, Policy, names_of
-from hamguard_milter.filter.routing import foremost, in_shadow, route
+from hamguard_milter.filter.routing import foremost, in_shadow, keep_from_forwards, route
 from hamguard_milter.filter.verdict import BY_SCORE, Action, Reason, Verdict, new_id
 from hamguard_milter.live.encoder import InstalledEncoder
 from hamguard_milter.live.options import Options
@@ -288,6 +288,8 @@ class Pipeline:
                 wanted[recipient] = in_shadow(verdict) if options.in_shadow(view.domain) else verdict
         diversions = self._diversions(wanted, arrival.envelope, aliases)
         verdict, given = await route(wanted, by_model[0], arrival.envelope, aliases, diversions)
+        if verdict.action is Action.JUNK and not options.forward_spam:
+            await keep_from_forwards(arrival.envelope, aliases, diversions)
 
         grounds = [self._grounds(*each, given, source) for each in zip(views, policies, strict=True)]
         logged = foremost(given.values())

@@ -33,10 +33,6 @@ async def route(
     diversions: Mapping[str, Diversion],
 ) -> tuple[Verdict, Verdicts]:
     """The verdict for the protocol, and what each recipient gets."""
-
-    def mailboxes(recipient: str) -> Sequence[str]:
-        return diversions[recipient].members if recipient in diversions else aliases.by_extension(recipient)
-
     if len(distinct := set(wanted.values())) == 1:
         return distinct.pop(), wanted
     if any(verdict.action is not Action.REJECT for verdict in distinct):
@@ -56,7 +52,7 @@ async def route(
     all_filed = all(verdict.filed for verdict in delivered)
     filed = set() if all_filed else {each for each, verdict in wanted.items() if verdict.filed}
     if (junked or filed) and envelope.movable:
-        moved = set(await envelope.movable({each: to for each in junked | filed if (to := mailboxes(each))}))
+        moved = set(await envelope.movable(_mailboxes(junked | filed, aliases, diversions)))
         junked, filed = junked - moved, filed - moved
         offence = next((wanted[each] for each in junked if wanted[each].reason is Reason.POLICY), None)
         if offence and all(each.reason is Reason.EXEMPT and not each.shadow for each in delivered):
@@ -69,6 +65,24 @@ async def route(
     if envelope.from_mail_server:
         return _with_others(replace(_for_anyone(sharing, by_model), filed=all_filed), given), given
     return replace(next((each for each in sharing if each != by_model), by_model), filed=all_filed), given
+
+
+async def keep_from_forwards(
+    envelope: Envelope, aliases: Aliases, diversions: Mapping[str, Diversion]
+) -> None:
+    """For junk. Its header would file it, but only the +Junk address takes it past a user's .forward."""
+    if envelope.movable and envelope.system_users:
+        await envelope.movable(_mailboxes(envelope.system_users, aliases, diversions))
+
+
+def _mailboxes(
+    recipients: Iterable[str], aliases: Aliases, diversions: Mapping[str, Diversion]
+) -> dict[str, Sequence[str]]:
+    found = {
+        each: diversions[each].members if each in diversions else aliases.by_extension(each)
+        for each in recipients
+    }
+    return {each: mailboxes for each, mailboxes in found.items() if mailboxes}
 
 
 def _with_others(verdict: Verdict, given: Verdicts) -> Verdict:

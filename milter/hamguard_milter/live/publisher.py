@@ -203,7 +203,7 @@ def _lacking(counts: dict[str, int]) -> str:
     """What is still needed for a first model."""
     needed = [f"{MIN_LABELS - n} more {label}" for label, n in counts.items() if n < MIN_LABELS]
     if needed:
-        return f"No model yet: it needs {' and '.join(needed)} (hamguard learn)."
+        return f"No model yet: it needs {' and '.join(needed)} (hamguard sync, or hamguard learn)."
     return "No model yet: run hamguard retrain."
 
 

@@ -35,6 +35,7 @@ _EDIT_BYTES = 30
 _PACKETS_A_TURN = 500
 _DELIVERS_HERE = re.compile(rb"^$|local|virtual|lmtp|dovecot|error")
 """Of {rcpt_mailer}. Postfix says "error" for an alias in a domain that has no mailboxes."""
+_TO_SYSTEM_USERS = b"local", b"error"
 
 
 async def converse(stream: Stream, context: Context, way_in: str) -> None:
@@ -75,6 +76,7 @@ class Draft:
         self.elsewhere: set[MailPath] = set()
         """The recipients that the mail server sends on to another, which may not know +Junk."""
         self.hosted: set[str] = set()
+        self.system_users: set[str] = set()
         self.moves: dict[MailPath, list[MailPath]] = {}
         """For a recipient, the confirmed mailboxes whose Junk can take its copy."""
         self.macros: dict[bytes, bytes] = {}
@@ -177,10 +179,9 @@ class Session:
             for each in draft.recipients
             if each.mailbox in verdict.diverted
         }
-        if verdict.action is Action.JUNK:  # The header will do, unless the address is to pick the folder.
-            by_address = self._context.settings.relay.junk == "address"
-            staying = [each for each in draft.recipients if by_address and each not in diverted]
-            moves = {each: [each] for each in await self._confirmed(staying)}
+        if verdict.action is Action.JUNK and self._context.settings.relay.junk == "address":
+            staying = [each for each in draft.recipients if each not in diverted and each not in moves]
+            moves = moves | {each: [each] for each in await self._confirmed(staying)}
         return diverted | {
             each: [new.at_junk(detail).address for new in mailboxes]
             for each, mailboxes in moves.items()
@@ -208,6 +209,8 @@ class Session:
                     draft.elsewhere.add(draft.recipients[-1])
                 elif mailer:
                     draft.hosted.add(draft.recipients[-1].mailbox)
+                if mailer in _TO_SYSTEM_USERS:
+                    draft.system_users.add(draft.recipients[-1].mailbox)
             case _:
                 raise MilterError(f"command {command!r} is unknown, or came too often")
 
@@ -229,6 +232,7 @@ class Session:
             self._opening(draft),
             recipients=tuple(recipient.mailbox for recipient in draft.recipients),
             hosted=frozenset(draft.hosted),
+            system_users=frozenset(draft.system_users),
             divertible=self._may_edit_recipients,
             movable=partial(self._plan_moves, draft),
         )

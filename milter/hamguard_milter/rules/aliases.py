@@ -54,6 +54,11 @@ class Aliases:
             return []
         return [alias for alias, targets in self.targets.items() if any(map(_is_bare, (alias, *targets)))]
 
+    @property
+    def login_domains(self) -> Sequence[str]:
+        """Those in which a login with no domain is known to have its address."""
+        return self.local_domains or (self.own_domains if len(self.own_domains) == 1 else ())
+
     def is_local(self, domain: str) -> bool:
         """Whether a name with no domain means its user of that name."""
         if self.local_domains or len(self.own_domains) > 1:

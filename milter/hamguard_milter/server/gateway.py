@@ -213,6 +213,8 @@ def _line(entry: LogEntry, untaken: Mapping[str, str], size: int, seconds: float
         each: own.action for each, own in classified.by_recipient.items() if own.action != verdict.action
     }:
         line["apart"] = apart
+    if envelope.login:
+        line |= {"login": envelope.login, "signed": "DKIM-Signature" in dict(classified.verdict.fields)}
     return line | ({"untaken": untaken} if untaken else {})
 
 

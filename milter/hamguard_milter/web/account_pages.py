@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 
 from hamguard_milter.admin import accounts
-from hamguard_milter.web.access import OUR_FORM, SIGNED_IN, Administrator, ThisSite, ThisStore
+from hamguard_milter.web.access import OUR_FORM, SIGNED_IN, Administrator, ThisSite
 from hamguard_milter.web.notices import Notice
 from hamguard_milter.web.rendering import go_to, page
 
@@ -18,5 +18,5 @@ def list_accounts(request: Request, site: ThisSite, who: Administrator) -> Respo
 
 
 @router.post("/resume", dependencies=OUR_FORM)
-def resume(store: ThisStore, who: Administrator, name: Annotated[str, Form()]) -> Response:
-    return go_to("/accounts", Notice(accounts.resume(store, name, who.domain)))
+def resume(site: ThisSite, who: Administrator, name: Annotated[str, Form()]) -> Response:
+    return go_to("/accounts", Notice(accounts.resume(site, name, who.domain)))

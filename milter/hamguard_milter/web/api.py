@@ -167,8 +167,8 @@ def list_accounts(site: ThisSite, token: AnyAdminBearer) -> list[accounts.Flagge
 
 
 @router.post("/accounts/{name:path}/resume", status_code=204)
-def resume_account(store: ThisStore, token: AnyAdminBearer, name: str) -> None:
-    accounts.resume(store, name, token.domain)
+def resume_account(site: ThisSite, token: AnyAdminBearer, name: str) -> None:
+    accounts.resume(site, name, token.domain)
 
 
 @router.get("/rules")

@@ -7,13 +7,14 @@ from sqlalchemy import ColumnElement, or_
 
 
 class Party(NamedTuple):
-    """A user under each of their names, or everybody in a domain."""
+    """A user under each of their names, or everybody in a domain with those of its logins that have none."""
 
     names: tuple[str, ...] = ()
     domain: str = ""
 
     def has(self, address: ColumnElement[str]) -> ColumnElement[bool]:
-        return is_at(address, self.domain) if self.domain else address.in_(self.names)
+        named = address.in_(self.names)
+        return named | is_at(address, self.domain) if self.domain else named
 
     def has_extended(self, address: ColumnElement[str], delimiters: str) -> ColumnElement[bool]:
         """With or without an extension."""

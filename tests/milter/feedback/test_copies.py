@@ -20,6 +20,7 @@ from hamguard_milter.envelope import Envelope
 from hamguard_milter.feedback.consensus import Channel
 from hamguard_milter.feedback.reporters import forget
 from hamguard_milter.filter import verdict_log
+from hamguard_store.queries.learning import samples
 from tests.letters import letter
 from tests.mail import make_message
 from tests.milter.acts import deliver, folders, judge, later, relay, report, sample
@@ -108,6 +109,37 @@ def test_erasing_leaves_the_others_copies_and_nothing_of_the_user(trained, open_
     if not site.settings.store.url:
         assert not [path for path in site.home.path.glob("*.db*") if b"@north.example" in path.read_bytes()]
     assert release(site, shared.id, Speaker()).copies == {ZED: "moved"}
+
+
+@pytest.mark.parametrize("name", ["ann", ANN, "@north.example"])
+def test_a_system_user_is_erased_under_their_login_and_their_address(trained, open_either, name):
+    site = open_either(policy=POLICY | {"local_domains": ["north.example"]})
+    for n, (user, login) in enumerate([(ANN, "ann"), ("ann@south.example", "ann@south.example")]):
+        relay(site, message := make_message("spam", 900 + n), recipients=(user,))
+        report(site, message, "spam", login, Channel.MOVE)
+    gone = forget(site.store, name, erase_mail=True, aliases=site.options.alias_table)
+    assert (gone.labels, gone.verdicts, gone.samples) == (1, 1, 1)
+    assert [row.recipients for row in find_verdicts(site.store, "").verdicts] == [["ann@south.example"]]
+
+
+@pytest.mark.parametrize(("first", "second"), [("it", "it@north.example"), ("it@north.example", "it")])
+def test_an_import_is_not_forgotten_with_the_user_of_the_same_name(open_site, first, second):
+    site = open_site(policy={"own_domains": ["north.example"]})
+    report(site, HAM, "ham", "it", Channel.IMPORT)
+    report(site, SPAM, "spam", "it@north.example", Channel.MOVE)
+    withdrawn = [
+        forget(site.store, each, aliases=site.options.alias_table) for each in (first, first, second)
+    ]
+    assert [each.labels for each in withdrawn] == [1, 0, 1]
+
+
+def test_withdrawing_labels_deletes_the_mail_that_was_kept_only_for_them(site):
+    for message, user in (HAM, ANN), (SPAM, ANN), (SPAM, ZED):
+        report(site, message, "spam", user, Channel.MAILBOX)
+    own, shared = sample(site, HAM), sample(site, SPAM)
+    forget(site.store, ANN)
+    with site.store.reading() as db:
+        assert [bool(samples.message(db, each.id)) for each in (own, shared)] == [False, True]
 
 
 def test_erasing_a_domain_leaves_others_the_mail_that_only_claims_to_be_from_it(site):

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from hamguard_learner.errors import NotFound
 from hamguard_learner.mail.body import GTUBE
 from hamguard_milter.admin.accounts import list_accounts, resume, tell_of_new
 from hamguard_milter.admin.messages.search import find_verdicts
@@ -11,6 +12,7 @@ from hamguard_milter.admin.sender_rules import add_rule
 from hamguard_milter.admin.status.summary import read_status
 from hamguard_milter.envelope import Envelope
 from hamguard_milter.feedback.reporters import forget
+from hamguard_milter.filter.accounts import may_use
 from tests.letters import PROGRAM, bounce, letter
 from tests.mail import make_message
 from tests.milter.acts import deliver, judge, later
@@ -53,7 +55,7 @@ def test_a_stolen_account_is_stopped_across_workers_and_restarts_until_it_is_res
     assert send(restarted, ["ham"], login=BOB) == ["accept"]
     (warning,) = (each.message for each in read_status(site).warnings if each.code == "outgoing_spam")
     assert "3 of its last 3 messages were spam, to 150 recipients" in warning
-    resume(site.store, ANN)
+    resume(site, ANN)
     assert [send(each, ["ham", "spam"]) for each in workers] == [["accept"] * 2] * 2
 
 
@@ -88,6 +90,22 @@ def test_the_hourly_limit_is_the_accounts_or_its_domains_and_runs_out(open_site,
         "acc",
         "451",
     ]
+
+
+def test_a_login_with_no_domain_has_the_settings_of_its_address_and_is_resumed_by_it(open_site, serve):
+    site = open_site(
+        policy=POLICY | {"local_domains": ["north.example"]},
+        accounts={ANN: {"recipients_per_hour": 50, "senders": ["sales@"]}, ZED: {"recipients_per_hour": 1}},
+    )
+    served = serve(site)
+    assert [send(served, ["ham"] * 2, MANY, each).count("accept") for each in ("ann", "zed")] == [1, 2]
+    assert [may_use("sales@x.example", Envelope(login=each), site.options) for each in ("ann", "zed")] == [
+        True,
+        False,
+    ]
+    with pytest.raises(NotFound):
+        resume(site, "ann@south.example")
+    assert (resume(site, ANN), paused(site)) == ("ann can send again.", [])
 
 
 @pytest.mark.parametrize("settings", [{"outgoing": {"pause": False}}, {"policy": {"shadow": True}}])

@@ -48,7 +48,10 @@ async def _dns(options: Options) -> list[Finding]:
         )
         return [Finding("resolver", "failed", message, "Start the resolver, or correct checks.resolver.")]
     lists = [_list(resolver, zone, *tests) for kind in zones for zone, tests in kind.items()]
-    findings = [Finding("resolver", "ok", f"{checks.resolver} answers."), *await asyncio.gather(*lists)]
+    findings = [
+        Finding("resolver", "ok", f"The resolver ({checks.resolver}) answers."),
+        *await asyncio.gather(*lists),
+    ]
     return findings + await examine_own_records(options, resolver)
 
 

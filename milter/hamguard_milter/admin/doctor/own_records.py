@@ -90,7 +90,7 @@ def _published(verdict: AuthResult, texts: list[bytes]) -> str:
 
 def _outcome(verdict: AuthResult, found: Findings, sanctions: Collection[str]) -> str:
     if not found.offences:
-        return "Anyone may use it in From, so forgeries are left to the model."
+        return "Anyone may use the domain in From, so forgeries are left to the model."
     if not any(name in sanctions for name in found.offences):
         return "The fixed policy is set to off for forgeries, so they are left to the model."
     if not verdict.policy:

@@ -57,6 +57,9 @@ def _findings(first: Postfix, settings: Settings, ways: Ways) -> Iterator[Findin
         yield from _instance(first, services, ways, "warning" if other_uses and not using else "failed")
     if using:
         yield from _new_domains(first, settings)
+    if using and settings.release.socket and first.delivers_by_itself and not first.delivers_by_dovecot:
+        said = "Postfix delivers to mailboxes by itself, so spam is marked but Dovecot does not file it."
+        yield Finding("postfix", "warning", said, "Run hamguard setup, or see docs/how-to/postfix.md.")
     if "milter" in ways and using and first.hands_over_system_users and first.forwards_junk:
         said = "Spam that the milter sends to user+Junk reaches the inbox of a user who has a .forward."
         yield Finding(

@@ -112,5 +112,5 @@ class Reach:
     def _logins(self, user: str) -> list[str]:
         """A system user's has no domain."""
         own = self._options.checks.own_domains
-        is_local = "@" in user and (not own or domain_of(user) in own)
+        is_local = "@" in user and (not own or domain_of(user) in (*own, *self._options.local_domains))
         return [*spellings(user), *[user.rpartition("@")[0]] * is_local]

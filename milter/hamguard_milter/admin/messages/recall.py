@@ -158,7 +158,8 @@ def _each(reach: Reach, targets: Sequence[_Target], act: Callable[[_Target], Aff
             yield replace(target.affected(State.FAILED), problem=away) if away else act(target)
         except DeliveryError as error:
             away = str(error) if isinstance(error, Unreachable) else ""
-            yield replace(target.affected(State.FAILED), problem=str(error))
+            failed = target.affected(State.FAILED)
+            yield replace(failed, problem=away or f"For {failed.mailbox}: {str(error).rstrip('.')}.")
 
 
 def _why_out_of_reach(reach: Reach, target: _Target) -> str:

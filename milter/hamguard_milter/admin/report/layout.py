@@ -40,7 +40,7 @@ class Layout:
             ("Spam reported as missed, or recalled", f"{report.missed:,}"),
             (
                 "Good mail judged spam" if report.in_shadow else "Good mail junked",
-                _rate(report.false_positives),
+                _rate(report.false_positives, at_least=report.found_good),
             ),
             ("Spam caught", _rate(report.caught)),
             ("Spam by policy and rules", str(report.ruled)),
@@ -84,8 +84,8 @@ def _row(figures: Figures) -> Sequence[str]:
     return figures.domain, *(f"{count:,}" for count in counts), caught, budget
 
 
-def _rate(rate: Rate | None) -> str:
-    return str(rate or "not known")
+def _rate(rate: Rate | None, at_least: int = 0) -> str:
+    return str(rate or "not known" + f", but at least {at_least:,}" * bool(at_least))
 
 
 def _day(moment: datetime) -> str:

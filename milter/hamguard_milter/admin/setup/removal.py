@@ -78,5 +78,6 @@ def _what_is_left(service: Service, settings: Settings) -> Iterator[str]:
         yield "Its settings, keys and stored mail are left, and so is the program. To delete the data:"
         yield f"  {as_typed(('rm', '-r', *folders))}"
         yield from [f"  userdel {NAME}"] * service.system_wide
+        yield "Any backups that you made hold mail too."
     if settings.store.url:
         yield "The database that store.url names has stored mail too. Drop it when no other node needs it."

@@ -108,11 +108,13 @@ class Setup:
         has_mailer = settings.mailer.sender or settings.mailer.url
         mailer = {} if has_mailer else self._mailer([*settings.policy.own_domains, *domains])
         local = [] if settings.policy.local_domains or self.obstacle else self.postfix.local_domains
-        added = [*domains, *["policy.local_domains"] * bool(local), *["a [mailer]"] * bool(mailer)]
+        added = [*domains, *["policy.local_domains"] * bool(local), *["[mailer]"] * bool(mailer)]
         if added:
             self.service.write_settings(with_additions(home, domains, local, mailer))
         self._say(
-            f"Added {', '.join(added)} to {home.settings}." if added else f"{home.settings} is kept as it is."
+            f"Added to {home.settings}: {', '.join(added)}."
+            if added
+            else f"{home.settings} is kept as it is."
         )
 
     @property
@@ -132,11 +134,14 @@ class Setup:
     def fetch_encoder(self) -> None:
         if any(self.service.home.encoder.glob("*")):
             return
+        self._say(
+            "Fetching the encoder, a small language model, from huggingface.co. --no-encoder skips this."
+        )
         done = self.service.command("encoder", "fetch")
         lines = (done.stderr if done.returncode else done.stdout).decode(errors="replace").splitlines()
         for line in (
             *lines,
-            *["Mail is filtered without it. Try hamguard encoder fetch later."] * bool(done.returncode),
+            *["Mail is filtered without the encoder until then."] * bool(done.returncode),
         ):
             self._say(line)
 
@@ -205,6 +210,8 @@ class Setup:
     def _changes(self, staging: Staging, milter: Address, spool: Path) -> list[Command]:
         postfix, dovecot, group = self.postfix, self.dovecot, self.service.make_spool(spool)
         reroute = postfix.delivers_by_itself and dovecot.has_system_users and postfix.inbox == dovecot.inbox
+        if reroute and not postfix.delivers_by_dovecot:
+            self._say("Dovecot will deliver your system users' mail, so that it can file their spam.")
         if not (reroute or postfix.delivers_by_dovecot):
             self.unfinished = True
             self._say("Postfix does not seem to deliver through Dovecot, so spam is marked but not filed.")

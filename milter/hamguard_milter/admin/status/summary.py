@@ -261,12 +261,11 @@ def _why_no_bound(calibration: Calibration) -> Concern:
             f"Spam reports have junked near copies that were good, so the bound is above {budget}. "
             "Find who reported them with the console's search.",
         )
-    mailings = f" in {draws:,} mailings" if draws < calibration.ham else ""
+    mailings = f", which are {draws:,} without their near copies" if draws < calibration.ham else ""
     return Concern(
         "too_few_ham",
-        f"{calibration.ham:,} ham held out{mailings} cannot show with 95% confidence that the "
-        f"budget of {budget} holds. That needs {needed:,}, labelled whatever their verdict. "
-        "Import more good mail.",
+        f"The threshold rests on {calibration.ham:,} good messages{mailings}. It takes {needed:,} to show "
+        f"with 95% confidence that the budget of {budget} holds. Sync or import more good mail.",
     )
 
 

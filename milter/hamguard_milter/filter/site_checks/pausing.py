@@ -5,7 +5,7 @@ from hamguard_milter.checks.check import NOTHING, Check, Passage
 from hamguard_milter.checks.findings import Findings
 from hamguard_milter.checks.together import Aside
 from hamguard_milter.envelope import Envelope, domain_of, in_ascii
-from hamguard_milter.filter.accounts import account_name, contact_for, is_hosted
+from hamguard_milter.filter.accounts import account_name, contact_for, is_hosted, known_as
 from hamguard_milter.filter.site_checks.facilities import Facilities
 from hamguard_store.records import Sending
 
@@ -54,7 +54,9 @@ class Pausing(Check):
             subject,
         )
         name, limits = account_name(envelope), options.hourly_limits
-        limit = next((limits[each] for each in (name, f"@{domain_of(name)}", "") if each in limits), 0)
+        names = known_as(name, options)
+        owners = *names, *(f"@{domain_of(each)}" for each in names), ""
+        limit = next((limits[each] for each in owners if each in limits), 0)
         paused = await self._ledger.count(
             name, sending, limit, may_pause=self._options.pauses(domain_of(name))
         )

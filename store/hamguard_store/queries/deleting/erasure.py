@@ -92,7 +92,7 @@ def erase_settings(db: Connection, party: Party, delimiters: str) -> None:
     state.advance(db, "rule_revision")
     for column in digests.c.recipient, preferences.c.owner, accounts.c.name, withheld.c.recipient:
         db.execute(delete(column.table).where(party.has(column)))
-    for ending in [f" to {name}" for name in party.names] or [f"@{party.domain}"]:
+    for ending in [f" to {name}" for name in party.names] + [f"@{party.domain}"] * bool(party.domain):
         db.execute(
             delete(schedules).where(type_coerce(schedules.c.name, MailName).endswith(ending, autoescape=True))
         )

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from datetime import datetime
 
-from sqlalchemy import Connection, bindparam, delete, distinct, false, func, insert, select, update
+from sqlalchemy import Connection, bindparam, case, delete, distinct, false, func, insert, select, update
 
 from hamguard_learner.labels import Label
 from hamguard_store.queries.domains import Party
@@ -83,6 +83,13 @@ def remove(db: Connection, party: Party) -> set[int]:
     """Delete all that they said. Returns the samples affected."""
     theirs = party.has(labels.c.reporter) | (party.has(labels.c.scope) if party.domain else false())
     return set(db.scalars(delete(labels).where(theirs).returning(labels.c.sample)))
+
+
+def reporters_without_domain(db: Connection, channels: Collection[str]) -> dict[str, bool]:
+    """For each, whether they have used one of the channels."""
+    used = func.max(case((labels.c.channel.in_(channels), 1), else_=0))
+    query = select(labels.c.reporter, used).where(~labels.c.reporter.contains("@"))
+    return {name: bool(has) for name, has in db.execute(query.group_by(labels.c.reporter))}
 
 
 def latest_held(db: Connection, limit: int) -> list[LabelEvent]:
