@@ -83,6 +83,7 @@ def evaluate(
         if scores:
             _write_scores(scores, result)
         if report:
+            report.touch(0o600)  # It has senders and subjects.
             report.write_text(render_report(sandbox, mail, result, index), "utf-8", "replace")
 
 

@@ -75,7 +75,7 @@ def move(
     say()
     say("[store]")
     say(f'url = "{moved.target}"')
-    if moved.target != url:
+    if ":***@" in moved.target or "?" in url:
         say("# Add the password and the options that you gave.")
 
 

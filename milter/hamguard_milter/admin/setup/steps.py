@@ -108,13 +108,11 @@ class Setup:
         has_mailer = settings.mailer.sender or settings.mailer.url
         mailer = {} if has_mailer else self._mailer([*settings.policy.own_domains, *domains])
         local = [] if settings.policy.local_domains or self.obstacle else self.postfix.local_domains
-        added = [*domains, *["policy.local_domains"] * bool(local), *["[mailer]"] * bool(mailer)]
+        added = [*domains, *["policy.local_domains"] * bool(local), *["the [mailer] table"] * bool(mailer)]
         if added:
             self.service.write_settings(with_additions(home, domains, local, mailer))
         self._say(
-            f"Added to {home.settings}: {', '.join(added)}."
-            if added
-            else f"{home.settings} is kept as it is."
+            f"Added {', '.join(added)} to {home.settings}." if added else f"{home.settings} is kept as it is."
         )
 
     @property
