@@ -23,6 +23,10 @@ class Mark(StrEnum):
     EXCESSIVE = "excessive"
     GTUBE = "gtube"
 
+    def __reduce_ex__(self, protocol: object) -> tuple[type["Mark"], tuple[str]]:
+        """Debian 12's Python 3.11.2 would pickle a call of `getattr`, which no reader's answer may name."""
+        return Mark, (self.value,)
+
 
 class Link(NamedTuple):
     host: str
