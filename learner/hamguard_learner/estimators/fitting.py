@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hamguard_learner.arrays import Flags, Floats, Rows
-from hamguard_learner.model.budget import DELTA, allowed_errors, fpr_bound
+from hamguard_learner.model.budget import DELTA, allowed_errors
+from hamguard_learner.model.interval import fpr_bound
 from hamguard_learner.training.folds import Folds, has_both_classes
 from hamguard_learner.training.two_stage import hard_rows
 

@@ -1,4 +1,4 @@
-"""The binomial arithmetic behind a false-positive budget."""
+"""How many errors a budget allows. Workers ask this for the starter, so it must do without scipy."""
 
 import math
 from bisect import bisect_left
@@ -30,22 +30,6 @@ def allowed_errors(n: int, max_fpr: float, delta: float = DELTA) -> int:
         return -1
     counts = np.arange(min(n, math.ceil(n * max_fpr) + 1) + 1)
     return int(np.count_nonzero(np.cumsum(_probabilities(counts, n, max_fpr))[:n] <= delta)) - 1
-
-
-@lru_cache(maxsize=1024)
-def fpr_bound(k: int, n: int, delta: float = DELTA) -> float:
-    """The one-sided Clopper-Pearson upper bound on a rate after k errors in n."""
-    if k >= n:
-        return 1.0
-    counts = np.arange(k + 1)
-    low, high = 0.0, 1.0
-    for _ in range(45):
-        middle = (low + high) / 2
-        if _probabilities(counts, n, middle).sum() > delta:
-            low = middle
-        else:
-            high = middle
-    return high
 
 
 @lru_cache(maxsize=10_000)  # Each hosted domain may have a budget.

@@ -7,11 +7,10 @@ from scipy import stats
 from hamguard_learner.estimators.fitting import np_threshold
 from hamguard_learner.model.budget import (
     allowed_errors,
-    fpr_bound,
     ham_needed,
     passed_over,
 )
-from hamguard_learner.model.interval import interval
+from hamguard_learner.model.interval import fpr_bound, interval
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)

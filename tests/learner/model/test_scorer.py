@@ -111,8 +111,9 @@ def test_a_layer_or_a_model_of_later_features_is_refused(monkeypatch):
         open_model(stored)
 
 
-def test_scoring_imports_neither_scikit_learn_nor_river():
+def test_scoring_and_setting_the_starters_threshold_need_numpy_alone():
     code = (
-        "import sys, hamguard_learner.model.scorer; print({'sklearn', 'scipy', 'river'} & set(sys.modules))"
+        "import sys; from hamguard_learner.model import scorer, starter;"
+        "starter.shipped().model.calibrations(0.002); print({'sklearn', 'scipy', 'river'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from hamguard_learner.errors import HamguardError
-from hamguard_learner.model.budget import fpr_bound
+from hamguard_learner.model.interval import fpr_bound
 from hamguard_learner.training import learners
 from hamguard_learner.training.candidates import CANDIDATES, DEFAULT
 from hamguard_learner.training.selection import Trial, choose

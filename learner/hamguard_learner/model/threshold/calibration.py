@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hamguard_learner.arrays import Floats
-from hamguard_learner.model.budget import fpr_bound, passed_over
+from hamguard_learner.model.budget import passed_over
 from hamguard_learner.model.example import MIN_LABELS
+from hamguard_learner.model.interval import fpr_bound
 from hamguard_learner.model.threshold.held_out import HeldOut, window
 from hamguard_learner.model.threshold.noise import discounts
 
@@ -85,7 +86,7 @@ def calibrate(
     # The budget is a limit and no aim: it is not spent where there is no spam to gain.
     if len(caught := spam[spam > threshold]):
         threshold = max(threshold, min(float(threshold + caught.min()) / 2, 0.0))
-    bound = max(
+    bounds = (
         fpr_bound(max(int(np.sum(each.scores > limit)), errors(round(each.genuine.sum()))), len(each.scores))
         for each, limit in zip(samples, limits, strict=True)
     )
@@ -95,7 +96,7 @@ def calibrate(
     return Calibration(
         max_fpr,
         threshold,
-        1.0 if not_shown else min(bound + (hidden or 0), 1.0),
+        1.0 if not_shown else min(max(bounds) + (hidden or 0), 1.0),
         messages,
         len(spam),
         round(np.sum(1 - samples[0].genuine[samples[0].scores > limits[0]])),

@@ -1,15 +1,12 @@
 """Getting an access token from an OAuth2 token endpoint (RFC 6749 sections 4.4 and 6)."""
 
-import http.client
-import json
 import logging
 import os
 import ssl
 import tempfile
-from contextlib import closing
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode, urlsplit
 
 from hamguard_learner.errors import HamguardError
 from hamguard_milter.config.sections import OAuth2
@@ -18,7 +15,6 @@ from hamguard_milter.feedback.sync.credentials import read_secret
 log = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 30
-REPLY_BYTES = 1 << 16
 
 
 def fetch_token(client: OAuth2, tls: ssl.SSLContext) -> str:
@@ -53,28 +49,17 @@ def fetch_token(client: OAuth2, tls: ssl.SSLContext) -> str:
 
 
 def _post(url: str, form: dict[str, str], tls: ssl.SSLContext) -> tuple[int, dict[str, Any]]:
-    # http.client follows no redirect, so the secrets go only where the settings say.
-    parts = urlsplit(url)
-    headers = {"Content-Type": "application/x-www-form-urlencoded", "Accept": "application/json"}
+    import httpx2  # Few sites need it.
+
     try:
-        connection = (
-            http.client.HTTPSConnection(parts.netloc, timeout=TIMEOUT_SECONDS, context=tls)
-            if parts.scheme == "https"
-            else http.client.HTTPConnection(parts.netloc, timeout=TIMEOUT_SECONDS)
-        )
-        with closing(connection):
-            connection.request(
-                "POST", parts._replace(scheme="", netloc="").geturl() or "/", urlencode(form), headers
-            )
-            response = connection.getresponse()
-            status, body = response.status, response.read(REPLY_BYTES)
-    except (OSError, http.client.HTTPException, UnicodeError) as error:
+        # With no proxy and no redirect, the secrets go only where the settings say.
+        answer = httpx2.post(url, data=form, verify=tls, timeout=TIMEOUT_SECONDS, trust_env=False)
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         raise HamguardError(f"Cannot get a token from {url}: {str(error)[:300]}") from None
-    try:
-        reply = json.loads(body)
-    except (ValueError, RecursionError):
-        reply = None
-    return status, reply if isinstance(reply, dict) else {}
+    with suppress(ValueError, RecursionError):
+        if isinstance(reply := answer.json(), dict):
+            return answer.status_code, reply
+    return answer.status_code, {}
 
 
 def _replace(file: Path, token: str) -> None:

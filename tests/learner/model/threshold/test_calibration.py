@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from hamguard_learner.estimators.fitting import np_threshold
-from hamguard_learner.model.budget import fpr_bound
+from hamguard_learner.model.interval import fpr_bound
 from hamguard_learner.model.threshold import calibration as rule
 from hamguard_learner.model.threshold.held_out import HELD_OUT
 
