@@ -265,7 +265,8 @@ def _why_no_bound(calibration: Calibration) -> Concern:
     return Concern(
         "too_few_ham",
         f"The threshold rests on {calibration.ham:,} good messages{mailings}. It takes {needed:,} to show "
-        f"with 95% confidence that the budget of {budget} holds. Sync or import more good mail.",
+        f"with 95% confidence that the budget of {budget} holds. A fifth of the labels is spent on "
+        "choosing the model, and corrections do not count. Sync or import more good mail.",
     )
 
 
