@@ -7,7 +7,9 @@ from types import SimpleNamespace
 import pytest
 
 from hamguard_milter.admin.doctor.postfix import examine_postfix
-from hamguard_milter.config import Settings
+from hamguard_milter.admin.setup import postfix as setup
+from hamguard_milter.admin.setup.first_settings import with_additions
+from hamguard_milter.config import Settings, load_settings
 from hamguard_milter.home import Home
 from tests.mail import make_message
 from tests.peers import NextHop, smtp_send, wait_until
@@ -224,3 +226,25 @@ def test_a_postfix_that_goes_round_dovecot_is_warned_of(examine):
         ("ok", False),
         ("warning", True),
     ]
+
+
+def test_aliases_and_local_domains_that_the_settings_lack_are_named_and_added(examine, tmp_path):
+    (aliases := tmp_path / "aliases").write_text("sales: ann\n")
+    main = f"myorigin = a.example\nmydestination = a.example, b.example\nalias_maps = hash:{aliases}"
+    examine("milter", main, {}, {})
+    home = Home(tmp_path)
+    policy = "own_domains = ['a.example', 'b.example']\nlocal_domains = ['a.example']"
+    home.settings.write_text(f"[listen]\nmilter = '10030'\n[policy]\n{policy}\n")
+
+    def warnings():
+        found = examine_postfix(home, load_settings(home), tmp_path)
+        return [each.message.partition(",")[0] for each in found if each.state != "ok"]
+
+    assert warnings() == [
+        "policy.local_domains lacks Postfix's b.example",
+        f"policy.aliases lacks Postfix's {aliases}",
+    ]
+    home.settings.write_text(
+        with_additions(home, setup.Postfix(tmp_path).beyond(load_settings(home).policy), {})
+    )
+    assert (warnings(), load_settings(home).policy.local_domains) == ([], ("a.example", "b.example"))

@@ -200,7 +200,7 @@ def _confirm(recorder: "Recorder", ham: list[str], spam: list[str]) -> None:
 
     reports = [report(name, "spam") for name in spam] + [report(name, "ham") for name in ham]
     count = len(recorder.record(reports))
-    say(f"Confirmed {count} label{'s' * (count != 1)}.")
+    say(f"Labelled {count} message{'s' * (count != 1)}.")
 
 
 def _say_held(store: "Store", only: str | None = None) -> None:

@@ -78,6 +78,9 @@ def _new_domains(postfix: Postfix, settings: Settings) -> Iterator[Finding]:
     ]:
         said = f"Postfix takes mail for {some(new)}, which policy.own_domains lacks."
         yield Finding("postfix", "warning", said, "Run hamguard setup again, or add them there.")
+    for name, lacking in postfix.beyond(settings.policy).items() if own else ():
+        said = f"policy.{name} lacks Postfix's {some(lacking)}, so junk may leave through an alias."
+        yield Finding("postfix", "warning", said, "Run hamguard setup again, or add that there.")
 
 
 def _loops(services: Sequence[Smtpd], settings: Settings) -> Iterator[Finding]:

@@ -43,15 +43,12 @@ def as_toml(home: Home, sections: Mapping[str, Mapping[str, Any]]) -> str:
     return text
 
 
-def with_additions(
-    home: Home, domains: Sequence[str], local_domains: Sequence[str], mailer: Mapping[str, str]
-) -> str:
-    """Every other line stays as it is."""
+def with_additions(home: Home, policy: Mapping[str, Sequence[str]], mailer: Mapping[str, str]) -> str:
+    """`policy` has more for its lists. Every other line stays as it is."""
     document: Any = tomlkit.parse(home.settings.read_text("utf-8-sig"))
-    if domains:
-        document.setdefault("policy", {}).setdefault("own_domains", []).extend(domains)
-    if local_domains:
-        document.setdefault("policy", {})["local_domains"] = local_domains
+    for name, values in policy.items():
+        if values:
+            document.setdefault("policy", {}).setdefault(name, []).extend(values)
     if mailer:
         document.setdefault("mailer", {}).update(mailer)
     load_settings(home, document.unwrap())

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hamguard_learner.errors import HamguardError
 from hamguard_milter.admin.setup.host import Command, Staging, removing, run
-from hamguard_milter.config import Address
+from hamguard_milter.config import Address, Policy
 from hamguard_milter.envelope import parse_domain
 
 LMTP_SOCKET = "private/hamguard-lmtp"
@@ -108,6 +108,14 @@ class Postfix:
         if not self.values["virtual_mailbox_domains"]:
             tables += f" {self.values['alias_maps']}"
         return [path for path in map(Path, _FROM_A_FILE.findall(tables)) if path.is_file()]
+
+    def beyond(self, policy: Policy) -> dict[str, list[str]]:
+        """What it has and these settings lack, by setting. Without it, junk can leave through an alias."""
+        lacking = {
+            "local_domains": [each for each in self.local_domains if each not in policy.local_domains],
+            "aliases": [str(each) for each in self.alias_files if each not in policy.aliases],
+        }
+        return {name: values for name, values in lacking.items() if values}
 
     @property
     def takes_plus(self) -> bool:

@@ -107,10 +107,10 @@ class Setup:
         settings, home = self.settings, self.service.home
         has_mailer = settings.mailer.sender or settings.mailer.url
         mailer = {} if has_mailer else self._mailer([*settings.policy.own_domains, *domains])
-        local = [] if settings.policy.local_domains or self.obstacle else self.postfix.local_domains
-        added = [*domains, *["policy.local_domains"] * bool(local), *["the [mailer] table"] * bool(mailer)]
+        lacking = {} if self.obstacle else self.postfix.beyond(settings.policy)
+        added = [*domains, *(f"policy.{name}" for name in lacking), *["the [mailer] table"] * bool(mailer)]
         if added:
-            self.service.write_settings(with_additions(home, domains, local, mailer))
+            self.service.write_settings(with_additions(home, {"own_domains": domains, **lacking}, mailer))
         self._say(
             f"Added {', '.join(added)} to {home.settings}." if added else f"{home.settings} is kept as it is."
         )

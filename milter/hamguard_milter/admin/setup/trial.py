@@ -23,7 +23,7 @@ def by_command(service: Service) -> str:
         raise HamguardError(
             f"GTUBE was not judged spam. Check policy.gtube. {done.stderr.decode(errors='replace')}"
         )
-    return "GTUBE is judged spam. To try it through the mail server, add --apply and --mailbox ADDRESS."
+    return "GTUBE is judged spam. To try it through the mail server, run this again and name a mailbox."
 
 
 def through_the_mail_server(smtp: Address, dovecot: Dovecot, mailbox: str, *, shadow: bool) -> str:
@@ -35,6 +35,8 @@ def through_the_mail_server(smtp: Address, dovecot: Dovecot, mailbox: str, *, sh
     except (OSError, UnicodeError) as error:
         if "as spam" in str(error):
             return "Postfix refused GTUBE as spam."
+        if isinstance(error, smtplib.SMTPDataError) and error.smtp_code >= 500:
+            return f"Another filter refused GTUBE with {error.smtp_code}, so hamguard did not see it."
         raise HamguardError(f"Postfix did not take the GTUBE test for {mailbox}: {error}") from None
 
     def is_in(folder: str, *more: str) -> bool:

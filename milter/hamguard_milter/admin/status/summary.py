@@ -188,7 +188,7 @@ def _version_concerns(live: Snapshot, promoted: StoredModel | None) -> Iterator[
         yield Concern(
             "older_model",
             f"Model {live.model_id} was trained by an earlier release, and does not weigh all the evidence "
-            "yet. It needs a retrain.",
+            "until the next retrain.",
             voids_bound="the model was trained by an earlier release",
         )
 
@@ -265,8 +265,8 @@ def _why_no_bound(calibration: Calibration) -> Concern:
     return Concern(
         "too_few_ham",
         f"The threshold rests on {calibration.ham:,} good messages{mailings}. It takes {needed:,} to show "
-        f"with 95% confidence that the budget of {budget} holds. A fifth of the labels is spent on "
-        "choosing the model, and corrections do not count. Sync or import more good mail.",
+        f"with 95% confidence that the budget of {budget} holds. Corrections do not count, "
+        "nor do the labels that chose the model, which are up to a fifth. Sync or import more good mail.",
     )
 
 
