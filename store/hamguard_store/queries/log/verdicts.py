@@ -26,6 +26,7 @@ LOGGED = (
 )
 """Every verdict. Narrow it, and pass it to `load`."""
 
+_ALL_OF_DIGEST = LOGGED.where(verdicts.c.digest == bindparam("digest")).order_by(verdicts.c.seq.desc())
 _FIRST_OF_DIGEST = (
     LOGGED.where(verdicts.c.digest == bindparam("digest"), verdict_features.c.seq.is_not(None))
     .order_by(verdicts.c.seq)
@@ -107,9 +108,7 @@ def earliest(db: Connection, digest: str) -> LoggedVerdict | None:
 
 def of_message(db: Connection, digest: str) -> list[LoggedVerdict]:
     """Newest first. A message that could not be read has no digest, and is like no other."""
-    return (
-        load(db, LOGGED.where(verdicts.c.digest == digest).order_by(verdicts.c.seq.desc())) if digest else []
-    )
+    return load(db, _ALL_OF_DIGEST, digest=digest) if digest else []
 
 
 def attempts(db: Connection, verdict: LoggedVerdict) -> list[LoggedVerdict]:

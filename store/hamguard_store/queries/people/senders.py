@@ -76,6 +76,8 @@ def remove_opinions(
     **values: object,
 ) -> list[Opinion]:
     """None stands for any."""
+    if owners is not None and not owners:
+        return []  # Each message of an import asks this.
     among = (opinions.c.owner, owners), (opinions.c.channel, channels)
     statement = (
         delete(opinions)

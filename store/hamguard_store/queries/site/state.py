@@ -1,6 +1,6 @@
 """The site's one row: the live model, the budget and the revision counters."""
 
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from sqlalchemy import Connection, select, update
 
@@ -11,6 +11,9 @@ from hamguard_store.tables import site
 Counter = Literal["label_revision", "rule_revision", "contact_revision", "contact_removals"]
 
 _READ = select(*columns(SiteState, site))
+_ADVANCE = {
+    name: update(site).values({name: site.c[name] + 1}).returning(site.c[name]) for name in get_args(Counter)
+}
 
 
 def read(db: Connection) -> SiteState:
@@ -27,6 +30,5 @@ def change(db: Connection, **values: Any) -> None:
 
 
 def advance(db: Connection, counter: Counter) -> int:
-    column = site.c[counter]
-    revision: int = db.execute(update(site).values({column: column + 1}).returning(column)).scalar_one()
+    revision: int = db.execute(_ADVANCE[counter]).scalar_one()
     return revision
