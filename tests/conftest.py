@@ -1,3 +1,5 @@
+import fcntl
+import gc
 import os
 import re
 import shutil
@@ -9,16 +11,13 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import pytest
 
 from hamguard_milter.config import Settings
-from hamguard_milter.feedback.record import Report
 from hamguard_milter.home import Home
 from hamguard_milter.site import Site
-from hamguard_store import copying
-from tests.forked import run_forked
-from tests.mail import make_message
-from tests.milter.acts import retrain
+from tests.forked import run_forked, start_forked
+from tests.milter.acts import learn, retrain
 from tests.server import Installation
 
-pytest_plugins = ["tests.postgresql"]
+pytest_plugins = ["tests.postgresql", "tests.stores"]
 
 MAY_SKIP = re.compile(r"not in \.\./shared$|pandas|array.api|right to mount", re.IGNORECASE)
 """Data that only the maintainers have, checks of libraries that we do not use, and what containers forbid."""
@@ -34,9 +33,16 @@ def pytest_addoption(parser):
 
 
 def pytest_configure():
-    Installation.execute = staticmethod(run_forked)
+    Installation.execute, Installation.start = staticmethod(run_forked), staticmethod(start_forked)
     # A server retrains at low priority, and the other tests would starve it.
     os.nice(19)
+    # At Python's usual pace, the libraries would be searched for garbage again and again.
+    gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_collection_modifyitems(items):
@@ -54,13 +60,16 @@ def pytest_runtest_makereport(item):
 
 
 @pytest.fixture
-def open_site(tmp_path):
+def open_site(tmp_path, write_sqlite):
     """Opens the test's state folder with the given settings: `open_site(policy={"shadow": True})`."""
     opened = []
 
     def open_with(**settings):
-        (tmp_path / "home").mkdir(exist_ok=True)
-        opened.append(Site.open(Home(tmp_path / "home"), Settings(**settings)))
+        home = Home(tmp_path / "home")
+        home.path.mkdir(exist_ok=True)
+        if "store" not in settings and not home.database.exists():
+            write_sqlite(home.database)
+        opened.append(Site.open(home, Settings(**settings)))
         return opened[-1]
 
     yield open_with
@@ -77,14 +86,12 @@ def site(open_site):
 @pytest.fixture(params=["sqlite", "postgresql"])
 def open_either(request, open_site):
     """As `open_site`, on each kind of database. It has what `trained` gave, if the test asks for that."""
-    if "trained" in request.fixturenames:
+    if is_trained := "trained" in request.fixturenames:
         request.getfixturevalue("trained")
     if request.param == "sqlite":
         return open_site
-    on_postgresql = partial(open_site, store={"url": request.getfixturevalue("postgresql_url")})
-    with copying.snapshot(open_site().store) as source, copying.exclusive(on_postgresql().store) as target:
-        copying.replace_contents(source, target)
-    return on_postgresql
+    original = "trained_postgresql" if is_trained else "migrated_postgresql"
+    return partial(open_site, store={"url": request.getfixturevalue("copy_postgresql")(original)})
 
 
 @pytest.fixture
@@ -94,16 +101,20 @@ def installation(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def trained_home(tmp_path_factory):
-    site = Site.open(Home(tmp_path_factory.mktemp("trained")), Settings())
-    labels = "ham", "spam"
-    site.recorder.record(
-        [Report(make_message(label, n), label) for n in range(TRAINED_ON) for label in labels]
-    )
-    retrain(site, "command")
-    site.publish()
-    site.store.close()
-    return site.home.path
+def trained_home(request, tmp_path_factory):
+    """Built by the first worker that needs it."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if hasattr(request.config, "workerinput") else own) / "trained"
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.exists():
+            site = Site.open(Home(tmp_path_factory.mktemp("training")), Settings())
+            learn(site, range(TRAINED_ON))
+            retrain(site)
+            site.publish()
+            site.store.close()
+            site.home.path.rename(folder)
+    return folder
 
 
 @pytest.fixture

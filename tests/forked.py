@@ -1,6 +1,6 @@
-"""The `hamguard` command in a fresh process that has the large libraries already.
+"""The `hamguard` command in a fresh process that has most of its modules already.
 
-Importing them is most of a short command's time. None of hamguard is loaded beforehand.
+Importing them is most of the time of a short command, or of a server's start.
 """
 
 import multiprocessing
@@ -11,40 +11,74 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-LIBRARIES = (
-    "alembic.command",
-    "pydantic_settings",
+PRELOADED = (
+    "hamguard_milter.cli.commands",
+    "hamguard_milter.server.supervisor",
+    "hamguard_milter.server.keeper",
+    "hamguard_milter.server.console",
+    "hamguard_milter.live.learning",
+    "hamguard_milter.retrain.job",
+    "hamguard_store.migrations",
     "rich.progress",
-    "sklearn.linear_model",
-    "sklearn.model_selection",
-    "sqlalchemy.dialects.postgresql",
-    "sqlalchemy.dialects.sqlite",
-    "typer",
 )
 
+_BEFORE_IMPORTS = dict(os.environ)
 _processes = multiprocessing.get_context("forkserver")
-_processes.set_forkserver_preload([__name__, *LIBRARIES])
+_processes.set_forkserver_preload([__name__, *PRELOADED])
+
+
+class Forked:
+    """As much of `subprocess.Popen` as the tests use. `files` are the paths of the three standard streams."""
+
+    def __init__(self, arguments, environment, files):
+        self.args = arguments
+        self._process = _processes.Process(target=_main, args=(arguments, environment, files))
+        self._process.start()
+        self.pid, self.terminate, self.kill = self._process.pid, self._process.terminate, self._process.kill
+
+    def poll(self):
+        return self._process.exitcode
+
+    def wait(self, timeout=None):
+        self._process.join(timeout)
+        if self.poll() is None:
+            raise subprocess.TimeoutExpired(self.args, timeout)
+        return self.poll()
+
+    def send_signal(self, number):
+        if self.poll() is None:
+            os.kill(self.pid, number)
 
 
 def run_forked(arguments, environment, input):
     with TemporaryDirectory() as folder:
         files = [Path(folder, name) for name in ("stdin", "stdout", "stderr")]
         files[0].write_bytes(input)
-        process = _processes.Process(target=_main, args=(arguments, environment, files))
-        process.start()
+        process = Forked(arguments, environment, files)
         try:
-            process.join()
+            status = process.wait()
         finally:
             process.kill()
-        return subprocess.CompletedProcess(arguments, process.exitcode, *map(Path.read_bytes, files[1:]))
+        return subprocess.CompletedProcess(arguments, status, *map(Path.read_bytes, files[1:]))
+
+
+def start_forked(arguments, environment, log):
+    log.write_bytes(b"")
+    return Forked(arguments, environment, [os.devnull, os.devnull, log])
 
 
 def _main(arguments, environment, files):
+    # hamguard's modules switch off the libraries' telemetry as they are imported.
+    set_by_imports = dict(os.environ.items() - _BEFORE_IMPORTS.items())
     os.environ.clear()
-    os.environ.update(environment)
-    sys.path[:0] = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
-    for number, path in enumerate(files):
-        os.dup2(os.open(path, os.O_RDWR | os.O_CREAT), number)
+    os.environ.update(environment | set_by_imports)
+    if (path := environment.get("PYTHONPATH", "")) != _BEFORE_IMPORTS.get("PYTHONPATH", ""):
+        # It may lead to another release.
+        sys.path[:0] = filter(None, path.split(os.pathsep))
+        for name in [name for name in sys.modules if name.startswith("hamguard_")]:
+            del sys.modules[name]
+    for number, file in enumerate(files):
+        os.dup2(os.open(file, os.O_RDWR | os.O_CREAT), number)
     sys.stdin = os.fdopen(0)
     sys.stdout.reconfigure(encoding=environment.get("PYTHONIOENCODING"))
     sys.argv[1:] = arguments

@@ -13,6 +13,9 @@ import pytest
 from tests.server import free_address
 from tests.system.private import wait_until_listening
 
+SETTINGS = "fsync=off", "full_page_writes=off", "wal_level=minimal", "max_wal_senders=0", "autovacuum=off"
+"""The data need not outlive a power cut, or the test."""
+
 
 class PostgreSQL:
     def __init__(self, programs, folder):
@@ -26,7 +29,7 @@ class PostgreSQL:
         )
 
     def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -k '' -c fsync=off"
+        options = f"-p {self.port} -h 127.0.0.1 -k '' " + " ".join(f"-c {each}" for each in SETTINGS)
         self._run("pg_ctl", "start", "--wait", "--log", self._data / "log", "--options", options)
 
     def stop(self):
@@ -40,13 +43,13 @@ class PostgreSQL:
         finally:
             self.start()
 
-    def new_database(self, encoding="UTF8"):
-        import psycopg
-
-        server, name = f"postgresql://hamguard@127.0.0.1:{self.port}", f"test_{secrets.token_hex(4)}"
-        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name} ENCODING {encoding} TEMPLATE template0")
-        return f"{server}/{name}"
+    @contextmanager
+    def database(self, encoding="UTF8", copy_of="template0"):
+        """The URL of a new database. `copy_of` can be the URL of another, to which nobody is connected."""
+        name, template = f"test_{secrets.token_hex(4)}", copy_of.rpartition("/")[2]
+        self._execute(f"CREATE DATABASE {name} ENCODING {encoding} TEMPLATE {template}")
+        yield self._url(name)
+        self._execute(f"DROP DATABASE {name} WITH (FORCE)")
 
     @contextmanager
     def pooled(self, url):
@@ -66,6 +69,15 @@ class PostgreSQL:
         finally:
             process.terminate()
             process.wait()
+
+    def _url(self, database):
+        return f"postgresql://hamguard@127.0.0.1:{self.port}/{database}"
+
+    def _execute(self, statement):
+        import psycopg
+
+        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
+            connection.execute(statement)
 
     def _run(self, program, *arguments):
         command = [self._programs / program, *arguments, "--pgdata", self._data]
@@ -87,13 +99,6 @@ def postgresql():
 
 @pytest.fixture
 def postgresql_url(postgresql):
-    """An empty database."""
-    return postgresql.new_database()
-
-
-@pytest.fixture(params=["sqlite", "postgresql"])
-def store_url(request, tmp_path):
-    """An empty database of each kind."""
-    if request.param == "sqlite":
-        return f"sqlite:///{tmp_path}/store.db"
-    return request.getfixturevalue("postgresql_url")
+    """A database with no tables."""
+    with postgresql.database() as url:
+        yield url

@@ -23,8 +23,16 @@ def free_address():
         return probe.getsockname()
 
 
+def start_afresh(arguments, environment, log):
+    with log.open("wb") as errors:
+        return subprocess.Popen([*COMMAND, *arguments], env=environment, stderr=errors)
+
+
 class Installation:
     """A state folder. Settings are given by section: `Installation(path, policy={"shadow": True})`."""
+
+    start = staticmethod(start_afresh)
+    """How a server starts. The tests replace this with `start_forked`."""
 
     def __init__(self, path, **settings):
         self.path = Path(path)
@@ -77,10 +85,8 @@ class Server:
         self.__dict__.update(addresses)
         self._log = installation.path / "serve.log"
         listen = {f"HAMGUARD_LISTEN__{name.upper()}": "{}:{}".format(*at) for name, at in addresses.items()}
-        with self._log.open("wb") as log:
-            self.process = subprocess.Popen(
-                [*COMMAND, "serve", *map(str, options)], env=installation.environment | listen, stderr=log
-            )
+        arguments = ["serve", *map(str, options)]
+        self.process = installation.start(arguments, installation.environment | listen, self._log)
 
     @property
     def log(self):

@@ -13,8 +13,10 @@ from tests.milter.acts import deliver, report
 
 @pytest.mark.parametrize("kind", ["SQL_ASCII", "PgBouncer"])
 def test_mail_is_logged_found_and_labelled(postgresql, open_site, kind):
-    url = postgresql.new_database("SQL_ASCII" if kind == "SQL_ASCII" else "UTF8")
-    with postgresql.pooled(url) if kind == "PgBouncer" else nullcontext(url) as url:
+    with (
+        postgresql.database("SQL_ASCII" if kind == "SQL_ASCII" else "UTF8") as direct,
+        postgresql.pooled(direct) if kind == "PgBouncer" else nullcontext(direct) as url,
+    ):
         nodes = [open_site(store={"url": url}) for _ in range(2)]
         for n in range(12):
             site = nodes[n % 2]

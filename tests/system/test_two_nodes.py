@@ -20,9 +20,10 @@ from tests.system.test_faults import SPAM, logged, model_of, tell
 
 @pytest.fixture(scope="module")
 def cluster(postgresql, tmp_path_factory):
-    settings = {"store": {"url": postgresql.new_database()}, "retrain": {"lease_seconds": 3}}
-    site = Site.open(Home(tmp_path_factory.mktemp("observer")), Settings(**settings))
     with ExitStack() as stack:
+        url = stack.enter_context(postgresql.database())
+        settings = {"store": {"url": url}, "retrain": {"lease_seconds": 3}}
+        site = Site.open(Home(tmp_path_factory.mktemp("observer")), Settings(**settings))
         stack.callback(site.store.close)
         installations = [Installation(tmp_path_factory.mktemp("node"), **settings) for _ in range(2)]
         nodes = [stack.enter_context(installation.serving("spamd")) for installation in installations]

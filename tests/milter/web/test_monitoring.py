@@ -19,6 +19,7 @@ from hamguard_store import StoreError, database
 from tests.mail import make_message
 from tests.milter.web.visitor import Visitor, deliver
 from tests.peers import spamd_send, wait_until
+from tests.server import start_afresh
 
 ALERTS = Path(__file__).parents[3] / "deploy/prometheus/alerts.yml"
 
@@ -38,6 +39,7 @@ def test_counts_add_up_over_workers_and_their_replacements(trained, installation
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(lambda n: spamd_send(server.spamd, "CHECK", make_message(label, n)), range(count)))
 
+    installation.start = start_afresh  # A forked server would have river in every process.
     with installation.serving("spamd", "http", options=["--workers", 2]) as server, connect(server) as client:
         send("ham", 60)
         wait_until(lambda: total(client, "hamguard_worker_starts_total") == 2)
