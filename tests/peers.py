@@ -20,10 +20,12 @@ STALL, DROP = "stall", "drop"
 
 def wait_until(condition, seconds=PATIENCE):
     """Poll until `condition()` is true, and return its value."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.005)
+        waited = time.monotonic() - began
+        assert waited < seconds, "the condition never came true"
+        # Less often as time passes, since asking takes CPU from whatever is waited for.
+        time.sleep(min(max(waited / 50, 0.005), 0.1))
     return value
 
 

@@ -13,6 +13,8 @@ FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
     "--disable-component-update --disable-sync --disable-dev-shm-usage --window-size=1280,900"
 )
+UNUSED = "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,SpareRendererForSitePerProcess"
+"""Processes that would show nothing of ours."""
 LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
 """The flags above do not cover every request that Chromium makes of its own accord."""
 
@@ -45,7 +47,7 @@ class Browser(Chrome):
         options = ChromeOptions()
         options.binary_location = chromium
         options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-        for flag in *FLAGS.split(), LOOPBACK_ONLY, f"--user-data-dir={profile}":
+        for flag in *FLAGS.split(), UNUSED, LOOPBACK_ONLY, f"--user-data-dir={profile}":
             options.add_argument(flag)
         if os.geteuid() == 0:
             options.add_argument("--no-sandbox")  # Chromium will not start as root with it.
