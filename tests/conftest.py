@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from functools import partial
+from pathlib import Path
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -22,7 +23,11 @@ pytest_plugins = ["tests.postgresql", "tests.stores"]
 MAY_SKIP = re.compile(r"not in \.\./shared$|pandas|array.api|right to mount", re.IGNORECASE)
 """Data that only the maintainers have, checks of libraries that we do not use, and what containers forbid."""
 
-LONGEST = "test_bad_labels", "test_corpus", "test_narrow_labels"
+TESTS = Path(__file__).parent
+LONGEST = [
+    TESTS / name
+    for name in ("system/test_corpus.py", "scenarios/test_bad_labels.py", "scenarios/test_narrow_labels.py")
+]
 
 TRAINED_ON = 150
 """`trained` has seen make_message's ham and spam below this number."""
@@ -46,8 +51,16 @@ def pytest_collection_finish():
 
 
 def pytest_collection_modifyitems(items):
-    """The longest files go first and the learner's short ones last, so that no core is idle at the end."""
-    items.sort(key=lambda item: (item.path.stem not in LONGEST, item.nodeid.startswith("tests/learner/")))
+    """So that no core is idle, the longest files go first and the learner's short ones last.
+
+    The system tests often wait for a server, so they are spread among the others.
+    """
+    paths = list(dict.fromkeys(item.path for item in items))
+    last = [path for path in paths if path.is_relative_to(TESTS / "learner")]
+    waiting = [path for path in paths if path.is_relative_to(TESTS / "system")]
+    busy = [path for path in paths if path not in last + waiting]
+    places = {path: n / len(group) for group in (waiting, busy) for n, path in enumerate(group)}
+    items.sort(key=lambda item: (item.path not in LONGEST, places.get(item.path, 1), item.path))
 
 
 @pytest.hookimpl(wrapper=True)

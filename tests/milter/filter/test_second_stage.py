@@ -11,14 +11,22 @@ from hamguard_learner.features.encoder import Encoder
 from hamguard_milter.admin.encoder import install
 from hamguard_milter.admin.messages.explain import explain_message, explain_verdict
 from hamguard_milter.admin.status.summary import read_status
+from hamguard_milter.config import Settings
 from hamguard_milter.envelope import Envelope
 from hamguard_milter.filter.verdict import Reason
+from hamguard_milter.home import Home
+from hamguard_milter.site import Site
 from hamguard_store.queries.log import verdicts
 from tests.encoder import NAME, SYNONYMS, write_encoder
 from tests.mail import make_message
 from tests.milter.acts import BOB, deliver, judge, learn, report, retrain
 
 VERIFIED = b"Authentication-Results: mx; dmarc=pass\r\n"
+SETTINGS = {
+    "model": {"starter": False, "encoder": NAME},
+    "policy": {"authserv_id": "mx"},
+    "feedback": {"audit_rate": 0},
+}
 
 
 def unfamiliar(label, sender="Someone <someone@far.example>", n=0):
@@ -38,17 +46,23 @@ def signals(site, verdict):
 
 @pytest.fixture
 def site(open_site):
-    return open_site(
-        model={"starter": False, "encoder": NAME}, policy={"authserv_id": "mx"}, feedback={"audit_rate": 0}
-    )
+    return open_site(**SETTINGS)
+
+
+@pytest.fixture(scope="module")
+def encoded_home(tmp_path_factory):
+    site = Site.open(Home(tmp_path_factory.mktemp("encoded")), Settings(**SETTINGS))
+    install(NAME, site.home.encoder, write_encoder(tmp_path_factory.mktemp("source")))
+    learn(site, range(150))
+    retrain(site)
+    site.store.close()
+    return site.home.path
 
 
 @pytest.fixture
-def encoded(site, tmp_path):
+def encoded(encoded_home, site):
     """A site whose model uses the encoder."""
-    install(NAME, site.home.encoder, write_encoder(tmp_path / "source"))
-    learn(site, range(150))
-    retrain(site)
+    shutil.copytree(encoded_home, site.home.path, dirs_exist_ok=True)
     return site
 
 
