@@ -13,13 +13,13 @@ from hamguard_learner.mail.links import links_to, written_in
 
 _FOLD = re.compile(r"\r?\n[ \t]")
 _CALENDAR_LINE = re.compile(
-    r'(?im)^(?:SUMMARY|DESCRIPTION|LOCATION|URL|ATTACH|X-ALT-DESC)(;(?:[^":\n]++|"[^"\n]*+")*+)?:(.*)'
+    r'(?im)^(?:SUMMARY|DESCRIPTION|LOCATION|URL|ATTACH|X-ALT-DESC)(;(?>[^":\n]++|"[^"\n]*+")*+)?:(.*)'
 )
 _FILE_NAME = re.compile(r'(?i)(?:FILENAME|LABEL)="?([^";]*+)')
 _ESCAPED = re.compile(r"\\(.)")
 _RTF_MARKUP = re.compile(rb"\\'([\da-f]{2})|(\\(?:par|line|cell)\b ?)|\\[a-z]++-?\d*+ ?|[{}\r\n]")
 _RTF_OBJECT = re.compile(rb"\\objdata\b([\da-fA-F\s]++)")
-_LEGIBLE = re.compile(rb"((?:[ -~\xa0-\xff]\0){12,}+)|[ -~\xc0-\xfe]{20,}+")
+_LEGIBLE = re.compile(rb"((?>[ -~\xa0-\xff]\0){12,}+)|[ -~\xc0-\xfe]{20,}+")
 _PACKAGE = re.compile(rb".{6}([^\0]*+)\0[^\0]*+\0.{8}[^\0]*+\0.{4}", re.DOTALL)
 """What precedes a file that is embedded in a document: its name, and two paths."""
 _OBJECT = re.compile(rb".{12}([^\0]*+)\0.{8}", re.DOTALL)

@@ -39,7 +39,7 @@ _BY_TYPE = {
 _ISO = 32769
 _APPLE_DOUBLE = b"\0\x05\x16\x07"
 """macOS puts such a file beside each one in an archive, under the same name after `._`."""
-_UUENCODED = re.compile(rb"\nbegin [0-7]{3,4} ([^\n]++)((?:\n[ -`]++)++)\nend\b")
+_UUENCODED = re.compile(rb"\nbegin [0-7]{3,4} ([^\n]++)((?>\n[ -`]++)++)\nend\b")
 
 _PROGRAM_NAME = re.compile(
     r"""\.(?:exe|scr|pif|cpl|ms[ciptu]|dll|ocx|[wx]ll|jar|jnlp|apk|bat|cmd|ps1|vb[es]|jse|ws[cfh]|sct

@@ -14,7 +14,7 @@ MAX_ATTACHMENTS = 50
 MAX_CAPTION = 80
 """With no more visible text than this, the pictures are the message."""
 
-_HOST = r"((?:[\w-]{1,63}+\.){1,10}+[\w-]{2,63}+)"
+_HOST = r"((?>[\w-]{1,63}+\.){1,10}+[\w-]{2,63}+)"
 _ADDRESS_HOST = re.compile(f"@{_HOST}")
 _SHOWN_HOST = re.compile(rf"\s*+(?:https?://)?{_HOST}(?:[/?#]\S*+)?\s*+", re.IGNORECASE)
 # Programs, scripts, disk images, documents with macros, and pages that open in a browser.

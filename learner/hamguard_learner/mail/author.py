@@ -16,20 +16,20 @@ _ADDRESS = re.compile(
          @([^\s<>()\[\],;:"'@?]{1,255}+|\[[\w.:]{1,60}+\])(?!@)""",
     re.VERBOSE,
 )
-_SAID_IN_PASSING = re.compile(rb'"(?:[^"\\]|\\.){0,300}+"(@?)|\([^()]*+\)')
+_SAID_IN_PASSING = re.compile(rb'"(?>[^"\\]|\\.){0,300}+"(@?)|\([^()]*+\)')
 _BRACKETED = re.compile(rb"<[^<>]*+>")
 _FILLING = re.compile(rb"\([^()]*+\)|(?<!\s)\s++(?=[@.])|(?<=[@.])\s++")
 _BEFORE_A_DOT = re.compile(rb"(@[\w.-]{1,253}+)\s++(?=\.\w)")
 _SPREAD = re.compile(rb"(?:(?<!\s)\s++)?@\s*+(?=[^\s<>,;@]++\s*+(?:[,;]|\Z))")
 """The middle of `a @ b.example`, but not of the name in `Ann @ Work <a@b.example>`."""
-_ITEM = re.compile(rb'(?:"[^"]*+"|[^,;])++')
+_ITEM = re.compile(rb'(?>"[^"]*+"|[^,;])++')
 _ENCODED_WORD = re.compile(rb"=\?[^?\s]++\?.\?[^?]*+\?=")
 _PLAIN = re.compile(
     rb"""\s*+(?:(?:"([^"\\]*+)"\s*+|([^"@()<>,;:]*+))(<))?  # a name
          ([\w+=.-]++@[\w.'-]++)(?<![.'])(?(3)>)\s*+""",
     re.VERBOSE,
 )
-_LAST_RESORT = re.compile(rb"(?<![^\s<])[^\s<>@]*+(?:@[^\s<>@]++)++")
+_LAST_RESORT = re.compile(rb"(?<![^\s<])[^\s<>@]*+(?>@[^\s<>@]++)++")
 _NEEDS_QUOTES = re.compile(rb"[\s<>()\[\],;:@]")
 _PUNCTUATION = re.compile(rb'["\\<>\n]')
 

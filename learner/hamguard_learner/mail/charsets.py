@@ -24,7 +24,7 @@ _MAY_DIFFER = re.compile(rb"[\n\x1b]|=\?")
 _FOLD = re.compile(rb"\n[ \t]*+")
 _ENCODED = rb"=\?([\w.:-]{1,40}+)(?:\*[\w-]*+)?\?([bq])\?([^?]*+)\?="
 _WORD = re.compile(_ENCODED, re.IGNORECASE)
-_RUN = re.compile(rb"%b(?:\s*+%b)*+" % (_ENCODED, _ENCODED), re.IGNORECASE)
+_RUN = re.compile(rb"%b(?>\s*+%b)*+" % (_ENCODED, _ENCODED), re.IGNORECASE)
 _META = re.compile(rb"""<meta\s[^<>]{0,200}?charset\s*+=[\s"']*+([\w-]{1,40})""", re.IGNORECASE)
 _NOT_BASE64 = bytes(
     set(range(256)) - set(b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=")

@@ -17,7 +17,7 @@ _FROM_LINE = re.compile(rb"\n(?:\xef\xbb\xbf)?(From(?![ \t]*:)(?:[ \t][^\n]{0,30
 _CTIME = rb"[A-Z][a-z]{2} [A-Z][a-z]{2} ++\d\d? \d?\d:\d\d"
 _DATED = re.compile(rb"From\s.*" + _CTIME)
 _ENVELOPE = re.compile(rb"From\s*+(?:$|-(?!\S)|MAILER-DAEMON|[^\s@]++@|.*" + _CTIME + rb")")
-_FIELDS = re.compile(rb"(?:(?:[!-9;-~]++:(?!//)|>From )[^\n]*+\n(?:[ \t][^\n]*+\n)*+)++")
+_FIELDS = re.compile(rb"(?>(?:[!-9;-~]++:(?!//)|>From )[^\n]*+\n(?>[ \t][^\n]*+\n)*+)++")
 _KNOWN_FIELD = re.compile(
     rb"^(?:from|date|subject|message-id|mime-version|content-type|received|return-path|delivered-to"
     rb"|authentication-results|dkim-signature|x-mozilla-status):",

@@ -16,12 +16,12 @@ MAX_VALUE = 1 << 13
 OVERSIZED = b": oversized"
 """A key in Fields that marks a header past the first two limits. No real field can have this name."""
 
-_NAME = rb"(?:\xef\xbb\xbf)?+([!-9;-~]{1,100}+)"
-FIELD_VALUE = rb"[^\n]*+(?:\n[ \t][^\n]*+)*+"
+_NAME = rb"(?>\xef\xbb\xbf)?+([!-9;-~]{1,100}+)"
+FIELD_VALUE = rb"[^\n]*+(?>\n[ \t][^\n]*+)*+"
 EMPTY_LINE = re.compile(rb"\n\r?\n")
 _FIELD = re.compile(rb"\n%s[ \t]*+:[ \t]*+(%s)" % (_NAME, FIELD_VALUE))
 _SECTION = re.compile(rb"(?:%s[ \t]*+:(?!//)%s\n?)*" % (_NAME, FIELD_VALUE))
-_PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf|\n++|>?From (?![ \t]*+:)[^\n]*+){0,8}+")
+_PREAMBLE = re.compile(rb"(?>\xef\xbb\xbf|\n++|>?From (?![ \t]*+:)[^\n]*+){0,8}+")
 _ESCAPED_FROM = re.compile(rb"\n>++From ")
 # Postfix breaks a longer line after 998 bytes, and goes on after a space.
 _WRAPPED = re.compile(rb"\n (?<=(?<![^\n])[^\n]{998}\n )")

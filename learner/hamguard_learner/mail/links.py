@@ -10,14 +10,14 @@ from hamguard_learner.mail.found import Link
 
 MAX_TARGET = 300
 
-_HOST = r"(?:[\w-]{1,63}+\.(?=\w)){1,10}+[^\W\d_](?:[^\W_]|-){1,62}+"
+_HOST = r"(?>[\w-]{1,63}+\.(?=\w)){1,10}+[^\W\d_](?>[^\W_]|-){1,62}+"
 _REST = r"[^\s\"'<>]*+"
 # A search is many times quicker for a pattern that starts with one fixed character.
 _WITH_SCHEME = re.compile(r"://[^\s\"'<>]++")
 _WWW = re.compile(rf"\.(?<=[wW]{{3}}\.)(?<![a-zA-Z0-9/@-]....)(?<!\w\.....){_HOST}{_REST}")
-_BEFORE_A_PATH = re.compile(r"\.[a-zA-Z]{2,20}+(?::\d{1,5})?+(?:/|\?(?=\w{1,50}+=))")
+_BEFORE_A_PATH = re.compile(r"\.[a-zA-Z]{2,20}+(?>:\d{1,5})?+(?:/|\?(?=\w{1,50}+=))")
 _PATH = re.compile(_REST)
-_NAME_SO_FAR = re.compile(r"(?<![\w./@%\\=-])((?:[\w-]{1,63}+\.){1,10}+[a-zA-Z]{2,20}+)(?::\d++)?[/?]\Z")
+_NAME_SO_FAR = re.compile(r"(?<![\w./@%\\=-])((?>[\w-]{1,63}+\.){1,10}+[a-zA-Z]{2,20}+)(?::\d++)?[/?]\Z")
 _TOUCHING = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff\uac00-\ud7af](?:(?<=[a-zA-Z/].)|(?=[a-zA-Z]))")
 """Thai, Japanese, Chinese and Korean words touch a link with no space between."""
 _AUTHORITY = re.compile(r"(?:https?:/*+|(?:[a-z]{3,8}+:)?//++)(?:[^/?#]*@)?(\[[^\]/]*+\]|[^/?#:\s]*+)", re.I)

@@ -25,7 +25,7 @@ _CONTENT_FIELD = re.compile(
 )
 _COMMENT = re.compile(rb"\([^()]*+\)")
 _TEXT_TYPES = ("text/plain", "text/html", "text/enriched")
-_MEDIA_TYPE = re.compile(rb"(?:\s|\([^()]*+\))*+([a-z0-9.+-]{1,40})\s*+(/)\s*+([a-z0-9.+-]{1,80})", re.I)
+_MEDIA_TYPE = re.compile(rb"(?>\s|\([^()]*+\))*+([a-z0-9.+-]{1,40})\s*+(/)\s*+([a-z0-9.+-]{1,80})", re.I)
 
 Containers = dict[bytes, tuple[str, int]]
 """By boundary, the media type and the depth of each."""

@@ -6,8 +6,8 @@ from urllib.parse import unquote_to_bytes
 from hamguard_learner.mail.charsets import to_text
 
 _PARAMETER = re.compile(
-    rb"""(?<![\w-])(boundary|charset|filename|name|x-spam-type)(\*\d*+\*?+)?+\s*+=\s*+
-    (?:"((?:[^"\\]++|\\.)*+)"? | ([^\s;]*+(?:\s++(?![\w*-]++\s*+=|\([^;()]*+\)\s*+(?:;|\Z))[^\s;]++)*+))""",
+    rb"""(?<![\w-])(boundary|charset|filename|name|x-spam-type)(?>(\*\d*+\*?+))?+\s*+=\s*+
+    (?:"((?>[^"\\]++|\\.)*+)"? | ([^\s;]*+(?>\s++(?![\w*-]++\s*+=|\([^;()]*+\)\s*+(?:;|\Z))[^\s;]++)*+))""",
     re.IGNORECASE | re.VERBOSE | re.DOTALL,
 )
 """An unquoted value may have spaces. It ends at a semicolon, at another parameter or at a final comment."""

@@ -30,7 +30,7 @@ _TEXT = {
     "html": "hamguard_learner.mail.html.page:read_html",
     "plain": "hamguard_learner.mail.body:read_plain",
 }
-_TAG = re.compile(rb"""<(?:[^<>]*?(?:href|action)\s*+=["'\s]*+([^"'\s<>]*+))?+[^<>]*+>?""", re.IGNORECASE)
+_TAG = re.compile(rb"""<(?>[^<>]*?(?:href|action)\s*+=["'\s]*+([^"'\s<>]*+))?+[^<>]*+>?""", re.IGNORECASE)
 
 
 def parse(raw: bytes, authserv_id: str = "", scan_bytes: int = SCAN_BYTES) -> Parsed:

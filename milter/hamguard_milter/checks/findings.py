@@ -17,7 +17,7 @@ from hamguard_milter.checks.client import Client, find_client
 from hamguard_milter.checks.options import CheckOptions
 from hamguard_milter.envelope import Envelope, domain_of, spellings
 
-_IN_PASSING = re.compile(r'"(?:[^"\\]|\\.)*+"|\((?:[^()]|\([^()]*+\))*+\)')
+_IN_PASSING = re.compile(r'"(?>[^"\\]|\\.)*+"|\((?>[^()]|\([^()]*+\))*+\)')
 _LISTED = re.compile(r"(?:^|[<,;:])\s*+[^\s<>,;:@]*+\s*+(@\s*+[^\s<>,;]++)\s*+(?=[>,;]|$)")
 _NOT_IN_A_DOMAIN = re.compile(r"[^\w.-]")
 

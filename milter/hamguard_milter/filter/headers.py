@@ -118,5 +118,5 @@ def _line_ending(message: bytes, start: int) -> bytes:
 
 
 def _without(header: bytes, names: tuple[str, ...]) -> bytes:
-    field = rb"(?im)^(?:%b)[ \t]*+:.*+(?:\n[ \t].*+)*+\n?" % "|".join(names).encode()
+    field = rb"(?im)^(?:%b)[ \t]*+:.*+(?>\n[ \t].*+)*+\n?" % "|".join(names).encode()
     return re.sub(field, b"", header)

@@ -15,7 +15,7 @@ XFORWARD_GROUPS = (("NAME", "ADDR", "PORT"), ("PROTO", "HELO", "IDENT", "SOURCE"
 XFORWARD_NAMES = tuple(name for group in XFORWARD_GROUPS for name in group)
 
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
-_PATH = re.compile(r'\s*+(?:<((?:"(?:[^"\\]|\\.)*+"|[^>])*+)>|([^\s<>]++))(\s.*)?', re.ASCII)
+_PATH = re.compile(r'\s*+(?:<((?>"(?>[^"\\]|\\.)*+"|[^>])*+)>|([^\s<>]++))(\s.*)?', re.ASCII)
 _SOURCE_ROUTE = re.compile(r"^@[^:]*:")
 _REPLY_LINE = re.compile(rb"([2-5]\d\d)(?:([ -])(.*))?", re.DOTALL)
 _UNPRINTABLE = re.compile(rb"[^ -~]")

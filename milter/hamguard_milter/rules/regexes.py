@@ -9,7 +9,7 @@ from hamguard_milter.rules.terms import END, LITERAL, START, WILDCARD
 
 MAX_LENGTH, MAX_PATTERNS = 2000, 100
 
-REGEX = re.compile(r"/(?P<body>(?:\\.|[^\\/])++)/(?P<flags>[A-Za-z]{0,5})|(?P<bare>\^\S++)")
+REGEX = re.compile(r"/(?P<body>(?>\\.|[^\\/])++)/(?P<flags>[A-Za-z]{0,5})|(?P<bare>\^\S++)")
 
 _TOKEN = re.compile(
     r"(?P<run>(?:\.|\\S|\[\^@\])[*+]\??)|\((?:\?:)?|\[(?:\\.|[^\]\\])+\]|\\.|\{\d{1,2}(?:,\d{1,2})?\}|.",

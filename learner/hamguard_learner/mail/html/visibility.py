@@ -29,7 +29,7 @@ _HINTS = (
     ("font", "color", "color:{};"),
     ("font", "size", "font-size:medium;"),
 )
-_BLOCK = re.compile(r"(?i)@(?:media|supports|layer)\b([^{};]*+)\{((?:[^{}]*+\{[^{}]*+\})*+)[^{}]*+(?:\}|\Z)")
+_BLOCK = re.compile(r"(?i)@(?:media|supports|layer)\b([^{};]*+)\{((?>[^{}]*+\{[^{}]*+\})*+)[^{}]*+(?:\}|\Z)")
 _NOT_ON_A_DESK = re.compile(
     r"(?is)^(?!.*(?:screen|all)\s*+(?:,|$)).*(?:print|speech|not\s|prefers-|max-[a-z-]++:\s*+\d{1,3}+(?!\d))"
 )

@@ -32,7 +32,7 @@ _NOT_OF_SENDERS = re.compile(
 _OF_SENDERS = re.compile(r"(?<![a-z])(?:sender|(?:mail)?from|envelope|dmarc|dkim|spf)s?(?![a-z])")
 _OF_CLIENTS = re.compile(r"(?<![a-z])(?:(client|postscreen)|ip|network)s?(?![a-z])")
 _SAYS_NO_USE = re.compile(
-    r"(?:(?:allow|white|welcome|block|black|deny|reject)(?:ed)?|[wb]l|bad|good|spam(?:mer)?|local|global"
+    r"(?>(?:allow|white|welcome|block|black|deny|reject)(?:ed)?|[wb]l|bad|good|spam(?:mer)?|local|global"
     r"|domain|tld|suffix(?:es)?|access|table|list|map|inc|cidr|pcre|regexp?|txt|s|[^a-z])*+"
 )
 """A name such as local_bl.map. Any other word may say what the file was for."""

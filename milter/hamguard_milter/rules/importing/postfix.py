@@ -22,7 +22,7 @@ from hamguard_store.records import RuleKind
 
 ASSUMED = "Names are compared with the envelope sender, as check_sender_access does. --match changes that."
 
-_DELIMITED = r"(?P<sign>[/~|%])(?P<body>(?:\\.|(?!(?P=sign))[^\\])++)(?P=sign)(?P<flags>\S*+)"
+_DELIMITED = r"(?P<sign>[/~|%])(?P<body>(?>\\.|(?!(?P=sign))[^\\])++)(?P=sign)(?P<flags>\S*+)"
 _KEY = rf'!?{_DELIMITED}|"[^"]*+"@\S++|\S++'
 _ENTRY = re.compile(rf"\s*(?P<key>{_KEY})\s*(?P<action>.*)")
 _WITH_ACTION = re.compile(

@@ -18,7 +18,7 @@ _UNSPACED = (
 )
 _RUN = re.compile(f"[{_UNSPACED}]+")
 _WORD = re.compile(rf"[^\W_{_UNSPACED}]+")
-_DOTTED = re.compile(r"(?<![a-z0-9-])[a-z0-9-]++(?:\.[a-z0-9-]++)++")
+_DOTTED = re.compile(r"(?<![a-z0-9-])[a-z0-9-]++(?>\.[a-z0-9-]++)++")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _AROUND_ADDRESS = "<>()[]\"',;:."
 _DOMAIN_LEVELS = 6
