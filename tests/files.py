@@ -1,8 +1,10 @@
 """Small, real files of each kind that mail carries. The programs in them are a few inert bytes."""
 
+import bz2
 import io
 import struct
 import tarfile
+import zipfile
 import zlib
 
 import zxingcpp
@@ -56,16 +58,15 @@ def encrypted_zip(name):
     return bytes(archive)
 
 
-def slow_zip(entries=300, blocks=2_000_000, last=b"a.txt"):
-    """Its entries share one stream of empty deflate blocks, so each takes long to give no byte."""
-    stream = b"\x02\x08\x20\x80\0" * (blocks // 4) + b"\x03\0"
-    fields = struct.pack("<HHHIIII", 20, 0, 8, 0, 0, len(stream), 1)
-    local = b"PK\x03\x04" + fields + struct.pack("<HH", 5, 0) + b"a.txt" + stream
-    names = [b"a.txt"] * (entries - 1) + [last]
-    index = b"".join(b"PK\x01\x02\x14\0" + fields + struct.pack("<H16x", len(name)) + name for name in names)
-    return (
-        local + index + b"PK\x05\x06" + struct.pack("<4xHHIIH", entries, entries, len(index), len(local), 0)
-    )
+def slow_zip(entries=1000, last=b"a.txt"):
+    """Each entry unpacks to megabytes, and says that it has one byte."""
+    stream, bodies, index = bz2.compress(bytes(4_000_000)), b"", b""
+    fields = struct.pack("<HHHIIII", 46, 0, zipfile.ZIP_BZIP2, 0, zlib.crc32(b"\0"), len(stream), 1)
+    for name in [b"a.txt"] * (entries - 1) + [last]:
+        index += b"PK\x01\x02\x14\0" + fields + struct.pack("<H12xI", len(name), len(bodies)) + name
+        bodies += b"PK\x03\x04" + fields + struct.pack("<HH", len(name), 0) + name + stream
+    end = struct.pack("<4xHHIIH", entries, entries, len(index), len(bodies), 0)
+    return bodies + index + b"PK\x05\x06" + end
 
 
 def tnef(files):
