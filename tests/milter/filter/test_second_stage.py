@@ -63,6 +63,7 @@ def encoded_home(tmp_path_factory):
 def encoded(encoded_home, site):
     """A site whose model uses the encoder."""
     shutil.copytree(encoded_home, site.home.path, dirs_exist_ok=True)
+    assert site.encoder.get()
     return site
 
 
