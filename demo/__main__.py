@@ -11,7 +11,9 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from textwrap import fill
 from urllib.request import ProxyHandler, Request, build_opener
@@ -26,7 +28,9 @@ HAMGUARD = Path(sys.executable).with_name("hamguard")
 ENVIRONMENT = {
     **{name: value for name, value in os.environ.items() if not name.startswith("HAMGUARD_")},
     "HAMGUARD_HOME": str(HOME),
+    "HAMGUARD_RETRAIN__JOBS": str(min(os.cpu_count() or 1, 4)),
 }
+CONNECTIONS = 4
 BUDGET = 0.005
 USER = "you@example.com"
 FOLDERS = {"Inbox": HOME / "mail" / USER / "new", "Junk": HOME / "mail" / USER / ".Junk" / "new"}
@@ -115,6 +119,11 @@ def relay() -> Iterator[tuple[int, int]]:
 
 
 def send(port: int, mail: list[Entry]) -> None:
+    with ThreadPoolExecutor(CONNECTIONS) as pool:
+        list(pool.map(partial(send_in_turn, port), (mail[n::CONNECTIONS] for n in range(CONNECTIONS))))
+
+
+def send_in_turn(port: int, mail: list[Entry]) -> None:
     with smtplib.SMTP("127.0.0.1", port, local_hostname="localhost") as client:
         for entry in mail:
             without_mbox_line = re.sub(rb"\AFrom .*\n", b"", entry.raw)
