@@ -47,13 +47,13 @@ def home(tmp_path):
 
 
 @pytest.fixture
-def leaks(home, tmp_path):
+def leaks(home, tmp_path, tmp_path_factory):
     """Runs Python with the arguments, and gives what it or any process below it reached for or wrote."""
     for program in "unshare", "ip", "strace":
         if not shutil.which(program, path=PATH):
             pytest.skip(f"{program} is not installed")
-    log, scratch = tmp_path / "calls", tmp_path / "tmp"
-    scratch.mkdir()
+    # A socket's path would be too long under tmp_path.
+    log, scratch = tmp_path / "calls", tmp_path_factory.mktemp("tmp")
     calls = ",".join(f"?{name}" for name in (*SENDING, *CREATING, "open", "openat", "openat2"))
     strace = "strace", "--follow-forks", "--seccomp-bpf", "--decode-fds=path", f"--trace={calls}", "-o", log
     # Nothing is inherited: onnxruntime also keeps quiet for variables that CI services set.
