@@ -13,8 +13,11 @@ FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
     "--disable-component-update --disable-sync --disable-dev-shm-usage --window-size=1280,900"
 )
-UNUSED = "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,SpareRendererForSitePerProcess"
-"""Processes that would show nothing of ours."""
+SPARING = (
+    "--kiosk "
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,SpareRendererForSitePerProcess,RenderDocument"
+)
+"""A third of Chromium's time would go on its toolbar, and on processes and frames that show nothing new."""
 LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
 """The flags above do not cover every request that Chromium makes of its own accord."""
 
@@ -47,7 +50,7 @@ class Browser(Chrome):
         options = ChromeOptions()
         options.binary_location = chromium
         options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-        for flag in *FLAGS.split(), UNUSED, LOOPBACK_ONLY, f"--user-data-dir={profile}":
+        for flag in *FLAGS.split(), *SPARING.split(), LOOPBACK_ONLY, f"--user-data-dir={profile}":
             options.add_argument(flag)
         if os.geteuid() == 0:
             options.add_argument("--no-sandbox")  # Chromium will not start as root with it.
