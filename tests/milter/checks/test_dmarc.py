@@ -200,7 +200,7 @@ async def test_the_policy_is_looked_up_if_a_verifier_does_not_state_it(dns):
         ("example.com", "ok", "policy in force is reject", True),
         ("held.example", "warning", "unless it seems forwarded. Your own mail may fail", True),
         ("spf-only.example", "warning", "unless its envelope sender is ours", True),
-        ("watching.example", "warning", "Anyone may use it", False),
+        ("watching.example", "warning", "Anyone may use the domain", False),
         ("loop.example", "warning", "the SPF record is broken", False),
         ("plain.example", "warning", "there is no SPF record. It has no DMARC record", False),
         ("lenient.example", "warning", "Anyone may use a subdomain", True),
