@@ -34,8 +34,8 @@ def _add_entries(entries: Iterator[Entry], found: Found) -> None:
             raise Unopened(f"has over {MAX_ENTRIES:,} files", Mark.EXCESSIVE)
         name, head = plain_name(entry.path), b""
         found.add_names([name] if name and entry.is_listed else [])
-        with _attempt(name, found):
-            stream = entry.open()
+        # Left to its finaliser, the stream's closing would swallow an OutOfTime that came just then.
+        with _attempt(name, found), entry.open() as stream:
             if readings(name, head := stream.read(HEAD)):
                 content = head + stream.read(room)
                 found.files += readings(name, content) if room else []
