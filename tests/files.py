@@ -58,9 +58,9 @@ def encrypted_zip(name):
     return bytes(archive)
 
 
-def slow_zip(entries=1000, last=b"a.txt"):
-    """Each entry unpacks to megabytes, and says that it has one byte."""
-    stream, bodies, index = bz2.compress(bytes(4_000_000)), b"", b""
+def slow_zip(entries=1000, size=4_000_000, last=b"a.txt"):
+    """Each entry says that it has one byte, and unpacks to `size` in a step that cannot be interrupted."""
+    stream, bodies, index = bz2.compress(bytes(size)), b"", b""
     fields = struct.pack("<HHHIIII", 46, 0, zipfile.ZIP_BZIP2, 0, zlib.crc32(b"\0"), len(stream), 1)
     for name in [b"a.txt"] * (entries - 1) + [last]:
         index += b"PK\x01\x02\x14\0" + fields + struct.pack("<H12xI", len(name), len(bodies)) + name

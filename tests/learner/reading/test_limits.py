@@ -130,7 +130,7 @@ class TestTimeOuts:
         assert parse(letter(files={"a.zip": files.slow_zip(last=b"a.exe")})).marks[Mark.EXECUTABLE] == "a.exe"
 
     def test_many_slow_archives_leave_a_larger_one_its_turn(self):
-        slow = dict.fromkeys((f"{n}.zip" for n in range(12)), files.slow_zip())
+        slow = dict.fromkeys((f"{n}.zip" for n in range(12)), files.slow_zip(400, 400_000))
         assert (
             parse(letter(files={**slow, "z.zip": bytes(300_000) + zipped({"run.exe": b"x"})})).marks[
                 Mark.EXECUTABLE
