@@ -22,7 +22,6 @@ PRELOADED = (
     "rich.progress",
 )
 
-_BEFORE_IMPORTS = dict(os.environ)
 _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload([__name__, *PRELOADED])
 
@@ -68,11 +67,12 @@ def start_forked(arguments, environment, log):
 
 
 def _main(arguments, environment, files):
-    # hamguard's modules switch off the libraries' telemetry as they are imported.
-    set_by_imports = dict(os.environ.items() - _BEFORE_IMPORTS.items())
+    # A module that is loaded already has switched off onnxruntime's telemetry, and will not do so again.
+    switched_off = {"ORT_DISABLE_TELEMETRY": os.environ["ORT_DISABLE_TELEMETRY"]}
+    path, loaded_from = (each.get("PYTHONPATH", "") for each in (environment, os.environ))
     os.environ.clear()
-    os.environ.update(environment | set_by_imports)
-    if (path := environment.get("PYTHONPATH", "")) != _BEFORE_IMPORTS.get("PYTHONPATH", ""):
+    os.environ.update(environment | switched_off)
+    if path != loaded_from:
         # It may lead to another release.
         sys.path[:0] = filter(None, path.split(os.pathsep))
         for name in [name for name in sys.modules if name.startswith("hamguard_")]:
