@@ -5,9 +5,7 @@ from hamguard_learner.model.budget import DELTA
 
 def fpr_bound(k: float, n: float, delta: float = DELTA) -> float:
     """The one-sided upper limit after k errors in n."""
-    from scipy.special import (
-        betaincinv,  # It takes a tenth of a second to import, and scoring never needs it.
-    )
+    from scipy.special import betaincinv  # It is slow to import, and scoring never needs it.
 
     return float(betaincinv(k + 1, n - k, 1 - delta)) if k < n else 1.0
 

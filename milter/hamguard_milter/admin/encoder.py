@@ -12,9 +12,8 @@ from hamguard_milter.config import DEFAULT_ENCODER, MB
 # The hub's client reads these when it is imported. Its telemetry tells the hub what else runs here, and its
 # Xet transport has telemetry of its own and keeps logs in the home folder.
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_XET="1")
-os.environ.setdefault(
-    "HF_HUB_VERBOSITY", "error"
-)  # It warns of each retry, and the last failure says it all.
+# It warns of each retry, though the last failure says it all.
+os.environ.setdefault("HF_HUB_VERBOSITY", "error")
 
 MAX_BYTES = 1024 * MB
 _PLACES = {

@@ -85,7 +85,7 @@ def _row(figures: Figures) -> Sequence[str]:
 
 
 def _rate(rate: Rate | None, at_least: int = 0) -> str:
-    return str(rate or "not known" + f", but at least {at_least:,}" * bool(at_least))
+    return str(rate or (f"not known, but at least {at_least:,}" if at_least else "not known"))
 
 
 def _day(moment: datetime) -> str:
