@@ -1,4 +1,4 @@
-"""In a real browser and on both databases: the console says what is so, and acts on what it showed."""
+"""In a real browser, the console says what is so, and acts on what it showed."""
 
 import re
 import shutil
@@ -31,6 +31,9 @@ from tests.milter.web.visitor import Visitor, deliver, with_subject
 from tests.peers import wait_until
 
 SHOP = "news@shop.example"
+
+one_database = pytest.mark.parametrize("open_either", ["sqlite"], indirect=True)
+"""For what the page does by itself. Figures, undoing, rollbacks and sessions are tried on both."""
 
 
 @pytest.fixture
@@ -144,6 +147,7 @@ def test_pages_show_the_figures_of_the_code_that_decides(site, visit, browser):
     assert re.findall(r"Model (\d)\t(\w+)", page) == [("2", "refused"), ("1", "live")]
 
 
+@one_database
 def test_a_confirmation_says_what_would_really_happen(site, visit, browser):
     def act(message, button, words="If it came again", **envelope):
         visit(f"/messages/{deliver(site, message, **envelope)}")
@@ -175,6 +179,7 @@ def test_a_confirmation_says_what_would_really_happen(site, visit, browser):
     browser.expect("It replaces the rule that blocked the same mail")
 
 
+@one_database
 def test_with_no_model_and_no_verifier_nothing_is_promised(open_either, browser):
     site = open_either(model={"starter": False})
     with console_of(site, browser) as visit:
@@ -200,6 +205,7 @@ def test_a_rollback_goes_to_the_model_that_it_names_or_nowhere(site, visit, brow
     assert read_status(site).model == 4
 
 
+@one_database
 def test_review_keeps_to_the_message_that_it_showed(site, visit, browser):
     messages = {
         subject: drawn(site, subject, n=n)[1] for n, subject in enumerate(("One", "Two", "Three"), 900)
@@ -257,6 +263,7 @@ def test_undo_restores_the_rates_the_contacts_and_the_queue(site, visit, browser
     assert answer_and_undo("suspect", "s").review["suspect"] == 0
 
 
+@one_database
 def test_a_label_from_a_page_that_shows_the_verdict_is_no_answer_to_the_audit(site, visit, browser):
     verdict_id, message = drawn(site, "Seen", "spam")
     deliver(site, make_message("spam", 901))
@@ -268,6 +275,7 @@ def test_a_label_from_a_page_that_shows_the_verdict_is_no_answer_to_the_audit(si
     assert "had said" not in visit("/review?queue=audit", "Seen")
 
 
+@one_database
 def test_a_mistake_keeps_the_page(site, visit, browser):
     visit("/models")
     browser.type("[name=budget]", "abc\n")
@@ -317,6 +325,7 @@ def test_no_session_or_notice_outlives_its_time(site, visit, browser):
     assert [find_session(site.store, each) for each in sessions] == [None] * 3
 
 
+@one_database
 def test_every_page_fits_a_phone(site, visit, browser):
     verdict_id, _ = drawn(site, "w" * 200, "spam")
     browser.set_width(360)
