@@ -131,6 +131,9 @@ def test_the_manuals_oauth2_example_logs_in_as_an_application(account, endpoint,
     endpoint.reply = 302, "elsewhere"
     with pytest.raises(HamguardError, match="HTTP status 302"):
         log_in(account(oauth2=oauth2))
+    endpoint.reply = 200, {"access_token": TOKEN, "padding": "x" * (1 << 16)}
+    with pytest.raises(HamguardError, match="gave no token"):
+        log_in(account(oauth2=oauth2))
 
 
 def test_a_renewed_refresh_token_is_kept_as_privately_as_the_old(account, endpoint, tmp_path):

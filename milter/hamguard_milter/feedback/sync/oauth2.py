@@ -1,5 +1,6 @@
 """Getting an access token from an OAuth2 token endpoint (RFC 6749 sections 4.4 and 6)."""
 
+import json
 import logging
 import os
 import ssl
@@ -15,6 +16,7 @@ from hamguard_milter.feedback.sync.credentials import read_secret
 log = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 30
+REPLY_BYTES = 1 << 16
 
 
 def fetch_token(client: OAuth2, tls: ssl.SSLContext) -> str:
@@ -51,13 +53,17 @@ def fetch_token(client: OAuth2, tls: ssl.SSLContext) -> str:
 def _post(url: str, form: dict[str, str], tls: ssl.SSLContext) -> tuple[int, dict[str, Any]]:
     import httpx2  # Few sites need it.
 
+    headers = {"Accept": "application/json"}
     try:
         # With no proxy and no redirect, the secrets go only where the settings say.
-        answer = httpx2.post(url, data=form, verify=tls, timeout=TIMEOUT_SECONDS, trust_env=False)
+        with httpx2.stream(
+            "POST", url, data=form, headers=headers, verify=tls, timeout=TIMEOUT_SECONDS, trust_env=False
+        ) as answer:
+            body = next(answer.iter_bytes(REPLY_BYTES), b"")
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         raise HamguardError(f"Cannot get a token from {url}: {str(error)[:300]}") from None
     with suppress(ValueError, RecursionError):
-        if isinstance(reply := answer.json(), dict):
+        if isinstance(reply := json.loads(body), dict):
             return answer.status_code, reply
     return answer.status_code, {}
 
