@@ -31,20 +31,21 @@ class Chore:
         self.name = name
         self._job = job
         self._failure = ""
-        self.locked_out = False
 
-    def run(self) -> None:
+    def run(self) -> Exception | None:
+        """Returns what it failed with, if it did."""
         try:
             self._job()
         except Exception as error:
             if repr(error) != self._failure:
                 explained = isinstance(error, HamguardError | StoreError | OSError)
                 log.error("Could not %s: %s", self.name, error, exc_info=not explained)
-            self._failure, self.locked_out = repr(error), isinstance(error, StoreLocked)
-        else:
-            if self._failure:
-                log.info("Able to %s again", self.name)
-            self._failure, self.locked_out = "", False
+            self._failure = repr(error)
+            return error
+        if self._failure:
+            log.info("Able to %s again", self.name)
+        self._failure = ""
+        return None
 
     def repeat(self, seconds: float, stop: threading.Event) -> threading.Thread:
         """In a thread of its own, from now on. The wait is not by the calendar's clock, which can jump."""
@@ -67,10 +68,10 @@ def run_keeper(site: Callable[[], Site], ready: Callable[[], object]) -> None:
     retrainer, syncer = Retrainer(store, home), Syncer(home)
     post, noting_once = Post(), Derived(site, lambda now: cache(partial(note_budgets, store, now.options)))
     publishing = Chore("publish the live model", lambda: publisher().refresh())
-    publishing.run()
     # Another process may be migrating the store. That is no outage, for which mail might pass unscored.
-    while publishing.locked_out and not site().live.current() and not stop.wait(POLL_SECONDS):
-        publishing.run()
+    while isinstance(publishing.run(), StoreLocked) and not site().live.current():
+        if stop.wait(POLL_SECONDS):
+            break
     ready()
 
     chores: list[tuple[float, str, Callable[[], object]]] = [

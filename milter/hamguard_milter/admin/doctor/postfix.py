@@ -57,18 +57,18 @@ def _findings(first: Postfix, settings: Settings, ways: Ways) -> Iterator[Findin
         yield from _instance(first, services, ways, "warning" if other_uses and not using else "failed")
     if using:
         yield from _new_domains(first, settings)
-    if using and settings.release.socket and first.delivers_by_itself and not first.delivers_by_dovecot:
+        yield from _unfiled_spam(first, settings, ways)
+    yield from _loops([each for services in found for each in services], settings)
+
+
+def _unfiled_spam(postfix: Postfix, settings: Settings, ways: Ways) -> Iterator[Finding]:
+    if settings.release.socket and postfix.delivers_by_itself and not postfix.delivers_by_dovecot:
         said = "Postfix delivers to mailboxes by itself, so spam is marked but Dovecot does not file it."
         yield Finding("postfix", "warning", said, "Run hamguard setup, or see docs/how-to/postfix.md.")
-    if "milter" in ways and using and first.hands_over_system_users and first.forwards_junk:
+    if "milter" in ways and postfix.hands_over_system_users and postfix.forwards_junk:
         said = "Spam that the milter sends to user+Junk reaches the inbox of a user who has a .forward."
-        yield Finding(
-            "postfix",
-            "warning",
-            said,
-            "Run hamguard setup, or set forward_path as docs/how-to/postfix.md shows.",
-        )
-    yield from _loops([each for services in found for each in services], settings)
+        fix = "Run hamguard setup, or set forward_path as docs/how-to/postfix.md shows."
+        yield Finding("postfix", "warning", said, fix)
 
 
 def _new_domains(postfix: Postfix, settings: Settings) -> Iterator[Finding]:

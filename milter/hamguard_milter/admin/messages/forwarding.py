@@ -35,7 +35,8 @@ def forward(site: Site, copy: Withheld) -> bool:
             return False
         message, until = withheld.message(db, copy), site.store.now() + IN_A_QUEUE
         # It may come back through the filter.
-        keys = [released_key(read_mail(message).digest, each) for each in copy.targets]
+        digest = read_mail(message).digest
+        keys = [released_key(digest, each) for each in copy.targets]
         senders.add_contacts(db, [Contact(key, copy.recipient, until) for key in keys])
     try:
         site.publish()
